@@ -1,0 +1,103 @@
+//! The one error type. It crosses the wire, and its kind decides what happens next.
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::RunId;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ErrorKind {
+    /// Wrong arguments or configuration. Nothing has run.
+    Usage,
+    /// The input is missing, malformed or changing: another attempt would fail the same way.
+    Input,
+    /// A user's program failed or timed out. It costs an attempt.
+    Program,
+    /// A disk, socket or service failed. Another node may do better.
+    Io,
+    /// The task needs more memory than the node has.
+    Memory,
+    /// The server has no core or memory free now, or took them back. It costs no attempt.
+    Refused,
+    /// A run is unreachable or corrupt, and must be made again.
+    RunLost(RunId),
+    /// The planner or a signal stopped the work.
+    Cancelled,
+    /// Whoever read the output has closed it, as `head` does.
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+impl Error {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new((kind, message.to_string())))
+    }
+
+    pub fn usage(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub fn input(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub fn io(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, message)
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "stopped")
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.0 = kind;
+        self
+    }
+
+    /// Puts `subject: ` before the message.
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format_args!("{subject}: {self}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// An [`Error`] keeps its kind on the way through `Read` and `Write`.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        io::Error::other(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::io)
+    }
+}
+
+/// Names what was being done when an error arose.
+pub trait Context<T> {
+    fn context<S: fmt::Display>(self, subject: impl FnOnce() -> S) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn context<S: fmt::Display>(self, subject: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|error| error.into().about(subject()))
+    }
+}

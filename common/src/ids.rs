@@ -1,0 +1,50 @@
+//! One type for each kind of identifier.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($number:ty), $format:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub $number);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, $format, self.0)
+            }
+        }
+    };
+}
+
+id!(
+    /// Random, and kept when the job resumes.
+    JobId(u64), "{:016x}"
+);
+id!(TaskId(u32), "{}");
+id!(
+    /// One try at a task. Never reused, not even by a resumed job.
+    AttemptId(u64), "{:x}"
+);
+id!(
+    /// A task server as one planner numbers them. A restarted server gets a new number.
+    NodeId(u32), "{}"
+);
+id!(
+    /// A stretch of a pipe or compressed stream that the planner holds.
+    ChunkId(u64), "{}"
+);
+
+/// A run is named by the attempt that wrote it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId {
+    pub attempt: AttemptId,
+    pub number: u32,
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.attempt, self.number)
+    }
+}

@@ -1,0 +1,172 @@
+//! The one description of a job, which `run`, `sort`, `count` and `streaming` all write.
+
+use std::{ffi::OsString, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{input::InputSpec, keys::KeySpec, location::Location};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub input: InputSpec,
+    pub mapper: Mapper,
+    /// `None` makes the job map-only.
+    pub shuffle: Option<ShuffleSpec>,
+    pub output: OutputSpec,
+    pub programs: ProgramSettings,
+    pub tuning: Tuning,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Mapper {
+    Identity,
+    /// Each run of bytes between ASCII white space becomes a record.
+    Words,
+    Program(Command),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShuffleSpec {
+    pub keys: KeySpec,
+    pub ties: Ties,
+    pub partitioning: Partitioning,
+    pub combiner: Option<Command>,
+    pub reducer: Reducer,
+    /// Each input file is taken to be in order, as by `sort -m`.
+    pub presorted: bool,
+}
+
+/// The order of records whose keys are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ties {
+    InputOrder,
+    Bytes,
+    ReversedBytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partitioning {
+    /// `None` leaves the count to the planner.
+    pub partitions: Option<u32>,
+    /// The fields that decide the partition, where they are not the whole key.
+    pub key: Option<KeySpec>,
+    /// By key range rather than by hash. A stream output is always cut by range.
+    pub total_order: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reducer {
+    Identity,
+    /// The first record of each key.
+    First,
+    /// `key TAB value` for each key.
+    Aggregate(Aggregate),
+    Program(Command),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Aggregate {
+    Count,
+    /// Each of these names the one field that holds the number.
+    Sum(KeySpec),
+    Min(KeySpec),
+    Max(KeySpec),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputSpec {
+    pub target: Target,
+    pub compression: Option<Compression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Target {
+    /// `part-00000`... and `_SUCCESS`.
+    Folder {
+        location: Location,
+        overwrite: bool,
+    },
+    /// One stream in key order, which replaces the file when complete.
+    File(Location),
+    Stdout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Compression {
+    Gzip,
+    Bgzf,
+    Zstd,
+    Bzip2,
+    Zlib,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    /// Text for the shell of the node that runs it, with `pipefail`.
+    Shell(OsString),
+    /// A program and its arguments.
+    Arguments(Vec<OsString>),
+}
+
+/// How users' programs are run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProgramSettings {
+    pub env: Vec<(OsString, OsString)>,
+    pub files: Vec<ShippedFile>,
+    /// Exit statuses that count as success, besides 0 and 141.
+    pub ok_exit: Vec<i32>,
+    /// Each mapper process reads one input file.
+    pub per_file: bool,
+    /// What the user expects one program to need.
+    pub memory_bytes: Option<u64>,
+    pub timeout: Option<Duration>,
+    pub attempts: u32,
+    /// Whether a slow task may get a second attempt beside the first.
+    pub backups: bool,
+}
+
+impl Default for ProgramSettings {
+    fn default() -> Self {
+        Self {
+            env: Vec::new(),
+            files: Vec::new(),
+            ok_exit: Vec::new(),
+            per_file: false,
+            memory_bytes: None,
+            timeout: None,
+            attempts: 3,
+            backups: false,
+        }
+    }
+}
+
+/// A file that programs find in their folder on every node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShippedFile {
+    pub path: Location,
+    pub name: OsString,
+}
+
+/// Settings that change how a job runs, and never its result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub map_tasks: Option<u32>,
+    pub split_bytes: Option<u64>,
+    pub merge_limit: Option<u32>,
+    pub split_limit: Option<u32>,
+    pub no_emap: bool,
+    /// The most that one task's sort buffer holds, below the node's `mr_sort_size`.
+    pub sort_bytes: Option<u64>,
+    /// The most map tasks that run at once on one node.
+    pub maps_per_node: Option<u32>,
+}
+
+impl JobSpec {
+    /// Whether any of the job's code is the user's, and so may be slow, large or unrepeatable.
+    pub fn runs_programs(&self) -> bool {
+        matches!(self.mapper, Mapper::Program(_))
+            || self.shuffle.as_ref().is_some_and(|shuffle| {
+                shuffle.combiner.is_some() || matches!(shuffle.reducer, Reducer::Program(_))
+            })
+    }
+}

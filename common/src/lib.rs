@@ -1,0 +1,14 @@
+//! What every part of Plimsoll agrees on: configuration, the job, its tasks and their results.
+
+pub mod error;
+pub mod ids;
+pub mod input;
+pub mod io;
+pub mod job;
+pub mod keys;
+pub mod location;
+pub mod size;
+pub mod status;
+pub mod summary;
+
+pub use error::{Context, Error, ErrorKind, Result};

@@ -1,0 +1,89 @@
+//! What a task server says about itself. It holds no command, path or record.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub node: String,
+    pub cores: Cores,
+    pub memory: Memory,
+    pub pools: Pools,
+    pub tasks: TaskCounts,
+    /// Jobs that have a session on this server.
+    pub jobs: u32,
+    /// Why work was last handed back, while that still holds.
+    pub waiting: Option<WaitReason>,
+    /// Bytes of runs on disk now.
+    pub scratch_bytes: u64,
+    /// Bytes of runs written to disk since the server started.
+    pub spilled_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cores {
+    pub total: u32,
+    pub source: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Memory {
+    pub total_bytes: u64,
+    pub source: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pools {
+    pub buf: PoolStatus,
+    pub shm: PoolStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PoolStatus {
+    pub state: PoolState,
+    pub used_bytes: u64,
+    pub peak_bytes: u64,
+    pub low_bytes: u64,
+    pub high_bytes: u64,
+    pub max_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PoolState {
+    Normal,
+    Scarce,
+    Exhausted,
+}
+
+/// The three watermarks of a pool, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marks {
+    pub low: u64,
+    pub high: u64,
+    pub max: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    pub running: u32,
+    pub completed: u64,
+    pub failed: u64,
+    pub refused: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitReason {
+    /// Every core has a task.
+    Cores,
+    /// The task would take `buf` past its maximum.
+    Memory,
+    /// A program's need is still unknown, and memory is short.
+    RampUp,
+    /// Other processes have taken the RAM.
+    Neighbours,
+    /// Another job is owed the next core.
+    FairShare,
+    /// The server is shutting down.
+    Draining,
+}

@@ -1,0 +1,127 @@
+//! What a job tells the person who started it, while it runs and when it ends.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ids::TaskId, status::Pools};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskKind {
+    Map,
+    Emap,
+    Sort,
+    Shuffle,
+}
+
+/// Counters of users' programs: group, then name.
+pub type UserCounters = BTreeMap<String, BTreeMap<String, i64>>;
+
+/// Only the one published attempt of each task counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub input_bytes: u64,
+    /// Records that went from mappers into the shuffle.
+    pub mapped_records: u64,
+    pub runs: u64,
+    pub run_bytes: u64,
+    /// The share of `run_bytes` that went straight to disk.
+    pub spilled_bytes: u64,
+    pub output_bytes: u64,
+    pub user: UserCounters,
+}
+
+impl Counters {
+    pub fn add(&mut self, other: &Self) {
+        self.input_bytes += other.input_bytes;
+        self.mapped_records += other.mapped_records;
+        self.runs += other.runs;
+        self.run_bytes += other.run_bytes;
+        self.spilled_bytes += other.spilled_bytes;
+        self.output_bytes += other.output_bytes;
+        for (group, counters) in &other.user {
+            let totals = self.user.entry(group.clone()).or_default();
+            for (name, value) in counters {
+                let total = totals.entry(name.clone()).or_default();
+                *total = total.saturating_add(*value);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub map: PhaseProgress,
+    /// Sort and Shuffle tasks.
+    pub shuffle: PhaseProgress,
+    /// The latest `reporter:status:` line of a program.
+    pub status: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PhaseProgress {
+    pub done_tasks: u64,
+    pub total_tasks: u64,
+    pub done_bytes: u64,
+    /// Unknown while a stream is still being read.
+    pub total_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct JobSummary {
+    pub elapsed: Duration,
+    pub counters: Counters,
+    pub nodes: Vec<NodeSummary>,
+    /// Every attempt that ran. Kept only when a report is asked for, as are memory samples.
+    pub attempts: Vec<AttemptSummary>,
+    pub parts: Vec<PartSummary>,
+    pub map_tasks: u64,
+    pub shuffle_rounds: u32,
+    pub failed_attempts: u64,
+    /// Tasks that an earlier, interrupted run had finished.
+    pub resumed_tasks: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeSummary {
+    pub name: String,
+    pub cores: u32,
+    pub memory_bytes: u64,
+    /// The most that the server and its programs were measured to hold.
+    pub peak_bytes: u64,
+    /// The pools, by time since the job began.
+    pub samples: Vec<(Duration, Pools)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AttemptSummary {
+    pub task: TaskId,
+    pub kind: TaskKind,
+    /// An index into [`JobSummary::nodes`].
+    pub node: usize,
+    pub start: Duration,
+    pub end: Duration,
+    pub result: AttemptResult,
+    pub spilled_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptResult {
+    Done,
+    Failed,
+    /// Stopped to free memory, and queued again.
+    Evicted,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartSummary {
+    pub number: u32,
+    /// What the reducer read.
+    pub records: u64,
+    pub input_bytes: u64,
+    pub output_bytes: u64,
+    /// The start of the partition's first record.
+    pub first_record: Vec<u8>,
+}

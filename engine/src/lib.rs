@@ -1,0 +1,6 @@
+//! What happens inside one task: reading records, keying, sorting, merging and running programs.
+//!
+//! Everything here is synchronous and knows nothing of networks or scheduling.
+
+pub mod memory;
+mod platform;

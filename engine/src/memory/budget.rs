@@ -1,0 +1,179 @@
+//! One owner's share of a pool, and the buffers that it pays for.
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use plimsoll_common::{Error, ErrorKind, Result, size::Size};
+
+use super::{
+    Pool, Reservation,
+    region::{self, Region},
+};
+
+/// Grows past its first reservation while the pool allows, and never waits.
+#[derive(Clone)]
+pub struct Budget(Arc<Mutex<Account>>);
+
+struct Account {
+    reservation: Reservation,
+    /// What the budget shrinks back to after it has had to grow.
+    granted: u64,
+    lent: u64,
+    /// Returned regions, still paid for by the reservation.
+    spare: Vec<Region>,
+}
+
+impl Budget {
+    pub fn new(reservation: Reservation) -> Self {
+        let granted = reservation.bytes();
+        Self(Arc::new(Mutex::new(Account { reservation, granted, lent: 0, spare: Vec::new() })))
+    }
+
+    /// A budget of `bytes` in a pool of its own that holds `max`.
+    pub fn standalone(bytes: u64, max: u64) -> Self {
+        let mut reservation = Pool::with_max("buf", max).reservation();
+        reservation.set(bytes);
+        Self::new(reservation)
+    }
+
+    pub fn pool(&self) -> Pool {
+        self.0.lock().reservation.pool().clone()
+    }
+
+    /// What can still be taken without asking the pool.
+    pub fn available(&self) -> usize {
+        let account = self.0.lock();
+        account.granted.saturating_sub(account.lent) as usize
+    }
+
+    /// A buffer of exactly `bytes`. It holds zeros or what an earlier buffer left.
+    pub fn buffer(&self, bytes: usize) -> Result<Buffer> {
+        let footprint = region::footprint(bytes);
+        let mut account = self.0.lock();
+        let spare = account.spare.iter().position(|region| region.len() == footprint);
+        let spare = spare.map(|position| account.spare.swap_remove(position));
+        account.lend(footprint as u64)?;
+        let reused = spare.or_else(|| account.reservation.pool().take_cached(footprint));
+        drop(account);
+        let lease = Lease { budget: self.clone(), bytes: footprint as u64 };
+        let region = reused.map_or_else(|| region::map(footprint), Ok)?;
+        Ok(Buffer { region: Some(region), len: bytes, lease })
+    }
+
+    /// Counts memory that something else allocates, such as a codec's window.
+    pub fn lease(&self, bytes: usize) -> Result<Lease> {
+        self.0.lock().lend(bytes as u64)?;
+        Ok(Lease { budget: self.clone(), bytes: bytes as u64 })
+    }
+
+    /// Gives the pool back all that is not lent now, apart from `keep_bytes`.
+    pub fn shrink(&self, keep_bytes: usize) {
+        let mut account = self.0.lock();
+        account.granted = account.granted.min(account.lent + keep_bytes as u64);
+        account.spare.clear();
+        account.settle();
+    }
+}
+
+impl Account {
+    fn lend(&mut self, bytes: u64) -> Result<()> {
+        let needed = self.lent + bytes;
+        let shortfall = needed.saturating_sub(self.reservation.bytes());
+        if shortfall > 0 {
+            self.spare.clear();
+            if !self.reservation.try_grow(shortfall) {
+                let max = self.reservation.pool().ledger().marks().max;
+                let (needed, max) = (Size(needed), Size(max));
+                let message =
+                    format!("a task needs {needed} of buffers, and all tasks share {max}");
+                return Err(Error::new(ErrorKind::Memory, message));
+            }
+        }
+        self.lent = needed;
+        self.settle();
+        Ok(())
+    }
+
+    fn settle(&mut self) {
+        let target = self.granted.max(self.lent);
+        let mut spare_bytes: u64 = self.spare.iter().map(|region| region.len() as u64).sum();
+        while self.lent + spare_bytes > target
+            && let Some(region) = self.spare.pop()
+        {
+            spare_bytes -= region.len() as u64;
+        }
+        self.reservation.set(target);
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.reservation.retire(std::mem::take(&mut self.spare));
+    }
+}
+
+/// Part of a budget, returned when dropped.
+pub struct Lease {
+    budget: Budget,
+    bytes: u64,
+}
+
+impl Lease {
+    fn give_back(&mut self, region: Option<Region>) {
+        let mut account = self.budget.0.lock();
+        account.lent -= std::mem::take(&mut self.bytes);
+        account.spare.extend(region);
+        account.settle();
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.give_back(None);
+        }
+    }
+}
+
+/// Page-aligned bytes that a budget pays for.
+pub struct Buffer {
+    /// `None` only while being dropped.
+    region: Option<Region>,
+    len: usize,
+    lease: Lease,
+}
+
+impl Buffer {
+    /// Changes the length to `bytes`, and keeps the first `keep` bytes.
+    pub fn resize(&mut self, bytes: usize, keep: usize) -> Result<()> {
+        let mut resized = self.lease.budget.buffer(bytes)?;
+        resized[..keep].copy_from_slice(&self[..keep]);
+        *self = resized;
+        Ok(())
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.region.as_ref().map_or(&[], |region| &region[..self.len])
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.region.as_mut().map_or(&mut [], |region| &mut region[..self.len])
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.lease.give_back(self.region.take());
+    }
+}

@@ -1,0 +1,1 @@
+//! Cuts a job into tasks and drives them to the end on task servers.

@@ -1,0 +1,1 @@
+//! Listing, ranged reads and atomic commits on local files, S3 and HDFS.

@@ -1,0 +1,1 @@
+//! The server on each node: it probes the machine, admits tasks and runs them.
