@@ -2,5 +2,7 @@
 //!
 //! Everything here is synchronous and knows nothing of networks or scheduling.
 
+pub mod decimal;
+pub mod keys;
 pub mod memory;
 mod platform;

@@ -1,0 +1,238 @@
+//! Exact decimal numbers for sums, minima and maxima.
+//!
+//! A number is an integer and a scale, the count of its digits after the point. A sum has the
+//! largest scale of its terms and prints without an exponent: `1.50 + 2e1` is `21.50`.
+
+use std::cmp::Ordering;
+
+use num_bigint::{BigInt, BigUint, Sign};
+
+use crate::keys::{Digits, split_exponent, split_sign};
+
+/// Text with a larger exponent or more digits is not taken for a number.
+pub const MAX_EXPONENT: i64 = 999;
+pub const MAX_DIGITS: usize = 10_000;
+
+/// `10^MAX_SMALL_SCALE` fits an `i64`.
+const MAX_SMALL_SCALE: u32 = 18;
+
+/// `[+-]DIGITS[.DIGITS][e[+-]DIGITS]`, with white space around it.
+struct Literal<'a> {
+    negative: bool,
+    digits: Digits<'a>,
+    /// Negative where the digits are followed by implied zeros.
+    scale: i64,
+}
+
+impl<'a> Literal<'a> {
+    #[inline]
+    fn read(text: &'a [u8]) -> Option<Self> {
+        let (negative, text) = split_sign(text.trim_ascii());
+        let digits = Digits::read(text);
+        let (exponent, rest) = split_exponent(digits.rest);
+        let valid = rest.is_empty()
+            && (1..=MAX_DIGITS).contains(&digits.len())
+            && exponent.abs() <= MAX_EXPONENT;
+        valid.then_some(Self { negative, scale: digits.fraction.len() as i64 - exponent, digits })
+    }
+}
+
+/// A number of about 18 digits at most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Small {
+    units: i64,
+    scale: u32,
+}
+
+impl Small {
+    /// `None` if the text is no number, or too large.
+    #[inline]
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let Literal { negative, digits, scale } = Literal::read(text)?;
+        let push =
+            |units: i64, digit: u8| units.checked_mul(10)?.checked_add((digit - b'0').into());
+        let mut units = digits.iter().try_fold(0, push)?;
+        if scale < 0 {
+            units = units.checked_mul(10i64.checked_pow(-scale as u32)?)?;
+        }
+        let (units, scale) = (if negative { -units } else { units }, scale.max(0) as u32);
+        (scale <= MAX_SMALL_SCALE).then_some(Self { units, scale })
+    }
+
+    /// # Panics
+    /// From 2^63 on, which no count of records reaches.
+    #[inline]
+    pub fn from_count(count: u64) -> Self {
+        Self { units: count.try_into().expect("a count below 2^63"), scale: 0 }
+    }
+
+    #[inline]
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        let scale = self.scale.max(other.scale);
+        let units = if self.scale == other.scale {
+            self.units.checked_add(other.units)?
+        } else {
+            (self.units_at(scale) + other.units_at(scale)).try_into().ok()?
+        };
+        Some(Self { units, scale })
+    }
+
+    /// By value and then by scale, so that which of `1.0` and `1.00` wins never depends on order.
+    #[inline]
+    pub fn compare(&self, other: &Self) -> Ordering {
+        if self.scale == other.scale {
+            return self.units.cmp(&other.units);
+        }
+        let scale = self.scale.max(other.scale);
+        (self.units_at(scale), self.scale).cmp(&(other.units_at(scale), other.scale))
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut digits = itoa::Buffer::new();
+        write(self.units < 0, digits.format(self.units.unsigned_abs()), self.scale, out);
+    }
+
+    fn units_at(self, scale: u32) -> i128 {
+        i128::from(self.units) * i128::from(10i64.pow(scale - self.scale))
+    }
+}
+
+/// A number of any size, which allocates only once it outgrows [`Small`].
+#[derive(Clone, Debug)]
+pub enum Decimal {
+    Small(Small),
+    Large { units: BigInt, scale: u32 },
+}
+
+impl Default for Decimal {
+    fn default() -> Self {
+        Self::Small(Small::default())
+    }
+}
+
+impl From<Small> for Decimal {
+    fn from(small: Small) -> Self {
+        Self::Small(small)
+    }
+}
+
+impl Decimal {
+    #[inline]
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        Small::parse(text).map(Self::Small).or_else(|| Self::parse_large(text))
+    }
+
+    fn parse_large(text: &[u8]) -> Option<Self> {
+        let Literal { negative, digits, scale } = Literal::read(text)?;
+        let units = BigUint::parse_bytes(&digits.iter().collect::<Vec<_>>(), 10)?;
+        let units = BigInt::from_biguint(if negative { Sign::Minus } else { Sign::Plus }, units);
+        let zeros = (-scale).max(0) as u32;
+        Some(Self::Large { units: units * BigInt::from(10).pow(zeros), scale: scale.max(0) as u32 })
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: &Self) {
+        if let (Self::Small(total), Self::Small(term)) = (&mut *self, other)
+            && let Some(sum) = total.checked_add(*term)
+        {
+            *total = sum;
+        } else {
+            let scale = self.scale().max(other.scale());
+            *self = Self::Large { units: self.units_at(scale) + other.units_at(scale), scale };
+        }
+    }
+
+    /// See [`Small::compare`].
+    #[inline]
+    pub fn compare(&self, other: &Self) -> Ordering {
+        if let (Self::Small(a), Self::Small(b)) = (self, other) {
+            return a.compare(b);
+        }
+        let scale = self.scale().max(other.scale());
+        (self.units_at(scale), self.scale()).cmp(&(other.units_at(scale), other.scale()))
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Small(small) => small.write(out),
+            Self::Large { units, scale } => {
+                write(units.sign() == Sign::Minus, &units.magnitude().to_string(), *scale, out);
+            }
+        }
+    }
+
+    fn scale(&self) -> u32 {
+        let (Self::Small(Small { scale, .. }) | Self::Large { scale, .. }) = self;
+        *scale
+    }
+
+    fn units_at(&self, scale: u32) -> BigInt {
+        let power = BigInt::from(10).pow(scale - self.scale());
+        match self {
+            Self::Small(small) => power * small.units,
+            Self::Large { units, .. } => power * units,
+        }
+    }
+}
+
+#[inline]
+fn write(negative: bool, digits: &str, scale: u32, out: &mut Vec<u8>) {
+    let scale = scale as usize;
+    if negative {
+        out.push(b'-');
+    }
+    out.resize(out.len() + (scale + 1).saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits.as_bytes());
+    if scale > 0 {
+        out.insert(out.len() - scale, b'.');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn number(text: &str) -> Decimal {
+        Decimal::parse(text.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn sums_are_exact_in_either_order() {
+        for (terms, expected) in [
+            (&["0.1", "0.2"][..], "0.3"),
+            (&[" +1.50\r", "2e1", "-.5", "3."], "24.00"),
+            (&["-0.0"], "0.0"),
+            (&["-25E-4", "0"], "-0.0025"),
+            (&["9223372036854775807", "1", "-2"], "9223372036854775806"),
+            (&["-9223372036854775808", "-1"], "-9223372036854775809"),
+            (&["1e20", "1e-20"], "100000000000000000000.00000000000000000001"),
+            (&["1e999", "7", "-1e999"], "7"),
+        ] {
+            for terms in [terms.to_vec(), terms.iter().rev().copied().collect()] {
+                let (mut total, mut text) = (Decimal::default(), Vec::new());
+                terms.iter().for_each(|term| total.add(&number(term)));
+                total.write(&mut text);
+                assert_eq!(String::from_utf8(text).unwrap(), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn numbers_order_by_value_and_then_by_scale() {
+        let ascending = ["-1e30", "-2", "-1.5", "0", "1e-30", "1", "1.0", "1.01", "9e18", "1e19"];
+        for (i, a) in ascending.iter().enumerate() {
+            for (j, b) in ascending.iter().enumerate() {
+                assert_eq!(number(a).compare(&number(b)), i.cmp(&j), "{a} and {b}");
+            }
+        }
+    }
+
+    #[test]
+    fn other_text_is_no_number() {
+        for text in ["", ".", "-", "1,5", "1 2", "1e", "e5", "0x10", "inf", "--1", "1e1000"] {
+            assert!(Decimal::parse(text.as_bytes()).is_none(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds a key's bytes in a record, passing over each field at most once.
+
+use memchr::memmem::Finder;
+use plimsoll_common::keys::{Fields, Position, Span, take_csv_value};
+
+use super::{is_blank, plain::field_end, split_while};
+
+#[derive(Clone, Debug)]
+enum Form {
+    Blanks,
+    Byte(u8),
+    Bytes(Box<Finder<'static>>),
+    Csv(u8),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Cutter {
+    form: Form,
+    separator: Vec<u8>,
+    /// The bytes between one field's end and the next one's start.
+    gap: usize,
+    /// Where each field found so far ends, in the record or in `unquoted`.
+    ends: Vec<usize>,
+    /// Where the next field starts in the record; past its end when none is left.
+    next: usize,
+    /// The CSV values found so far, joined by the separator.
+    unquoted: Vec<u8>,
+}
+
+impl Cutter {
+    pub fn new(fields: &Fields) -> Self {
+        let (form, separator) = match fields {
+            Fields::Blanks => (Form::Blanks, vec![b' ']),
+            Fields::Separator(bytes) if bytes.len() == 1 => (Form::Byte(bytes[0]), bytes.clone()),
+            Fields::Separator(bytes) => {
+                (Form::Bytes(Box::new(Finder::new(bytes).into_owned())), bytes.clone())
+            }
+            Fields::Csv(byte) => (Form::Csv(*byte), vec![*byte]),
+        };
+        let gap = if matches!(form, Form::Blanks) { 0 } else { separator.len() };
+        Self { form, separator, gap, ends: Vec::new(), next: 0, unquoted: Vec::new() }
+    }
+
+    pub fn separator(&self) -> &[u8] {
+        &self.separator
+    }
+
+    /// Forgets the last record.
+    #[inline]
+    pub fn start(&mut self) {
+        self.ends.clear();
+        self.unquoted.clear();
+        self.next = 0;
+    }
+
+    #[inline(always)]
+    pub fn cut<'a>(&'a mut self, record: &'a [u8], span: &Span) -> &'a [u8] {
+        let (text, start, end) = self.locate(record, span);
+        &text[start..end]
+    }
+
+    /// Whether the span may cover several CSV columns.
+    #[inline]
+    pub fn spans_columns(&self, span: &Span) -> bool {
+        matches!(self.form, Form::Csv(_)) && span.end.is_none_or(|end| end.field > span.start.field)
+    }
+
+    pub fn for_each_column(&mut self, record: &[u8], span: &Span, mut visit: impl FnMut(&[u8])) {
+        let (_, mut start, end) = self.locate(record, span);
+        for &column_end in &self.ends {
+            if (start..end).contains(&column_end) {
+                visit(&self.unquoted[start..column_end]);
+                start = column_end + 1;
+            }
+        }
+        visit(&self.unquoted[start..end]);
+    }
+
+    #[inline(always)]
+    fn locate<'a>(&'a mut self, record: &'a [u8], span: &Span) -> (&'a [u8], usize, usize) {
+        let csv = matches!(self.form, Form::Csv(_));
+        let fields = match span.end {
+            Some(end) => span.start.field.max(end.field) + 1,
+            None if csv => usize::MAX,
+            None => span.start.field,
+        };
+        while self.ends.len() < fields && self.next <= record.len() {
+            self.find_field(record);
+        }
+        let text = if csv { &self.unquoted } else { record };
+        let end_of = |field: usize| self.ends.get(field).copied().unwrap_or(text.len());
+        let place = |at: Position| {
+            let mut place = at.field.checked_sub(1).map_or(0, |before| end_of(before) + self.gap);
+            if at.skip_blanks {
+                place += split_while(text.get(place..).unwrap_or_default(), is_blank).0.len();
+            }
+            // As in `sort`, an offset may reach into later fields; in CSV it may not.
+            (place + at.offset).min(if csv { end_of(at.field) } else { text.len() })
+        };
+        let start = place(span.start);
+        let end = match span.end {
+            None => text.len(),
+            Some(end) if end.offset == 0 => end_of(end.field),
+            Some(end) => place(end),
+        };
+        (text, start, end.max(start))
+    }
+
+    #[inline(always)]
+    fn find_field(&mut self, record: &[u8]) {
+        let rest = &record[self.next..];
+        let end = match &self.form {
+            Form::Byte(separator) => field_end(record, self.next, *separator),
+            Form::Bytes(finder) => self.next + finder.find(rest).unwrap_or(rest.len()),
+            Form::Blanks => {
+                let word = split_while(rest, is_blank).1;
+                let length = memchr::memchr3(b' ', b'\t', b'\n', word).unwrap_or(word.len());
+                record.len() - word.len() + length
+            }
+            Form::Csv(separator) => return self.find_column(record, *separator),
+        };
+        self.ends.push(end);
+        self.next = if end == record.len() { usize::MAX } else { end + self.gap };
+    }
+
+    fn find_column(&mut self, record: &[u8], separator: u8) {
+        if !self.ends.is_empty() {
+            self.unquoted.push(separator);
+        }
+        let rest = take_csv_value(&record[self.next..], separator, &mut self.unquoted);
+        self.ends.push(self.unquoted.len());
+        self.next = rest.map_or(usize::MAX, |rest| record.len() - rest.len());
+    }
+}

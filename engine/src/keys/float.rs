@@ -1,0 +1,77 @@
+//! `sort -g`: decimal numbers rounded to the 80-bit `long double` of x86, on every platform.
+
+use rustc_apfloat::{Float, ieee::X87DoubleExtended as LongDouble};
+
+use super::{invert, number::Digits, split_while};
+
+/// What is no number comes first, then NaN, then the numbers.
+#[repr(u8)]
+enum Class {
+    NoNumber,
+    NegativeNan,
+    Nan,
+    Negative,
+    Zero,
+    Positive,
+}
+
+/// No digit past these can change how a number rounds, save by being non-zero.
+const DECIDING_DIGITS: usize = 12_000;
+
+pub(super) fn encode(key: &[u8], out: &mut Vec<u8>) {
+    let (negative, text) = split_sign(split_while(key, |b| matches!(b, b' ' | b'\t'..=b'\r')).1);
+    let digits = Digits::read(text);
+    let magnitude = if digits.len() > 0 {
+        round(&digits, split_exponent(digits.rest).0 - digits.fraction.len() as i64)
+    } else {
+        match text.first_chunk().map(|word: &[u8; 3]| word.map(|b| b.to_ascii_lowercase())) {
+            Some([b'i', b'n', b'f']) => LongDouble::INFINITY,
+            Some([b'n', b'a', b'n']) if negative => return out.push(Class::NegativeNan as u8),
+            Some([b'n', b'a', b'n']) => return out.push(Class::Nan as u8),
+            _ => return out.push(Class::NoNumber as u8),
+        }
+    };
+    if magnitude.is_zero() {
+        return out.push(Class::Zero as u8);
+    }
+    let mut bytes = magnitude.to_bits().to_be_bytes();
+    if negative {
+        invert(&mut bytes);
+    }
+    out.push(if negative { Class::Negative } else { Class::Positive } as u8);
+    out.extend_from_slice(&bytes[6..]);
+}
+
+#[inline]
+pub(crate) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+/// Reads `e[SIGN]DIGITS` and returns what follows. Anything else is an exponent of 0.
+pub(crate) fn split_exponent(text: &[u8]) -> (i64, &[u8]) {
+    let [b'e' | b'E', signed @ ..] = text else { return (0, text) };
+    let (negative, unsigned) = split_sign(signed);
+    let (digits, rest) = split_while(unsigned, |byte| byte.is_ascii_digit());
+    let value = digits.iter().fold(0, |value, d| (value * 10 + i64::from(d - b'0')).min(1 << 50));
+    (if negative { -value } else { value }, if digits.is_empty() { text } else { rest })
+}
+
+/// The nearest `long double` to the digits, read as an integer, times `10^exponent`.
+fn round(digits: &Digits, exponent: i64) -> LongDouble {
+    let push = |value: u64, digit: u8| value.checked_mul(10)?.checked_add(u64::from(digit - b'0'));
+    if let (Some(value), -27..=27) = (digits.iter().try_fold(0, push), exponent) {
+        // Both operands are exact, so the one operation rounds correctly.
+        let value = LongDouble::from_u128(value.into()).value;
+        let power = LongDouble::from_u128(10u128.pow(exponent.unsigned_abs() as u32)).value;
+        return if exponent < 0 { value / power } else { value * power }.value;
+    }
+    let mut significant = digits.iter().skip_while(|&digit| digit == b'0');
+    let exponent = (exponent + significant.clone().count() as i64).clamp(-6000, 6000);
+    let kept: String = significant.by_ref().take(DECIDING_DIGITS).map(char::from).collect();
+    let sticky = u8::from(significant.any(|digit| digit != b'0'));
+    format!("0.{kept}{sticky}e{exponent}").parse().expect("a well-formed decimal")
+}

@@ -1,0 +1,127 @@
+//! Turns a record's keys into bytes that order with `memcmp`.
+//!
+//! No encoding is a prefix of another, so keys can be joined, and inverting one reverses it.
+
+mod fields;
+mod float;
+mod number;
+mod plain;
+#[cfg(test)]
+mod tests;
+mod text;
+mod version;
+
+use plimsoll_common::keys::{Key, KeySpec, OrderKind, Ordering};
+
+use self::fields::Cutter;
+pub use self::plain::PlainKey;
+pub(crate) use self::{
+    float::{split_exponent, split_sign},
+    number::Digits,
+};
+
+#[derive(Clone, Debug)]
+pub struct KeyEncoder {
+    keys: Vec<Key>,
+    cutter: Cutter,
+    plain: Option<PlainKey>,
+    folded: Vec<u8>,
+}
+
+impl KeyEncoder {
+    /// # Panics
+    /// If the spec still names a column.
+    pub fn new(spec: &KeySpec) -> Self {
+        assert!(spec.unresolved_name().is_none(), "column names are resolved while planning");
+        Self {
+            keys: spec.keys.clone(),
+            cutter: Cutter::new(&spec.fields),
+            plain: PlainKey::of(spec),
+            folded: Vec::new(),
+        }
+    }
+
+    /// Present when the key is one slice of the record in byte order, and needs no encoding.
+    pub fn plain(&self) -> Option<PlainKey> {
+        self.plain
+    }
+
+    /// Appends bytes that are equal exactly when the keys compare equal.
+    #[inline]
+    pub fn encode(&mut self, record: &[u8], out: &mut Vec<u8>) {
+        self.encode_leading(self.keys.len(), record, out);
+    }
+
+    /// Appends the part of the encoding that the first `keys` keys make.
+    pub fn encode_leading(&mut self, keys: usize, record: &[u8], out: &mut Vec<u8>) {
+        self.cutter.start();
+        for key in &self.keys[..keys] {
+            let start = out.len();
+            if self.cutter.spans_columns(&key.span) && key.ordering.kind == OrderKind::Bytes {
+                // Column by column, as a value may hold the separator: `"a,b",c` is not `a,"b,c"`.
+                self.cutter.for_each_column(record, &key.span, |value| {
+                    out.push(1);
+                    encode_key(value, key.ordering, &mut self.folded, out);
+                });
+                out.push(0);
+            } else {
+                encode_key(self.cutter.cut(record, &key.span), key.ordering, &mut self.folded, out);
+            }
+            if key.ordering.reverse {
+                invert(&mut out[start..]);
+            }
+        }
+    }
+
+    /// Appends the keys' own text, joined by the separator.
+    pub fn label(&mut self, record: &[u8], out: &mut Vec<u8>) {
+        self.cutter.start();
+        for (index, key) in self.keys.iter().enumerate() {
+            if index > 0 {
+                out.extend_from_slice(self.cutter.separator());
+            }
+            out.extend_from_slice(self.cutter.cut(record, &key.span));
+        }
+    }
+}
+
+/// Appends an encoding of `bytes` that orders from the greatest to the least.
+#[inline]
+pub fn encode_reversed(bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    text::encode(bytes, out);
+    invert(&mut out[start..]);
+}
+
+#[inline(always)]
+fn encode_key<'a>(mut key: &'a [u8], order: Ordering, folded: &'a mut Vec<u8>, out: &mut Vec<u8>) {
+    if order.fold_case {
+        folded.clear();
+        folded.extend(key.iter().map(u8::to_ascii_uppercase));
+        key = folded;
+    }
+    match order.kind {
+        OrderKind::Bytes => text::encode(key, out),
+        OrderKind::Numeric => number::encode(key, out),
+        OrderKind::Human => number::encode_human(key, out),
+        OrderKind::General => float::encode(key, out),
+        OrderKind::Version => version::encode(key, out),
+    }
+}
+
+#[inline]
+fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
+/// A record can hold a line feed under `-z`, and `sort` then takes it for a blank.
+#[inline]
+fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n')
+}
+
+/// Cuts `text` after the leading bytes that pass `test`.
+#[inline]
+pub(crate) fn split_while(text: &[u8], test: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().position(|&byte| !test(byte)).unwrap_or(text.len()))
+}

@@ -1,0 +1,118 @@
+//! Decimal numbers of any length, as `sort -n` and `sort -h` read them.
+//!
+//! A magnitude is a length byte, then twice the integer part in as few bytes as hold it, plus one
+//! if a fraction follows. A six-digit integer takes four bytes. A negative number is inverted.
+
+use super::{invert, is_blank, split_while};
+
+const ZERO: u8 = 0x80;
+/// The length byte of an integer part that is written digit by digit.
+const LONG: u8 = ZERO + 9;
+/// Twice a number of this many digits fits a `u64`.
+const SHORT_DIGITS: usize = 18;
+
+/// `DIGITS[.DIGITS]`, where either part may be empty.
+pub(crate) struct Digits<'a> {
+    pub integer: &'a [u8],
+    pub fraction: &'a [u8],
+    /// What follows the number.
+    pub rest: &'a [u8],
+}
+
+impl<'a> Digits<'a> {
+    #[inline]
+    pub fn read(text: &'a [u8]) -> Self {
+        let (integer, rest) = split_while(text, |byte| byte.is_ascii_digit());
+        let (fraction, rest) = match rest {
+            [b'.', rest @ ..] => split_while(rest, |byte| byte.is_ascii_digit()),
+            _ => (&[][..], rest),
+        };
+        Self { integer, fraction, rest }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.integer.len() + self.fraction.len()
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = u8> + Clone {
+        self.integer.iter().chain(self.fraction).copied()
+    }
+}
+
+#[inline]
+fn read(key: &[u8]) -> (bool, Digits<'_>) {
+    match split_while(key, is_blank).1 {
+        [b'-', rest @ ..] => (true, Digits::read(rest)),
+        rest => (false, Digits::read(rest)),
+    }
+}
+
+#[inline]
+pub(super) fn encode(key: &[u8], out: &mut Vec<u8>) {
+    let (negative, digits) = read(key);
+    encode_signed(negative, &digits, out);
+}
+
+/// The unit decides before the number does, so `2000K` is less than `1M`.
+pub(super) fn encode_human(key: &[u8], out: &mut Vec<u8>) {
+    let (negative, digits) = read(key);
+    let unit = match digits.rest.first() {
+        _ if digits.iter().all(|digit| digit == b'0') => 0,
+        Some(b'k') => 1,
+        unit => b"KMGTPEZYRQ".iter().position(|known| Some(known) == unit).map_or(0, |at| at + 1),
+    } as u8;
+    out.push(if negative { ZERO - unit } else { ZERO + unit });
+    encode_signed(negative, &digits, out);
+}
+
+#[inline]
+fn encode_signed(negative: bool, digits: &Digits, out: &mut Vec<u8>) {
+    let start = out.len();
+    let length = digits.fraction.iter().rposition(|&digit| digit != b'0').map_or(0, |at| at + 1);
+    encode_magnitude(digits.integer, &digits.fraction[..length], out);
+    if negative && out[start] != ZERO {
+        invert(&mut out[start..]);
+    }
+}
+
+/// `fraction` has no trailing zero.
+#[inline]
+pub(super) fn encode_magnitude(mut integer: &[u8], fraction: &[u8], out: &mut Vec<u8>) {
+    if integer.len() > SHORT_DIGITS {
+        integer = split_while(integer, |digit| digit == b'0').1;
+    }
+    let has_fraction = !fraction.is_empty();
+    if integer.len() <= SHORT_DIGITS {
+        let value = integer.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
+        let value = value * 2 + u64::from(has_fraction);
+        let unused = value.leading_zeros() / 8;
+        // One store of a fixed size, cut back, is cheaper than a copy of a varying size.
+        let mut bytes = [ZERO + 8 - unused as u8; 9];
+        bytes[1..].copy_from_slice(&value.wrapping_shl(unused * 8).to_be_bytes());
+        out.extend_from_slice(&bytes);
+        out.truncate(out.len() - unused as usize);
+    } else {
+        out.push(LONG);
+        out.extend_from_slice(&(integer.len() as u64).to_be_bytes());
+        encode_pairs(integer, out);
+        out.push(u8::from(has_fraction));
+    }
+    if has_fraction {
+        encode_pairs(fraction, out);
+    }
+}
+
+/// Two digits a byte, whose lowest bit says that more follow.
+fn encode_pairs(digits: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend(
+        digits.chunks(2).map(|pair| {
+            ((pair[0] - b'0') * 10 + pair.get(1).map_or(0, |digit| digit - b'0')) * 2 + 1
+        }),
+    );
+    if let Some(last) = out[start..].last_mut() {
+        *last -= 1;
+    }
+}

@@ -1,0 +1,123 @@
+//! The encoder against GNU `sort`, and on the forms that `sort` lacks.
+
+use std::{fs, process::Command};
+
+use bstr::ByteSlice;
+use plimsoll_common::keys::{Fields, KeyFlags, KeySpec};
+use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+
+use super::KeyEncoder;
+
+/// Records are glued from these, so that near misses and ties are common.
+const TEXT: &str = "a|A|b|Z|_|\0|\x01|\x02|é| |  |\t|,|,|,|0|1|-|a long stretch of text";
+const NUMBERS: &str = "0|0|00|1|5|9|127|128|-|.|.| |,|K|k|m|M|G|+|999999999999999999";
+const FLOATS: &str = "0|1|1|5|.|.|-|+|e|e-|E27|e4932|e-4950|inf|,| |\r|000000000000000000|\
+                      18446744073709551615|18446744073709551617";
+const VERSIONS: &str = "a|a.|0.|1.|a.tar|z.gz|0|00|1|9|10|~|~.|-|B|_|é|99999999999999999999";
+
+fn encoded(encoder: &mut KeyEncoder, record: &[u8]) -> Vec<u8> {
+    let mut key = Vec::new();
+    encoder.encode(record, &mut key);
+    key
+}
+
+fn random_key(rng: &mut SmallRng, kind: &str) -> String {
+    let position = |rng: &mut SmallRng, least_offset| {
+        let offset = format!(".{}", rng.random_range(least_offset..4));
+        let offset = if rng.random_bool(0.25) { &offset } else { "" };
+        let flags = ["", "", "", "b", "f", "r", kind, kind, kind];
+        let flags: String = flags.choose_multiple(rng, 2).copied().collect();
+        format!("{}{offset}{flags}", [1, 1, 1, 2, 2, 3].choose(rng).unwrap())
+    };
+    let start = position(rng, 1);
+    if rng.random_bool(0.3) { start } else { format!("{start},{}", position(rng, 0)) }
+}
+
+#[test]
+fn keys_order_and_tie_as_in_gnu_sort() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("input");
+    for seed in 0..250 {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        let (kind, pieces) =
+            [("", TEXT), ("n", NUMBERS), ("h", NUMBERS), ("g", FLOATS), ("V", VERSIONS)]
+                [seed as usize % 5];
+        let pieces: Vec<_> = pieces.split('|').collect();
+        let mut records: Vec<String> = (0..300)
+            .map(|_| (0..rng.random_range(0..8)).map(|_| *pieces.choose(rng).unwrap()).collect())
+            .collect();
+        // Releases of `sort` disagree on versions that start with a dot, so none is cut out.
+        let keys = if kind == "V" { 0 } else { rng.random_range(0..3) };
+        let keys: Vec<_> = (0..keys).map(|_| random_key(rng, kind)).collect();
+        let global = format!("{kind}{}", ["", "", "r", "b", "f"].choose(rng).unwrap());
+        let mut sort = Command::new("sort");
+        sort.env("LC_ALL", "C").arg(format!("-s{global}"));
+        sort.args(keys.iter().map(|key| format!("-k{key}")));
+        let mut fields = Fields::Blanks;
+        if rng.random() {
+            sort.arg("-t,");
+            fields = Fields::Separator(b",".to_vec());
+        }
+        fs::write(&path, records.join("\n") + "\n").unwrap();
+        let expected = sort.arg(&path).output().unwrap().stdout;
+
+        let spec = KeySpec::parse(fields, &keys, global.parse().unwrap()).unwrap();
+        let mut encoder = KeyEncoder::new(&spec);
+        records.sort_by_cached_key(|record| encoded(&mut encoder, record.as_bytes()));
+        assert_eq!(expected.split_str("\n").count(), records.len() + 1, "{sort:?}");
+        for (ours, theirs) in records.iter().zip(expected.split_str("\n")) {
+            assert_eq!(ours.as_bytes().as_bstr(), theirs.as_bstr(), "seed {seed}: {sort:?}");
+        }
+        let keys: Vec<_> = records.iter().map(|r| encoded(&mut encoder, r.as_bytes())).collect();
+        assert!(keys.windows(2).all(|pair| pair[0] == pair[1] || !pair[1].starts_with(&pair[0])));
+    }
+}
+
+fn encoder(fields: Fields, keys: &[&str]) -> KeyEncoder {
+    KeyEncoder::new(&KeySpec::parse(fields, keys, KeyFlags::default()).unwrap())
+}
+
+fn label(encoder: &mut KeyEncoder, record: &str) -> String {
+    let mut label = Vec::new();
+    encoder.label(record.as_bytes(), &mut label);
+    String::from_utf8(label).unwrap()
+}
+
+#[test]
+fn a_plain_key_is_the_slice_that_would_be_encoded() {
+    let rng = &mut SmallRng::seed_from_u64(1);
+    for key in ["1", "1,1", "1,3", "2", "2,2", "3,5"] {
+        let mut encoder = encoder(Fields::tabs(), &[key]);
+        let plain = encoder.plain().unwrap();
+        for length in 0..200 {
+            let mut letter = |_| if rng.random_bool(0.1) { '\t' } else { 'x' };
+            let record: String = (0..length / 3).map(&mut letter).collect();
+            assert_eq!(record[plain.slice(record.as_bytes())], label(&mut encoder, &record));
+        }
+    }
+}
+
+#[test]
+fn hidden_files_come_first_among_versions() {
+    let mut encoder = encoder(Fields::Blanks, &["1V"]);
+    let names = ["", ".", "..", ".A", ".a", ".a.b", ".0", "~", "0", "a", "a.b", "a1"];
+    assert!(names.map(|name| encoded(&mut encoder, name.as_bytes())).is_sorted_by(|a, b| a < b));
+}
+
+#[test]
+fn a_separator_may_be_several_bytes() {
+    let mut encoder = encoder(Fields::Separator(b"::".to_vec()), &["3,3", "1,1", "9"]);
+    assert_eq!(label(&mut encoder, "a:b::::c::d"), "c::a:b::");
+}
+
+#[test]
+fn csv_keys_are_the_unquoted_values() {
+    let mut second = encoder(Fields::Csv(b','), &["2,2"]);
+    assert_eq!(label(&mut second, "\"a,\n\",\"say \"\"hi\"\"\",c"), "say \"hi\"");
+    assert_eq!(label(&mut second, "5\" nail,\"\""), "");
+    assert_eq!(encoded(&mut second, b"1,\"x\""), encoded(&mut second, b"2,x,3"));
+
+    let mut both = encoder(Fields::Csv(b','), &["1,2"]);
+    assert!(encoded(&mut both, b"a,\"b,c\"") < encoded(&mut both, b"\"a,b\",c"));
+    assert_eq!(encoded(&mut both, b"a,\"\",1"), encoded(&mut both, b"\"a\",,2"));
+}
