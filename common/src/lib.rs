@@ -1,5 +1,6 @@
 //! What every part of Plimsoll agrees on: configuration, the job, its tasks and their results.
 
+pub mod config;
 pub mod error;
 pub mod ids;
 pub mod input;

@@ -1,0 +1,138 @@
+//! FreeBSD and NetBSD in full; any other Unix gets its cores and RAM from `sysconf`.
+
+use std::path::Path;
+
+use nix::libc;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+
+use super::Room;
+use crate::probe::Limit;
+
+pub(crate) struct System(parking_lot::Mutex<sysinfo::System>);
+
+impl System {
+    pub fn new() -> Self {
+        Self(sysinfo::System::new().into())
+    }
+
+    /// The standard library reads the cpuset on FreeBSD and NetBSD.
+    pub fn core_limits(&self) -> Vec<Limit<u32>> {
+        let source = if sysinfo::IS_SUPPORTED_SYSTEM { "affinity" } else { "sysconf" };
+        let cores = std::thread::available_parallelism().ok();
+        cores.map(|cores| (cores.get() as u32, source)).into_iter().collect()
+    }
+
+    pub fn memory_limits(&self) -> Vec<Limit<u64>> {
+        let rctl = freebsd::rctl_memory_bytes().map(|bytes| (bytes, "rctl"));
+        [(self.room().total_bytes, "physical")].into_iter().chain(rctl).collect()
+    }
+
+    pub fn room(&self) -> Room {
+        if !sysinfo::IS_SUPPORTED_SYSTEM {
+            let total_bytes = sysconf(libc::_SC_PHYS_PAGES) * sysconf(libc::_SC_PAGESIZE);
+            return Room { available_bytes: total_bytes, total_bytes };
+        }
+        let mut system = self.0.lock();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        let available_bytes = system.available_memory() + freebsd::shrinkable_arc_bytes();
+        Room { available_bytes, total_bytes: system.total_memory() }
+    }
+
+    /// The BSDs do not account stalls.
+    pub fn stall_percent(&self) -> f32 {
+        0.0
+    }
+}
+
+/// The resident size of this process, which here includes its mapped files.
+pub fn own_memory_bytes() -> u64 {
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    let mut system = sysinfo::System::new();
+    let memory = ProcessRefreshKind::nothing().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), true, memory);
+    system.process(own).map_or(0, sysinfo::Process::memory)
+}
+
+#[cfg(any(target_os = "freebsd", target_os = "openbsd"))]
+pub(crate) fn is_in_memory(folder: &Path) -> bool {
+    let system = nix::sys::statfs::statfs(folder);
+    system.is_ok_and(|system| matches!(system.filesystem_type_name(), "tmpfs" | "mfs"))
+}
+
+/// Where `/tmp` is in memory on these systems, `/var/tmp` is not, and it is tried first.
+#[cfg(not(any(target_os = "freebsd", target_os = "openbsd")))]
+pub(crate) fn is_in_memory(_: &Path) -> bool {
+    false
+}
+
+fn sysconf(name: libc::c_int) -> u64 {
+    // SAFETY: the call takes no pointer, and answers -1 to a name that it does not know.
+    unsafe { libc::sysconf(name) }.try_into().unwrap_or(0)
+}
+
+#[cfg(target_os = "freebsd")]
+mod freebsd {
+    use std::{
+        ffi::{CStr, c_char, c_int},
+        ptr,
+    };
+
+    use nix::libc;
+
+    unsafe extern "C" {
+        fn rctl_get_limits(
+            filter: *const c_char,
+            len: usize,
+            out: *mut c_char,
+            room: usize,
+        ) -> c_int;
+    }
+
+    /// The least `memoryuse` rule that is enforced, such as `jail:a:memoryuse:deny=1073741824`.
+    pub fn rctl_memory_bytes() -> Option<u64> {
+        let filter = format!("process:{}\0", std::process::id());
+        let mut rules = vec![0u8; 64 << 10];
+        // SAFETY: each pointer comes with the length of its buffer, and the filter ends in NUL.
+        let status = unsafe {
+            rctl_get_limits(
+                filter.as_ptr().cast(),
+                filter.len(),
+                rules.as_mut_ptr().cast(),
+                rules.len(),
+            )
+        };
+        let rules = CStr::from_bytes_until_nul(&rules).ok().filter(|_| status == 0)?;
+        let limit = |rule: &str| {
+            let (action, amount) = rule.split_once(":memoryuse:")?.1.split_once('=')?;
+            let enforced = !matches!(action, "log" | "devctl");
+            amount.split('/').next()?.parse().ok().filter(|_| enforced)
+        };
+        rules.to_str().ok()?.split(',').filter_map(limit).min()
+    }
+
+    /// ZFS's cache is wired memory, which it gives back down to `c_min`.
+    pub fn shrinkable_arc_bytes() -> u64 {
+        sysctl(c"kstat.zfs.misc.arcstats.size")
+            .saturating_sub(sysctl(c"kstat.zfs.misc.arcstats.c_min"))
+    }
+
+    fn sysctl(name: &CStr) -> u64 {
+        let (mut value, mut len) = (0u64, size_of::<u64>());
+        // SAFETY: the name ends in NUL, and at most `len` bytes are written to `value`.
+        let status = unsafe {
+            libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut len, ptr::null(), 0)
+        };
+        if status == 0 { value } else { 0 }
+    }
+}
+
+#[cfg(not(target_os = "freebsd"))]
+mod freebsd {
+    pub fn rctl_memory_bytes() -> Option<u64> {
+        None
+    }
+
+    pub fn shrinkable_arc_bytes() -> u64 {
+        0
+    }
+}

@@ -1,0 +1,101 @@
+//! Linux, read from `/proc` and the cgroup files under a root that tests can replace.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use nix::{
+    sched::{CpuSet, sched_getaffinity},
+    sys::statfs::{TMPFS_MAGIC, statfs},
+    unistd::Pid,
+};
+use plimsoll_common::size::KIB;
+use procfs::{FromRead, MemoryPressure};
+
+use super::{Room, cgroup::Cgroups};
+use crate::probe::Limit;
+
+pub(crate) struct System {
+    root: PathBuf,
+    cgroups: Cgroups,
+    affinity: fn() -> Option<u32>,
+}
+
+impl System {
+    pub fn new() -> Self {
+        Self::under(Path::new("/"), affinity)
+    }
+
+    pub fn under(root: &Path, affinity: fn() -> Option<u32>) -> Self {
+        Self { root: root.to_owned(), cgroups: Cgroups::under(root), affinity }
+    }
+
+    pub fn core_limits(&self) -> Vec<Limit<u32>> {
+        let affinity = (self.affinity)().map(|cores| (cores, "affinity"));
+        affinity.into_iter().chain(self.cgroups.cores().map(|cores| (cores, "cgroup"))).collect()
+    }
+
+    pub fn memory_limits(&self) -> Vec<Limit<u64>> {
+        let total = physical_bytes(&read(&self.root.join("proc/meminfo")));
+        let cgroup = self.cgroups.memory_limit().map(|bytes| (bytes, "cgroup"));
+        [(total, "physical")].into_iter().chain(cgroup).collect()
+    }
+
+    pub fn room(&self) -> Room {
+        let meminfo = read(&self.root.join("proc/meminfo"));
+        let total_bytes = physical_bytes(&meminfo);
+        let available = field(&meminfo, "MemAvailable:").map_or(total_bytes, |kib| kib * KIB);
+        let host = Room { available_bytes: available + self.shrinkable_arc_bytes(), total_bytes };
+        let rooms = self.cgroups.rooms(total_bytes).into_iter();
+        rooms.chain([host]).min_by_key(|room| room.available_bytes).unwrap_or(host)
+    }
+
+    /// The share of the last ten seconds in which some process waited for memory.
+    pub fn stall_percent(&self) -> f32 {
+        let files = self.cgroups.pressure_file().into_iter();
+        let mut files = files.chain([self.root.join("proc/pressure/memory")]);
+        let pressure = files.find_map(|file| MemoryPressure::from_file(file).ok());
+        pressure.map_or(0.0, |pressure| pressure.some.avg10)
+    }
+
+    /// ZFS keeps its cache outside the page cache, and gives it back down to `c_min`.
+    fn shrinkable_arc_bytes(&self) -> u64 {
+        let stats = read(&self.root.join("proc/spl/kstat/zfs/arcstats"));
+        let value = |name| field(&stats, name).unwrap_or(0);
+        value("size").saturating_sub(value("c_min"))
+    }
+}
+
+/// Anonymous and shared memory that this process holds now.
+pub fn own_memory_bytes() -> u64 {
+    let status = read(Path::new("/proc/self/status"));
+    ["RssAnon:", "RssShmem:"].iter().filter_map(|name| field(&status, name)).sum::<u64>() * KIB
+}
+
+pub(crate) fn is_in_memory(folder: &Path) -> bool {
+    statfs(folder).is_ok_and(|system| system.filesystem_type() == TMPFS_MAGIC)
+}
+
+/// A chroot may lack `/proc`; the kernel still answers the system call.
+fn physical_bytes(meminfo: &str) -> u64 {
+    let asked = || nix::sys::sysinfo::sysinfo().map_or(0, |info| info.ram_total());
+    field(meminfo, "MemTotal:").map_or_else(asked, |kib| kib * KIB)
+}
+
+/// The process's mask, which `taskset -p` changes, rather than the calling thread's.
+fn affinity() -> Option<u32> {
+    let set = sched_getaffinity(Pid::this()).ok()?;
+    Some((0..CpuSet::count()).filter(|&core| set.is_set(core) == Ok(true)).count() as u32)
+}
+
+/// A file that is missing says nothing.
+pub(super) fn read(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// The last number on the line that starts with the word `name`.
+pub(super) fn field(text: &str, name: &str) -> Option<u64> {
+    let line = text.lines().find(|line| line.split_ascii_whitespace().next() == Some(name))?;
+    line.split_ascii_whitespace().rev().find_map(|word| word.parse().ok())
+}

@@ -1,0 +1,35 @@
+//! What Slurm granted, which it need not enforce with affinity or a cgroup.
+
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use plimsoll_common::size::MIB;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Grant {
+    pub cores: Option<u32>,
+    pub memory_bytes: Option<u64>,
+}
+
+impl Grant {
+    pub fn of_this_process() -> Self {
+        let limit = getrlimit(Resource::RLIMIT_RSS).ok().map(|(soft, _)| soft);
+        #[allow(clippy::unnecessary_cast, reason = "the limit is signed on FreeBSD")]
+        let limit = limit.filter(|&limit| limit != RLIM_INFINITY).map(|limit| limit as u64);
+        Self::read(|name| std::env::var(name).ok(), limit)
+    }
+
+    /// Under a bare `srun` no variable gives the memory; only the limit on resident size does.
+    pub fn read(variable: impl Fn(&str) -> Option<String>, rss_limit: Option<u64>) -> Self {
+        // Slurm writes 0 for "all that the node has".
+        let number = |name| variable(name)?.trim().parse::<u64>().ok().filter(|&n| n > 0);
+        let cores = ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"].map(number);
+        let cores = cores.into_iter().flatten().min();
+        let per_core = || Some(number("SLURM_MEM_PER_CPU")?.saturating_mul(cores.unwrap_or(1)));
+        let stated = number("SLURM_MEM_PER_NODE").or_else(per_core);
+        let stated = stated.map(|mebibytes| mebibytes.saturating_mul(MIB));
+        let enforced = rss_limit.filter(|&bytes| bytes > 0 && variable("SLURM_JOB_ID").is_some());
+        Self {
+            cores: cores.and_then(|cores| cores.try_into().ok()),
+            memory_bytes: stated.into_iter().chain(enforced).min(),
+        }
+    }
+}
