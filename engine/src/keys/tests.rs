@@ -100,7 +100,7 @@ fn a_plain_key_is_the_slice_that_would_be_encoded() {
 #[test]
 fn hidden_files_come_first_among_versions() {
     let mut encoder = encoder(Fields::Blanks, &["1V"]);
-    let names = ["", ".", "..", ".A", ".a", ".a.b", ".0", "~", "0", "a", "a.b", "a1"];
+    let names = ["", ".", "..", ".0", ".A", ".a", ".a.b", "~", "0", "a", "a.b", "a1"];
     assert!(names.map(|name| encoded(&mut encoder, name.as_bytes())).is_sorted_by(|a, b| a < b));
 }
 
