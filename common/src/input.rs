@@ -1,15 +1,142 @@
 //! What a job reads, and the share of it that one map task gets.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::ChunkId,
     location::{InputFile, Location},
+    size::MIB,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub const DEFAULT_MAX_RECORD_BYTES: usize = 256 * MIB as usize;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputSpec {
     pub locations: Vec<Location>,
+    /// With an index, the form of the records inside each of its chunks.
+    pub form: RecordForm,
+    pub cleaning: Cleaning,
+    pub header: Header,
+    pub index: Option<IndexSpec>,
+    pub decompression: Decompression,
+    /// Leaves out each compressed file that does not decode to its end.
+    pub skip_bad_files: bool,
+    pub max_record_bytes: usize,
+    pub splitting: Splitting,
+    /// The mapper asks for each record's byte offset, so line ends are left as they are.
+    pub offsets: bool,
+}
+
+impl Default for InputSpec {
+    fn default() -> Self {
+        Self {
+            locations: Vec::new(),
+            form: RecordForm::Lines,
+            cleaning: Cleaning::None,
+            header: Header::default(),
+            index: None,
+            decompression: Decompression::ByContent,
+            skip_bad_files: false,
+            max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
+            splitting: Splitting::Equal,
+            offsets: false,
+        }
+    }
+}
+
+/// How bytes are cut into records. No delimiter or marker is empty, and no count is zero.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RecordForm {
+    Lines,
+    Delimited(Vec<u8>),
+    /// What stands between the markers. Anything outside them is dropped.
+    Marked {
+        open: Vec<u8>,
+        close: Vec<u8>,
+    },
+    /// `count` lines or fields, each ended by `delimiter`.
+    Grouped {
+        delimiter: Vec<u8>,
+        count: usize,
+    },
+    /// `length` bytes and then `delimiter`, which here may be empty.
+    Fixed {
+        length: usize,
+        delimiter: Vec<u8>,
+    },
+    Csv {
+        separator: u8,
+    },
+    /// A whole file, or a whole chunk of an index.
+    Whole,
+    /// Whole files that go to a program, and so need not be held.
+    Unframed,
+}
+
+/// What is evened out of text, so that the system that saved it does not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cleaning {
+    None,
+    /// A leading BOM goes, CRLF becomes LF, and UTF-16 is refused.
+    Windows,
+    /// A leading BOM goes, and both CRLF and a lone CR end a line.
+    Hadoop,
+}
+
+/// What stands before the records of each file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// The leading lines that start with this.
+    pub prefix: Option<Vec<u8>>,
+    /// The first record, after any such lines.
+    pub first_record: bool,
+    /// Each mapper process reads the header before its records.
+    pub to_mappers: bool,
+    /// The header in its own framing. The planner fills this in.
+    pub text: Vec<u8>,
+}
+
+impl Header {
+    pub fn is_expected(&self) -> bool {
+        self.first_record || self.prefix.is_some()
+    }
+}
+
+/// Files whose entries name the chunks of the input files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IndexSpec {
+    /// One index for each input file, in the same order.
+    pub locations: Vec<Location>,
+    /// Counted from 0.
+    pub start_field: usize,
+    pub end_field: usize,
+    pub field_separator: Vec<u8>,
+    /// `None` for lines.
+    pub record_separator: Option<Vec<u8>>,
+    /// Directives that turn each binary record into fields.
+    pub unpack: Option<String>,
+    /// Whether several tasks may share a large chunk.
+    pub split_chunks: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Decompression {
+    Never,
+    /// By the first bytes. A file whose extension promises a codec must start like one.
+    ByContent,
+    ByExtension,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Splitting {
+    /// Equal splits that may span files.
+    Equal,
+    /// Hadoop's formula, file by file. A line that starts on a boundary joins the earlier split.
+    Hadoop { map_tasks: u64, min_bytes: u64, block_bytes: u64 },
+    /// This many records of one file to each task.
+    Records(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,15 +146,50 @@ pub enum Source {
     Chunk {
         id: ChunkId,
         stream: Location,
+        /// What the stream held before this chunk.
+        bytes_before: u64,
+        lines_before: u64,
     },
 }
 
-/// The records that belong to one byte range of one source.
+impl Source {
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::File(file) => &file.location,
+            Self::Chunk { stream, .. } => stream,
+        }
+    }
+}
+
+/// The records that start in one byte range of one source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Piece {
     pub source: Source,
     pub offset: u64,
     pub length: u64,
+    /// Where set, these entries choose the bytes, and `length` is their sum.
+    pub entries: Option<Box<IndexEntries>>,
+}
+
+impl Piece {
+    pub fn of_file(file: &InputFile, range: Range<u64>) -> Self {
+        let (offset, length) = (range.start, range.end - range.start);
+        Self { source: Source::File(file.clone()), offset, length, entries: None }
+    }
+
+    /// Everything that reading this piece opens.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        std::iter::once(&self.source).chain(self.entries.iter().map(|entries| &entries.index))
+    }
+}
+
+/// Consecutive entries of an index.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IndexEntries {
+    pub index: Source,
+    pub range: Range<u64>,
+    /// There is one entry, and the piece's range is a part of its chunk.
+    pub partial: bool,
 }
 
 /// The input of one map task.

@@ -100,6 +100,18 @@ pub enum Compression {
     Zlib,
 }
 
+impl Compression {
+    /// What is added to a part's name, dot included.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Gzip | Self::Bgzf => ".gz",
+            Self::Zstd => ".zst",
+            Self::Bzip2 => ".bz2",
+            Self::Zlib => ".deflate",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     /// Text for the shell of the node that runs it, with `pipefail`.

@@ -2,7 +2,9 @@
 //!
 //! Everything here is synchronous and knows nothing of networks or scheduling.
 
+pub mod codec;
 pub mod decimal;
+pub mod input;
 pub mod keys;
 pub mod memory;
 mod platform;

@@ -1,0 +1,212 @@
+//! BGZF: gzip in members of at most 64 KiB that state their size, and so decode independently.
+
+use std::{
+    io::{self, Read, Write},
+    ops::Range,
+    thread,
+};
+
+use flate2::{
+    Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status,
+    bufread::MultiGzDecoder,
+};
+use parking_lot::Mutex;
+use plimsoll_common::Result;
+
+use super::decoder::Compressed;
+use crate::{
+    input::Bytes,
+    memory::{Budget, Buffer},
+};
+
+/// A gzip header with the one extra field `BC`, up to that field's value.
+const HEADER: [u8; 16] = [0x1f, 0x8b, 8, 4, 0, 0, 0, 0, 0, 0xff, 6, 0, b'B', b'C', 2, 0];
+const HEADER_BYTES: usize = HEADER.len() + 2;
+const TRAILER_BYTES: usize = 8;
+const MAX_BLOCK_BYTES: usize = 64 << 10;
+/// Fits a block even when it does not compress.
+const TEXT_BYTES: usize = 0xff00;
+/// Enough work to pay for starting a thread.
+const BLOCKS_PER_THREAD: usize = 8;
+
+/// The length of the block that starts with `head`, if it is one.
+pub(super) fn block_bytes(head: &[u8]) -> Option<usize> {
+    let head = head.first_chunk::<HEADER_BYTES>()?;
+    let bytes = usize::from(u16::from_le_bytes([head[16], head[17]])) + 1;
+    let is_block = head[..4] == HEADER[..4] && head[10..16] == HEADER[10..];
+    (is_block && bytes >= HEADER_BYTES + TRAILER_BYTES).then_some(bytes)
+}
+
+/// The checksum and the length of a block's text.
+fn trailer(block: &[u8]) -> (u32, usize) {
+    let word = block.last_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+    (word as u32, (word >> 32) as usize)
+}
+
+fn inflate(inflater: &mut Decompress, block: &[u8], text: &mut [u8]) -> io::Result<()> {
+    inflater.reset(false);
+    let deflated = &block[HEADER_BYTES..block.len() - TRAILER_BYTES];
+    let status = inflater.decompress(deflated, text, FlushDecompress::Finish)?;
+    let found = (crc32fast::hash(text), inflater.total_out() as usize);
+    if status != Status::StreamEnd || found != trailer(block) {
+        return Err(io::Error::other("a block does not match its checksum"));
+    }
+    Ok(())
+}
+
+/// Decodes as many blocks as the caller has room for, straight into that room.
+pub(super) struct Reader {
+    /// `None` at the end, or once an ordinary gzip member has handed the rest to `ordinary`.
+    input: Option<Compressed>,
+    ordinary: Option<Bytes>,
+    blocks: Buffer,
+    /// The text of one block, for a caller with less room.
+    text: Vec<u8>,
+    unread: Range<usize>,
+    saw_end_marker: bool,
+    threads: usize,
+}
+
+impl Reader {
+    pub fn new(input: Compressed, budget: &Budget, threads: usize) -> Result<Self> {
+        let threads = threads.max(1);
+        let blocks = if threads == 1 { 1 } else { threads * BLOCKS_PER_THREAD };
+        Ok(Self {
+            input: Some(input),
+            ordinary: None,
+            blocks: budget.buffer(blocks * MAX_BLOCK_BYTES)?,
+            text: Vec::new(),
+            unread: 0..0,
+            saw_end_marker: false,
+            threads,
+        })
+    }
+
+    /// Reads the next block to `self.blocks[at..]`, and returns its end there.
+    fn load(&mut self, at: usize) -> io::Result<Option<usize>> {
+        let Some(mut input) = self.input.take() else { return Ok(None) };
+        let mut head = Vec::with_capacity(HEADER_BYTES);
+        input.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut head)?;
+        let Some(bytes) = block_bytes(&head) else {
+            if !head.is_empty() {
+                let rest = io::Cursor::new(head).chain(input);
+                self.ordinary = Some(Box::new(MultiGzDecoder::new(rest)));
+            } else if !self.saw_end_marker {
+                return Err(io::Error::other("the empty block that ends BGZF is missing"));
+            }
+            return Ok(None);
+        };
+        let block = &mut self.blocks[at..at + bytes];
+        input.read_exact(&mut block[HEADER_BYTES..])?;
+        if trailer(block).1 > MAX_BLOCK_BYTES {
+            return Err(io::Error::other("a block is larger than BGZF allows"));
+        }
+        self.saw_end_marker = trailer(block).1 == 0;
+        self.input = Some(input);
+        Ok(Some(at + bytes))
+    }
+
+    /// Fills the start of `room`, which holds at least one block's text.
+    fn decode(&mut self, mut room: &mut [u8]) -> io::Result<usize> {
+        let (mut work, mut loaded, mut total) = (Vec::new(), 0, 0);
+        while room.len().min(self.blocks.len() - loaded) >= MAX_BLOCK_BYTES
+            && let Some(end) = self.load(loaded)?
+        {
+            let (text, rest) = room.split_at_mut(trailer(&self.blocks[..end]).1);
+            total += text.len();
+            work.push((loaded..end, text));
+            (room, loaded) = (rest, end);
+        }
+        let helpers = (work.len() / BLOCKS_PER_THREAD).clamp(1, self.threads) - 1;
+        let (work, blocks) = (Mutex::new(work), &self.blocks);
+        let next = || work.lock().pop();
+        let drain = || {
+            let mut inflater = Decompress::new(false);
+            std::iter::from_fn(next)
+                .try_for_each(|(block, text)| inflate(&mut inflater, &blocks[block], text))
+        };
+        thread::scope(|scope| {
+            let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(drain)).collect();
+            drain()?;
+            helpers.into_iter().try_for_each(|helper| {
+                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })?;
+        Ok(total)
+    }
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread.is_empty() {
+            if self.input.is_none() {
+                return self.ordinary.as_mut().map_or(Ok(0), |rest| rest.read(buffer));
+            }
+            if buffer.len() < MAX_BLOCK_BYTES {
+                let mut text = std::mem::take(&mut self.text);
+                text.resize(MAX_BLOCK_BYTES, 0);
+                self.unread = 0..self.decode(&mut text)?;
+                self.text = text;
+            } else if let count @ 1.. = self.decode(buffer)? {
+                return Ok(count);
+            }
+        }
+        let count = (&self.text[self.unread.clone()]).read(buffer)?;
+        self.unread.start += count;
+        Ok(count)
+    }
+}
+
+pub(super) struct Writer<W> {
+    output: W,
+    deflater: Compress,
+    text: Vec<u8>,
+    block: Vec<u8>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(output: W) -> Self {
+        let deflater = Compress::new(Compression::default(), false);
+        Self { output, deflater, text: Vec::new(), block: Vec::with_capacity(2 * MAX_BLOCK_BYTES) }
+    }
+
+    fn write_block(&mut self) -> io::Result<()> {
+        self.block.clear();
+        self.block.extend(HEADER.iter().chain(&[0, 0]));
+        self.deflater.reset();
+        self.deflater.compress_vec(&self.text, &mut self.block, FlushCompress::Finish)?;
+        self.block.extend(crc32fast::hash(&self.text).to_le_bytes());
+        self.block.extend((self.text.len() as u32).to_le_bytes());
+        let last = u16::try_from(self.block.len() - 1).map_err(io::Error::other)?;
+        self.block[HEADER.len()..HEADER_BYTES].copy_from_slice(&last.to_le_bytes());
+        self.text.clear();
+        self.output.write_all(&self.block)
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
+        if !self.text.is_empty() {
+            self.write_block()?;
+        }
+        // An empty block marks the end.
+        self.write_block()?;
+        Ok(self.output)
+    }
+}
+
+impl<W: Write> Write for Writer<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.text.len() == TEXT_BYTES {
+            self.write_block()?;
+        }
+        let count = bytes.len().min(TEXT_BYTES - self.text.len());
+        self.text.extend_from_slice(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if !self.text.is_empty() {
+            self.write_block()?;
+        }
+        self.output.flush()
+    }
+}

@@ -1,0 +1,83 @@
+//! Whole records of one piece, ready for a mapper.
+
+use plimsoll_common::Result;
+
+use super::{
+    framing::{Batch, Framing},
+    origin::Origin,
+};
+
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub(super) bytes: &'a [u8],
+    /// The length without a terminator that the source lacked. Searching that too could find
+    /// the delimiter `==` a byte early after `a=`.
+    pub(super) searched: usize,
+    pub(super) framing: &'a Framing,
+    pub(super) piece: usize,
+    /// Where `bytes` began in the source, and where their first record counts as starting.
+    pub(super) offset: u64,
+    pub(super) first_offset: u64,
+    pub(super) origin: Origin<'a>,
+}
+
+impl<'a> Block<'a> {
+    /// The records in their framing: exactly what a mapper program is fed.
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Visits the records without their framing.
+    #[inline(always)]
+    pub fn for_each_record(&self, mut visit: impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
+        let bytes = &self.bytes[..self.searched];
+        let (mut batch, mut from) = (Batch::new(), 0);
+        // An empty block is an empty file that is one record.
+        loop {
+            from = self.framing.fill(&mut batch, bytes, from);
+            for &(start, end) in batch.spans() {
+                visit(&bytes[start..end])?;
+            }
+            if from == bytes.len() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether each record is one line, ended by LF.
+    pub fn is_lines(&self) -> bool {
+        matches!(self.framing, Framing::Byte(b'\n'))
+    }
+
+    /// Which of the reader's pieces this is from.
+    pub fn piece(&self) -> usize {
+        self.piece
+    }
+
+    /// Where a record of this block starts in its decoded file. Needs `InputSpec::offsets`.
+    #[inline]
+    pub fn offset_of(&self, record: &[u8]) -> u64 {
+        match self.position_of(record) {
+            0 => self.first_offset,
+            position => self.offset + position as u64,
+        }
+    }
+
+    /// Names the place of a slice of [`Self::bytes`]: `a.txt, line 17`. May read the file again.
+    #[cold]
+    pub fn locate(&self, part: &[u8]) -> String {
+        let before = self.bytes.get(..self.position_of(part)).unwrap_or_default();
+        let mut records_before = 0;
+        self.framing.scan(before, |_, _| {
+            records_before += 1;
+            true
+        });
+        self.origin.locate(self.offset, records_before)
+    }
+
+    #[inline]
+    fn position_of(&self, part: &[u8]) -> usize {
+        part.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr())
+    }
+}

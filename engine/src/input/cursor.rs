@@ -1,0 +1,384 @@
+//! One left-to-right read of a source, from boundary to boundary.
+
+use std::{fmt::Display, io::Read, ops::Range};
+
+use plimsoll_common::{
+    Error, ErrorKind, Result,
+    input::{Cleaning, InputSpec},
+    size::Size,
+};
+
+use super::{
+    Block, Bytes, clean,
+    framing::{Framing, LINES},
+    origin::Origin,
+    window::Window,
+};
+use crate::memory::{Budget, Buffer};
+
+/// Bytes read in steps of this size are still in the core's cache when they are searched.
+pub const STEP_BYTES: usize = 256 << 10;
+/// How far past a piece's end its last record is first looked for.
+const OVERRUN_BYTES: u64 = 4 << 10;
+
+pub struct Cursor<R = Bytes> {
+    pub(super) window: Window<R>,
+    pub(super) framing: Framing,
+    pub(super) cleaning: Cleaning,
+    pub(super) budget: Budget,
+    pub(super) step: usize,
+    keeps_offsets: bool,
+    pub(super) max_record_bytes: usize,
+    /// The length of the BOM that the source began with.
+    pub(super) bom_bytes: u64,
+    /// The source is one record that has not been taken yet, even if it is empty.
+    pub(super) owes_record: bool,
+}
+
+/// Whole records that a cursor has just passed, as a place in its buffer.
+#[derive(Clone)]
+pub(super) struct Passed {
+    pub range: Range<usize>,
+    /// The bytes at the end of `range` that the source lacked.
+    pub added: usize,
+    pub offset: u64,
+}
+
+/// Whole records of a stream, as they stood in it.
+pub struct Chunk {
+    pub bytes: Buffer,
+    pub len: usize,
+    pub bytes_before: u64,
+    pub lines_before: u64,
+}
+
+impl<R: Read> Cursor<R> {
+    pub(super) fn over(source: R, spec: &InputSpec, budget: &Budget, bytes: usize) -> Result<Self> {
+        let framing = Framing::new(&spec.form, spec.cleaning);
+        let window =
+            Window::new(source, budget, bytes.min(STEP_BYTES), framing.terminator().len())?;
+        Ok(Self {
+            step: window.capacity().min(spec.max_record_bytes).max(1),
+            window,
+            framing,
+            cleaning: spec.cleaning,
+            budget: budget.clone(),
+            keeps_offsets: spec.offsets,
+            max_record_bytes: spec.max_record_bytes,
+            bom_bytes: 0,
+            owes_record: false,
+        })
+    }
+
+    /// Goes on with another source, which begins at `position` of its file.
+    pub fn restart(&mut self, source: R, position: u64) {
+        self.window.restart(source, position);
+        self.bom_bytes = 0;
+        self.owes_record = matches!(self.framing, Framing::Whole);
+    }
+
+    pub fn position(&self) -> u64 {
+        self.window.position
+    }
+
+    pub fn count_lines_from(&mut self, lines_before: u64) {
+        self.window.lines = Some(lines_before);
+    }
+
+    /// The position, as people would look for it.
+    pub fn place(&self) -> String {
+        let by_line = self.framing.has_lines() || matches!(self.framing, Framing::Marked { .. });
+        match self.window.lines {
+            Some(lines) if by_line => format!("line {}", lines + 1),
+            _ => format!("byte {}", self.position()),
+        }
+    }
+
+    pub(super) fn fault(&self, problem: impl Display) -> Error {
+        Error::input(format_args!("the record at byte {} {problem}", self.position()))
+    }
+
+    /// Passes some of the records that start before `end`.
+    pub(super) fn pass(&mut self, end: u64) -> Result<Option<Passed>> {
+        let left = end.saturating_sub(self.position());
+        if left == 0 {
+            return Ok(None);
+        }
+        let wanted = left.saturating_add(OVERRUN_BYTES).min(self.step as u64) as usize;
+        let mut length = self.last_boundary_within(left);
+        if length == 0 {
+            let pending = self.window.pending().len();
+            if pending < self.step {
+                self.window.make_room(self.step, self.window.capacity() > 4 * STEP_BYTES)?;
+            }
+            self.window.fill(wanted.min(pending + 1), wanted)?;
+            length = self.last_boundary_within(left);
+        }
+        if length == 0 { self.pass_one() } else { Ok(Some(self.take(length))) }
+    }
+
+    fn last_boundary_within(&self, bytes: u64) -> usize {
+        let pending = self.window.pending();
+        self.framing
+            .last_boundary(&pending[..pending.len().min(bytes.min(self.step as u64) as usize)])
+    }
+
+    /// Passes one record, or one gap between records.
+    pub(super) fn pass_one(&mut self) -> Result<Option<Passed>> {
+        match self.measure_one()? {
+            0 => self.pass_last(),
+            length => Ok(Some(self.take(length))),
+        }
+    }
+
+    /// Reads up to the next boundary and returns its distance, or 0 if the source ends first.
+    fn measure_one(&mut self) -> Result<usize> {
+        let framing_bytes = self.framing.opener().len() + self.framing.terminator().len();
+        let most = self.max_record_bytes.saturating_add(framing_bytes);
+        loop {
+            let pending = self.window.pending().len();
+            let length = self.framing.first_boundary(self.window.pending());
+            let is_gap = length > 0 && !self.window.pending().starts_with(self.framing.opener());
+            if (if length > 0 { length } else { pending }) > most && !is_gap {
+                return Err(self.too_long());
+            }
+            if length > 0 || self.window.exhausted {
+                return Ok(length);
+            }
+            // Doubling keeps the repeated searches linear.
+            let least = (2 * pending).clamp(1, most.saturating_add(1));
+            self.window.fill(least, self.step).map_err(|error| match error.kind() {
+                ErrorKind::Memory => {
+                    let (position, size) = (self.position(), Size(pending as u64));
+                    error.about(format_args!("the record at byte {position} is over {size} long"))
+                }
+                _ => error,
+            })?;
+        }
+    }
+
+    fn too_long(&self) -> Error {
+        let limit = Size(self.max_record_bytes as u64);
+        let cause = match self.framing {
+            Framing::Csv { .. } => "look for an unclosed quote, or raise",
+            Framing::Marked { .. } => "look for a missing close marker, or raise",
+            _ => "if that is right, raise",
+        };
+        self.fault(format_args!("is longer than the limit of {limit}; {cause} --max-record-size"))
+    }
+
+    /// Passes what follows the source's last boundary, and gives it the terminator it lacks.
+    fn pass_last(&mut self) -> Result<Option<Passed>> {
+        let rest = self.window.pending();
+        let terminator = self.framing.terminator();
+        let (length, mut missing) = (rest.len(), terminator.len());
+        if length == 0 && !self.owes_record {
+            return Ok(None);
+        }
+        match &self.framing {
+            Framing::Marked { .. } if rest.starts_with(self.framing.opener()) => {
+                return Err(self.fault("has no close marker"));
+            }
+            Framing::Marked { .. } => missing = 0,
+            Framing::Fixed { length: full, .. } if length != *full => {
+                let problem = format_args!("is partial: {length} bytes are left, not {full}");
+                return Err(self.fault(problem));
+            }
+            // A last group may be short of lines, and still end in a delimiter.
+            Framing::Delimited { count: 2.., .. } if ends_in_delimiter(rest, terminator) => {
+                return Ok(Some(Passed { added: missing, ..self.take(length) }));
+            }
+            _ => {}
+        }
+        let start = self.window.consume(0).start;
+        let range = start..start + length + missing;
+        let buffer = self.window.buffer_mut();
+        buffer[start + length..range.end].copy_from_slice(&terminator[..missing]);
+        if matches!(self.framing, Framing::Csv { .. })
+            && self.framing.first_boundary(&buffer[range.clone()]) == 0
+        {
+            return Err(self.fault("has an unclosed quote"));
+        }
+        self.owes_record = false;
+        Ok(Some(Passed { range, added: missing, ..self.take(length) }))
+    }
+
+    fn take(&mut self, length: usize) -> Passed {
+        Passed { offset: self.position(), range: self.window.consume(length), added: 0 }
+    }
+
+    pub(super) fn bytes(&self, passed: &Passed) -> &[u8] {
+        &self.window.buffer()[passed.range.clone()]
+    }
+
+    /// Cleans what was just passed, and tells whether any record remains.
+    pub(super) fn clean(&mut self, passed: &mut Passed) -> Result<bool> {
+        let rewrites_lines = self.framing.has_lines() && !self.keeps_offsets;
+        let bytes = &mut self.window.buffer_mut()[passed.range.clone()];
+        if let Framing::Fixed { length, delimiter } = &self.framing
+            && !delimiter.is_empty()
+            && let stride = length + delimiter.len()
+            && let Some(bad) =
+                bytes.chunks(stride).position(|one| !one[*length..].iter().eq(delimiter))
+        {
+            let offset = passed.offset + (bad * stride) as u64;
+            return Err(Error::input(format_args!(
+                "the record at byte {offset} is not followed by its delimiter after {length} bytes"
+            )));
+        }
+        let length = match (self.cleaning, &self.framing) {
+            (Cleaning::Windows, _) if rewrites_lines => clean::line_ends(bytes, b'\r'),
+            (_, Framing::AnyLine) if rewrites_lines => clean::line_ends(bytes, b'\n'),
+            _ => bytes.len(),
+        };
+        if rewrites_lines && matches!(self.framing, Framing::AnyLine | Framing::Byte(_)) {
+            passed.added = 0;
+        }
+        let length = clean::gaps(&mut bytes[..length], &self.framing);
+        passed.range.end = passed.range.start + length;
+        Ok(length > 0 || matches!(self.framing, Framing::Whole))
+    }
+
+    /// Passes and cleans the next records that start before `end`.
+    pub(super) fn next_records(&mut self, end: u64) -> Result<Option<Passed>> {
+        while let Some(mut passed) = self.pass(end)? {
+            if self.clean(&mut passed)? {
+                return Ok(Some(passed));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn block<'a>(
+        &'a self,
+        passed: &Passed,
+        piece: usize,
+        origin: Origin<'a>,
+    ) -> Block<'a> {
+        let (bytes, offset) = (self.bytes(passed), passed.offset);
+        let framing = match &self.framing {
+            Framing::AnyLine if !self.keeps_offsets => &LINES,
+            framing => framing,
+        };
+        let first_offset = if offset == self.bom_bytes { 0 } else { offset };
+        let searched = bytes.len() - passed.added;
+        Block { bytes, searched, framing, piece, offset, first_offset, origin }
+    }
+
+    /// Moves to the first boundary at or after `offset`, or to the end of the source.
+    pub fn skip_to_boundary(&mut self, offset: u64) -> Result<()> {
+        while self.pass(offset)?.is_some() {}
+        Ok(())
+    }
+
+    /// Passes `count` records, and returns how many there were.
+    pub fn skip_records(&mut self, count: u64) -> Result<u64> {
+        for skipped in 0..count {
+            self.skip_gaps()?;
+            if self.pass_one()?.is_none() {
+                return Ok(skipped);
+            }
+        }
+        Ok(count)
+    }
+
+    /// Passes the blank lines of CSV, or the text before an open marker.
+    pub(super) fn skip_gaps(&mut self) -> Result<()> {
+        while matches!(self.framing, Framing::Csv { .. } | Framing::Marked { .. }) {
+            let length = self.measure_one()?;
+            let next = &self.window.pending()[..length];
+            let is_gap = match self.framing {
+                Framing::Csv { .. } => matches!(next, b"\n" | b"\r\n"),
+                _ => length > 0 && !next.starts_with(self.framing.opener()),
+            };
+            if !is_gap {
+                break;
+            }
+            self.window.consume(length);
+        }
+        Ok(())
+    }
+
+    /// Moves to `offset` or the end of the source, whatever the records.
+    pub fn skip_bytes_to(&mut self, offset: u64) -> Result<()> {
+        while self.position() < offset {
+            let left = (offset - self.position()).min(self.step as u64) as usize;
+            self.window.fill(1, left)?;
+            if self.window.consume(self.window.pending().len().min(left)).is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// From inside a record, moves past the next terminator, or to `end` if that comes first.
+    /// The record is another piece's, so it is not held.
+    pub fn find_boundary(&mut self, end: u64) -> Result<()> {
+        let overlap = self.framing.terminator().len();
+        while self.position() < end {
+            let wanted =
+                (end - self.position()).saturating_add(OVERRUN_BYTES).min(self.step as u64);
+            self.window.fill(overlap + 1, wanted as usize)?;
+            let pending = self.window.pending().len();
+            match self.framing.first_boundary(self.window.pending()) {
+                0 if !self.window.exhausted => self.window.consume(pending - overlap),
+                length => {
+                    self.window.consume(if length == 0 { pending } else { length });
+                    break;
+                }
+            };
+        }
+        Ok(())
+    }
+
+    /// Takes the whole records among the next `bytes`, or one longer record.
+    pub fn next_chunk(&mut self, bytes: usize) -> Result<Option<Chunk>> {
+        self.window.make_room(bytes, false)?;
+        self.window.fill(bytes, bytes)?;
+        let pending = self.window.pending();
+        let length = if self.window.exhausted && pending.len() <= bytes {
+            pending.len()
+        } else {
+            self.framing.last_boundary(&pending[..bytes])
+        };
+        let length = if length > 0 { length } else { self.measure_one()? };
+        self.cut_chunk(if length > 0 { length } else { self.window.pending().len() }, bytes)
+    }
+
+    /// Takes the next `count` records.
+    pub fn next_chunk_of_records(&mut self, count: u64) -> Result<Option<Chunk>> {
+        loop {
+            let (mut found, mut length) = (0, 0);
+            self.framing.scan(self.window.pending(), |_, next| {
+                (found, length) = (found + 1, next);
+                found < count
+            });
+            let pending = self.window.pending().len();
+            if found == count || self.window.exhausted {
+                return self.cut_chunk(if found == count { length } else { pending }, 0);
+            }
+            if pending - length > self.max_record_bytes.saturating_add(2) {
+                self.window.consume(length);
+                return Err(self.too_long());
+            }
+            self.window.fill(2 * pending + OVERRUN_BYTES as usize, 0)?;
+        }
+    }
+
+    fn cut_chunk(&mut self, len: usize, next_bytes: usize) -> Result<Option<Chunk>> {
+        if !std::mem::take(&mut self.owes_record) && len == 0 {
+            return Ok(None);
+        }
+        let (bytes_before, lines_before) = (self.position(), self.window.lines.unwrap_or(0));
+        self.window.make_room(0, false)?;
+        self.window.consume(len);
+        let next_bytes = if self.window.exhausted { 0 } else { next_bytes };
+        let bytes = self.window.detach(&self.budget, next_bytes)?;
+        Ok(Some(Chunk { bytes, len, bytes_before, lines_before }))
+    }
+}
+
+fn ends_in_delimiter(bytes: &[u8], delimiter: &[u8]) -> bool {
+    let last = memchr::memmem::find_iter(bytes, delimiter).last();
+    last.is_some_and(|at| at + delimiter.len() == bytes.len())
+}

@@ -1,0 +1,290 @@
+//! Where records begin and end, in bytes that start at a boundary. No I/O, and no state.
+
+use std::ops::Range;
+
+use memchr::{memchr2, memmem::Finder, memrchr};
+use plimsoll_common::input::{Cleaning, InputSpec, RecordForm};
+
+use super::{clean::BOM, scan};
+
+pub(super) enum Framing {
+    Byte(u8),
+    /// Lines that end in LF, CRLF or a lone CR.
+    AnyLine,
+    /// Each record ends at the `count`th delimiter.
+    Delimited {
+        delimiter: Box<Finder<'static>>,
+        count: usize,
+    },
+    Marked {
+        open: Box<Finder<'static>>,
+        close: Box<Finder<'static>>,
+    },
+    Fixed {
+        length: usize,
+        delimiter: Vec<u8>,
+    },
+    Csv {
+        separator: u8,
+    },
+    Whole,
+    Unframed,
+}
+
+pub(super) static LINES: Framing = Framing::Byte(b'\n');
+
+/// Records found together, so that their consumer's loop holds no search.
+pub(super) struct Batch {
+    spans: [(usize, usize); Self::RECORDS],
+    count: usize,
+}
+
+impl Batch {
+    const RECORDS: usize = 128;
+
+    pub fn new() -> Self {
+        Self { spans: [(0, 0); Self::RECORDS], count: 0 }
+    }
+
+    /// The start and end of each record, without its framing.
+    #[inline]
+    pub fn spans(&self) -> &[(usize, usize)] {
+        &self.spans[..self.count]
+    }
+}
+
+impl Framing {
+    pub fn new(form: &RecordForm, cleaning: Cleaning) -> Self {
+        let finder = |bytes: &[u8]| Box::new(Finder::new(bytes).into_owned());
+        match form {
+            RecordForm::Lines if cleaning == Cleaning::Hadoop => Self::AnyLine,
+            RecordForm::Lines => Self::Byte(b'\n'),
+            RecordForm::Delimited(delimiter) => match delimiter[..] {
+                [byte] => Self::Byte(byte),
+                _ => Self::Delimited { delimiter: finder(delimiter), count: 1 },
+            },
+            RecordForm::Grouped { delimiter, count } => {
+                Self::Delimited { delimiter: finder(delimiter), count: *count }
+            }
+            RecordForm::Marked { open, close } => {
+                Self::Marked { open: finder(open), close: finder(close) }
+            }
+            RecordForm::Fixed { length, delimiter } => {
+                Self::Fixed { length: *length, delimiter: delimiter.clone() }
+            }
+            RecordForm::Csv { separator } => Self::Csv { separator: *separator },
+            RecordForm::Whole => Self::Whole,
+            RecordForm::Unframed => Self::Unframed,
+        }
+    }
+
+    /// What follows each record.
+    pub fn terminator(&self) -> &[u8] {
+        match self {
+            Self::Byte(byte) => std::slice::from_ref(byte),
+            Self::AnyLine | Self::Csv { .. } => b"\n",
+            Self::Delimited { delimiter, .. } => delimiter.needle(),
+            Self::Marked { close, .. } => close.needle(),
+            Self::Fixed { delimiter, .. } => delimiter,
+            Self::Whole | Self::Unframed => b"",
+        }
+    }
+
+    /// What precedes each record.
+    pub fn opener(&self) -> &[u8] {
+        if let Self::Marked { open, .. } = self { open.needle() } else { b"" }
+    }
+
+    pub fn is_text(&self) -> bool {
+        !matches!(self, Self::Fixed { .. } | Self::Whole | Self::Unframed)
+    }
+
+    /// Whether records are made of lines.
+    pub fn has_lines(&self) -> bool {
+        self.is_text() && self.terminator() == b"\n"
+    }
+
+    /// Visits each whole record and the boundary after it, until `visit` returns false.
+    #[inline(always)]
+    pub fn scan(&self, bytes: &[u8], mut visit: impl FnMut(Range<usize>, usize) -> bool) {
+        let mut start = 0;
+        let mut ends_at = |end: usize, next: usize| {
+            visit(std::mem::replace(&mut start, next) + self.opener().len()..end, next)
+        };
+        match self {
+            Self::Byte(byte) => scan::positions(bytes, *byte, |end| ends_at(end, end + 1)),
+            Self::Csv { separator } => {
+                scan::csv_line_ends(bytes, *separator, |end| ends_at(end, end + 1));
+            }
+            Self::AnyLine => {
+                let mut next = 0;
+                while let Some(end) = memchr2(b'\n', b'\r', &bytes[next..]).map(|at| next + at) {
+                    next = match bytes[end..] {
+                        [b'\r'] => return,
+                        [b'\r', b'\n', ..] => end + 2,
+                        _ => end + 1,
+                    };
+                    if !ends_at(end, next) {
+                        return;
+                    }
+                }
+            }
+            Self::Delimited { delimiter, count } => {
+                let needle = delimiter.needle();
+                let (mut left, mut next) = (*count, 0);
+                scan::positions(bytes, needle[0], |end| {
+                    if end < next || !bytes[end..].iter().take(needle.len()).eq(needle) {
+                        return true;
+                    }
+                    next = end + needle.len();
+                    left -= 1;
+                    left > 0 || {
+                        left = *count;
+                        ends_at(end, next)
+                    }
+                });
+            }
+            Self::Marked { open, close } => {
+                let find = |marker: &Finder, from: usize| Some(from + marker.find(&bytes[from..])?);
+                let mut next = 0;
+                while let Some(start) = find(open, next).map(|at| at + open.needle().len())
+                    && let Some(end) = find(close, start)
+                {
+                    next = end + close.needle().len();
+                    if !visit(start..end, next) {
+                        return;
+                    }
+                }
+            }
+            Self::Fixed { length, delimiter } => {
+                let stride = length + delimiter.len();
+                (1..=bytes.len() / stride)
+                    .all(|number| ends_at(number * stride - delimiter.len(), number * stride));
+            }
+            Self::Whole | Self::Unframed => {}
+        }
+    }
+
+    /// The first boundary after the start, or 0 if `bytes` do not show one.
+    pub fn first_boundary(&self, bytes: &[u8]) -> usize {
+        let mut boundary = self.gap(bytes);
+        if boundary == 0 {
+            self.scan(bytes, |_, next| {
+                boundary = next;
+                false
+            });
+        }
+        boundary
+    }
+
+    /// The last boundary that `bytes` show.
+    pub fn last_boundary(&self, bytes: &[u8]) -> usize {
+        let after = |byte: u8| memrchr(byte, bytes).map_or(0, |at| at + 1);
+        match self {
+            Self::Byte(byte) => after(*byte),
+            Self::AnyLine if after(b'\n') > 0 => after(b'\n'),
+            Self::Csv { .. } if memchr::memchr(b'"', bytes).is_none() => after(b'\n'),
+            Self::Delimited { delimiter, count: 1 } if !overlaps_itself(delimiter.needle()) => {
+                let needle = delimiter.needle();
+                memchr::memmem::rfind(bytes, needle).map_or(0, |at| at + needle.len())
+            }
+            Self::Delimited { delimiter, count } if delimiter.needle().len() == 1 => {
+                let ends = || memchr::memchr_iter(delimiter.needle()[0], bytes);
+                ends().nth_back(ends().count() % count).map_or(0, |at| at + 1)
+            }
+            Self::Fixed { length, delimiter } => {
+                bytes.len() - bytes.len() % (length + delimiter.len())
+            }
+            _ => {
+                let mut boundary = 0;
+                self.scan(bytes, |_, next| {
+                    boundary = next;
+                    true
+                });
+                boundary + self.gap(&bytes[boundary..])
+            }
+        }
+    }
+
+    /// How many leading bytes can pass without a record being whole.
+    fn gap(&self, bytes: &[u8]) -> usize {
+        match self {
+            Self::Marked { open, .. } => {
+                open.find(bytes).unwrap_or((bytes.len() + 1).saturating_sub(open.needle().len()))
+            }
+            Self::Unframed => bytes.len(),
+            _ => 0,
+        }
+    }
+
+    /// Finds the next records from `from`, and returns where to go on. `bytes` end with a record,
+    /// whose terminator may be missing.
+    #[inline(never)]
+    pub fn fill(&self, batch: &mut Batch, bytes: &[u8], from: usize) -> usize {
+        let (mut count, mut boundary) = (0, 0);
+        self.scan(&bytes[from..], |record, next| {
+            batch.spans[count % Batch::RECORDS] = (from + record.start, from + record.end);
+            (count, boundary) = (count + 1, next);
+            count < Batch::RECORDS
+        });
+        batch.count = count;
+        if count > 0 {
+            return from + boundary;
+        }
+        let rest = &bytes[from..];
+        let text = match self {
+            Self::Marked { .. } => return bytes.len(),
+            Self::AnyLine => rest.strip_suffix(b"\r").unwrap_or(rest),
+            _ => rest,
+        };
+        (batch.spans[0], batch.count) = ((from, from + text.len()), 1);
+        bytes.len()
+    }
+}
+
+/// Whether two occurrences can share bytes, as in `===` for `==`.
+fn overlaps_itself(delimiter: &[u8]) -> bool {
+    (1..delimiter.len()).any(|length| delimiter.ends_with(&delimiter[..length]))
+}
+
+/// Whether a reader can find the next boundary from any offset. If not, pieces must be cut exactly.
+pub fn is_seekable(form: &RecordForm) -> bool {
+    match form {
+        RecordForm::Lines | RecordForm::Fixed { .. } => true,
+        RecordForm::Delimited(delimiter) => {
+            !overlaps_itself(delimiter) && !BOM.contains(&delimiter[0])
+        }
+        _ => false,
+    }
+}
+
+/// What stands before and after a record that is written back in its own form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputFraming {
+    open: Vec<u8>,
+    close: Vec<u8>,
+}
+
+impl OutputFraming {
+    pub fn of(spec: &InputSpec) -> Self {
+        if spec.index.is_some() {
+            return Self::lines();
+        }
+        let framing = Framing::new(&spec.form, spec.cleaning);
+        Self { open: framing.opener().to_vec(), close: framing.terminator().to_vec() }
+    }
+
+    pub fn lines() -> Self {
+        Self { open: Vec::new(), close: b"\n".to_vec() }
+    }
+
+    #[inline]
+    pub fn open(&self) -> &[u8] {
+        &self.open
+    }
+
+    #[inline]
+    pub fn close(&self) -> &[u8] {
+        &self.close
+    }
+}

@@ -1,0 +1,35 @@
+//! How bytes become records.
+//!
+//! The records of an input are those of one left-to-right read, however it is split. A
+//! `Framing` finds them in bytes that start at a boundary, and a [`Cursor`] moves it through a
+//! source. Tasks use it through a [`SplitReader`]; the planner uses the same cursor to read
+//! headers, find boundaries and cut streams into chunks.
+
+mod block;
+mod clean;
+mod cursor;
+mod framing;
+mod header;
+mod lines;
+mod open;
+mod origin;
+mod reader;
+mod scan;
+mod window;
+
+use std::sync::Arc;
+
+use plimsoll_common::{Result, input::Source, io::ReadAt};
+
+pub use block::Block;
+pub use cursor::{Chunk, Cursor, STEP_BYTES};
+pub use framing::{OutputFraming, is_seekable};
+pub use header::FileHeader;
+pub use lines::LineReader;
+pub use origin::{Bytes, range_bytes};
+pub use reader::{SplitReader, reader_bytes};
+
+/// Where a task gets the bytes of its pieces.
+pub trait Inputs: Sync {
+    fn open(&self, source: &Source) -> Result<Arc<dyn ReadAt>>;
+}

@@ -1,0 +1,112 @@
+//! The bytes of a source that have been read and not yet used.
+
+use std::{
+    io::{ErrorKind, Read},
+    ops::Range,
+};
+
+use plimsoll_common::Result;
+
+use super::scan::count_lines;
+use crate::memory::{Budget, Buffer};
+
+pub(super) struct Window<R> {
+    source: R,
+    buffer: Buffer,
+    pending: Range<usize>,
+    /// Room kept free after the pending bytes, for a missing terminator.
+    slack: usize,
+    /// The offset of the first pending byte in the source.
+    pub position: u64,
+    /// The lines before it, where they are counted.
+    pub lines: Option<u64>,
+    pub exhausted: bool,
+}
+
+impl<R: Read> Window<R> {
+    pub fn new(source: R, budget: &Budget, bytes: usize, slack: usize) -> Result<Self> {
+        let buffer = budget.buffer(bytes.max(slack + 1))?;
+        Ok(Self {
+            source,
+            buffer,
+            pending: 0..0,
+            slack,
+            position: 0,
+            lines: None,
+            exhausted: false,
+        })
+    }
+
+    pub fn restart(&mut self, source: R, position: u64) {
+        self.source = source;
+        (self.pending, self.position, self.lines, self.exhausted) = (0..0, position, None, false);
+    }
+
+    pub fn pending(&self) -> &[u8] {
+        &self.buffer[self.pending.clone()]
+    }
+
+    /// How many bytes can be pending without the buffer growing.
+    pub fn capacity(&self) -> usize {
+        self.buffer.len() - self.slack
+    }
+
+    /// Reads until `least` bytes are pending or the source ends, and never past `most`.
+    pub fn fill(&mut self, least: usize, most: usize) -> Result<()> {
+        if self.exhausted || self.pending.len() >= least {
+            return Ok(());
+        }
+        let most = most.max(least);
+        self.make_room(most, false)?;
+        while self.pending.end < least && !self.exhausted {
+            match self.source.read(&mut self.buffer[self.pending.end..most]) {
+                Ok(0) => self.exhausted = true,
+                Ok(count) => self.pending.end += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the pending bytes to the front of a buffer that holds `bytes`.
+    pub fn make_room(&mut self, bytes: usize, shrink: bool) -> Result<()> {
+        if self.pending.start > 0 {
+            self.buffer.copy_within(self.pending.clone(), 0);
+            self.pending = 0..self.pending.len();
+        }
+        let bytes = bytes.max(self.pending.end);
+        if bytes > self.capacity() || (shrink && bytes < self.capacity()) {
+            self.buffer.resize(bytes + self.slack, self.pending.end)?;
+        }
+        Ok(())
+    }
+
+    /// Uses up `count` bytes. They stay in the returned part of the buffer until the next fill.
+    pub fn consume(&mut self, count: usize) -> Range<usize> {
+        let used = self.pending.start..self.pending.start + count;
+        if let Some(lines) = &mut self.lines {
+            *lines += count_lines(&self.buffer[used.clone()]);
+        }
+        self.pending.start = used.end;
+        self.position += count as u64;
+        used
+    }
+
+    pub fn buffer(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    pub fn buffer_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer
+    }
+
+    /// Gives the buffer away with what was consumed, and keeps the pending bytes in a new one.
+    pub fn detach(&mut self, budget: &Budget, bytes: usize) -> Result<Buffer> {
+        let count = self.pending.len();
+        let mut fresh = budget.buffer(bytes.max(count) + self.slack)?;
+        fresh[..count].copy_from_slice(self.pending());
+        self.pending = 0..count;
+        Ok(std::mem::replace(&mut self.buffer, fresh))
+    }
+}
