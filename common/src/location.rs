@@ -46,3 +46,15 @@ pub struct InputFile {
     /// Changes when the content does: the time of modification, or a hash of the entity tag.
     pub version: u64,
 }
+
+/// How a job's locations become a list of files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ListRules {
+    /// What exists under the very name is taken, as `sort` takes its operands; any other name is a
+    /// glob. Folders are read to any depth.
+    #[default]
+    Plain,
+    /// Locations are also cut at commas, and names that start with `.` or `_` are invisible even
+    /// when named. A folder inside a folder is an error unless `recursive`.
+    Hadoop { recursive: bool },
+}

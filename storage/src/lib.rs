@@ -1,1 +1,18 @@
 //! Listing, ranged reads and atomic commits on local files, S3 and HDFS.
+//!
+//! [`Storage`] finds and reads inputs. [`FolderOutput`] and [`FileOutput`] gather a job's output
+//! out of sight, and publish all of it or nothing.
+
+mod list;
+mod local;
+mod output;
+mod parallel;
+mod platform;
+mod storage;
+#[cfg(test)]
+mod testing;
+
+pub use list::ListOptions;
+pub use output::{FileOutput, FolderOutput, PartWriter, Staging};
+pub use plimsoll_common::location::ListRules;
+pub use storage::{Storage, StorageSettings};

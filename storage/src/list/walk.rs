@@ -1,0 +1,155 @@
+//! Expands one operand on any file system: first its wildcards, then its folders.
+
+use std::{ffi::OsString, os::unix::ffi::OsStringExt};
+
+use bstr::ByteSlice;
+use plimsoll_common::{
+    Context, Error, Result,
+    location::{InputFile, ListRules},
+};
+
+use super::{Node, Tree, join, pattern};
+
+type Found = Vec<(Vec<u8>, Node)>;
+
+pub struct Walk<'a> {
+    pub tree: &'a dyn Tree,
+    pub rules: ListRules,
+    pub output: Option<&'a Node>,
+}
+
+impl Walk<'_> {
+    pub fn files(&self, operand: &[u8]) -> Result<Vec<InputFile>> {
+        if operand.is_empty() {
+            return Err(Error::input("an input has an empty name"));
+        }
+        let mut named = match self.tree.node(operand)? {
+            Some(node) => vec![(operand.to_vec(), node)],
+            None => self.glob(operand)?,
+        };
+        let exists = !named.is_empty();
+        if self.rules != ListRules::Plain {
+            named.retain(|(path, _)| !is_hidden(last_name(path)));
+        }
+        if named.is_empty() {
+            let cause = match (exists, pattern::has_wildcards(operand)) {
+                (true, _) => "Hadoop reads no name that starts with . or _",
+                (false, true) => "no file matches",
+                (false, false) => "no such file or folder",
+            };
+            return Err(Error::input(cause).about(operand.as_bstr()));
+        }
+        let mut files = Vec::new();
+        for (path, node) in named {
+            self.descend(path, node, &mut Vec::new(), &mut files)?;
+        }
+        files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+        if self.rules == ListRules::Plain {
+            files.dedup();
+        }
+        Ok(files)
+    }
+
+    fn glob(&self, operand: &[u8]) -> Result<Found> {
+        let mut found = Vec::new();
+        for glob in pattern::expand_braces(operand).context(|| operand.as_bstr())? {
+            if !glob.is_empty() {
+                self.matching(b"", &glob, &mut Vec::new(), &mut found)?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Adds what `glob` matches below `base`. `ancestors` are the folders that `**` has entered.
+    fn matching(
+        &self,
+        base: &[u8],
+        glob: &[u8],
+        ancestors: &mut Vec<Node>,
+        found: &mut Found,
+    ) -> Result<()> {
+        let names = glob.split_inclusive(|&byte| byte == b'/');
+        let plain = names.take_while(|name| !pattern::has_wildcards(name));
+        let (plain, glob) = glob.split_at(plain.map(<[u8]>::len).sum());
+        let base = join(base, plain);
+        if glob.is_empty() {
+            found.extend(self.tree.node(&base)?.map(|node| (base, node)));
+            return Ok(());
+        }
+        let (first, rest) = glob.split_once_str("/").map_or((glob, None), |(a, b)| (a, Some(b)));
+        let any_depth = first == b"**" && self.rules == ListRules::Plain;
+        if any_depth && let Some(rest) = rest {
+            match self.tree.node(&base)? {
+                Some(folder) if !ancestors.contains(&folder) => ancestors.push(folder),
+                _ => return Ok(()),
+            }
+            self.matching(&base, rest, &mut Vec::new(), found)?;
+        }
+        // A hidden name must be asked for by its first character.
+        let wanted = |name: &[u8]| {
+            (!is_hidden(name) || name[0] == first[0]) && pattern::matches(first, name)
+        };
+        for (name, node) in self.tree.children(&base, &wanted)? {
+            let path = join(&base, &name);
+            match (rest, &node) {
+                _ if self.is_output(&path, &node) => {}
+                (None, _) => found.push((path, node)),
+                (Some(_), Node::File { .. }) => {}
+                (Some(_), _) if any_depth => self.matching(&path, glob, ancestors, found)?,
+                (Some(rest), _) => self.matching(&path, rest, &mut Vec::new(), found)?,
+            }
+        }
+        if any_depth && rest.is_some() {
+            ancestors.pop();
+        }
+        Ok(())
+    }
+
+    fn descend(
+        &self,
+        path: Vec<u8>,
+        node: Node,
+        ancestors: &mut Vec<Node>,
+        files: &mut Vec<InputFile>,
+    ) -> Result<()> {
+        if let Node::File { size, version } = node {
+            // A glob can find a file named `-`, which is not standard input.
+            let path = if path == b"-" { b"./-".to_vec() } else { path };
+            files.push(InputFile { location: OsString::from_vec(path).into(), size, version });
+            return Ok(());
+        }
+        if ancestors.contains(&node) {
+            tracing::warn!("skipping {}: it links to a folder that holds it", path.as_bstr());
+            return Ok(());
+        }
+        if self.rules == (ListRules::Hadoop { recursive: false }) && !ancestors.is_empty() {
+            let fix = "-D mapreduce.input.fileinputformat.input.dir.recursive=true reads it";
+            return Err(Error::input(format_args!("{} is a folder; {fix}", path.as_bstr())));
+        }
+        ancestors.push(node);
+        for (name, node) in self.tree.children(&path, &|name| !is_hidden(name))? {
+            let path = join(&path, &name);
+            if !self.is_output(&path, &node) {
+                self.descend(path, node, ancestors, files)?;
+            }
+        }
+        ancestors.pop();
+        Ok(())
+    }
+
+    fn is_output(&self, path: &[u8], node: &Node) -> bool {
+        let is_output = matches!(node, Node::Folder { .. }) && self.output == Some(node);
+        if is_output {
+            tracing::warn!("not reading {}: it is this job's output", path.as_bstr());
+        }
+        is_output
+    }
+}
+
+fn is_hidden(name: &[u8]) -> bool {
+    matches!(name, [b'.' | b'_', ..]) && name != b"." && name != b".."
+}
+
+fn last_name(path: &[u8]) -> &[u8] {
+    path.rsplit_str("/").find(|name| !name.is_empty()).unwrap_or_default()
+}

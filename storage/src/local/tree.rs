@@ -1,0 +1,95 @@
+//! Lists local folders. Symbolic links are followed.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, DirEntry, File, Metadata},
+    io,
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        fs::{FileExt, MetadataExt},
+    },
+    path::PathBuf,
+};
+
+use bstr::ByteSlice;
+use plimsoll_common::{Error, Result};
+
+use super::{identity, if_present, version};
+use crate::{
+    Storage,
+    list::{Node, Tree, join},
+    parallel,
+};
+
+const ENTRIES_PER_THREAD: usize = 2048;
+const MAX_THREADS: usize = 8;
+/// Files of `/proc` claim no bytes and those of `/sys` one page, which is at most this.
+const MAX_CLAIMED_BYTES: u64 = 64 << 10;
+
+pub struct Files<'a>(pub &'a Storage);
+
+impl Files<'_> {
+    fn path(&self, path: &[u8]) -> PathBuf {
+        self.0.path(OsStr::from_bytes(if path.is_empty() { b"." } else { path }))
+    }
+}
+
+impl Tree for Files<'_> {
+    fn node(&self, name: &[u8]) -> Result<Option<Node>> {
+        let path = self.path(name);
+        let metadata = if_present(fs::metadata(&path)).map_err(|error| unreadable(name, error))?;
+        Ok(metadata.map(|metadata| describe(&metadata, || File::open(path))))
+    }
+
+    fn children(
+        &self,
+        folder: &[u8],
+        wanted: &dyn Fn(&[u8]) -> bool,
+    ) -> Result<Vec<(Vec<u8>, Node)>> {
+        let failed = |error| unreadable(folder, error);
+        let mut entries = Vec::new();
+        for entry in
+            if_present(fs::read_dir(self.path(folder))).map_err(failed)?.into_iter().flatten()
+        {
+            let entry = entry.map_err(failed)?;
+            if wanted(entry.file_name().as_bytes()) {
+                entries.push(entry);
+            }
+        }
+        let threads = entries.len().div_ceil(ENTRIES_PER_THREAD).min(MAX_THREADS);
+        let children = parallel::map(&entries, threads, |entry| {
+            let name = entry.file_name().into_vec();
+            let node = follow(entry).map_err(|error| unreadable(&join(folder, &name), error))?;
+            Ok((name, node))
+        });
+        children.into_iter().collect()
+    }
+}
+
+fn follow(entry: &DirEntry) -> io::Result<Node> {
+    let metadata = match entry.metadata()? {
+        link if link.is_symlink() => fs::metadata(entry.path())?,
+        metadata => metadata,
+    };
+    Ok(describe(&metadata, || File::open(entry.path())))
+}
+
+pub fn describe(metadata: &Metadata, open: impl FnOnce() -> io::Result<File>) -> Node {
+    if metadata.is_dir() {
+        return Node::Folder { identity: identity(metadata) };
+    }
+    let size = metadata.len();
+    let doubtful = metadata.blocks() == 0 && size <= MAX_CLAIMED_BYTES;
+    let ends_at_size = |file: File| {
+        file.read_at(&mut [0; 2], size.saturating_sub(1)).is_ok_and(|n| n as u64 == size.min(1))
+    };
+    if metadata.is_file() && (!doubtful || open().is_ok_and(ends_at_size)) {
+        Node::File { size: Some(size), version: version(metadata) }
+    } else {
+        Node::File { size: None, version: 0 }
+    }
+}
+
+fn unreadable(path: &[u8], error: io::Error) -> Error {
+    Error::input(error).about(path.as_bstr())
+}

@@ -1,0 +1,301 @@
+//! An output folder on a POSIX file system.
+//!
+//! ```text
+//! .NAME.plimsoll/
+//!     token                 locked by the planner; holds the token
+//!     TOKEN/ATTEMPT-PART    what attempts write
+//!     ready/                the accepted parts and _SUCCESS, renamed to NAME in one step
+//!     replaced/             the earlier output, where two names cannot be swapped in one step
+//! ```
+//!
+//! Attempts know only `TOKEN/`, so one that wakes late can reach neither the output nor the staging
+//! of a later job.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStringExt,
+        fs::{DirBuilderExt, FileExt, MetadataExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use nix::unistd::{AccessFlags, access};
+use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
+
+use super::{
+    claim::{self, parent},
+    folder::{PartWriter, SUCCESS, Stage, Staging, check_replaceable, random},
+};
+use crate::{Storage, local::if_present, parallel, platform};
+
+const TOKEN: &str = "token";
+const READY: &str = "ready";
+const REPLACED: &str = "replaced";
+/// Syncs that wait together share one flush of the disk. Each holds a descriptor.
+const SYNC_THREADS: usize = 16;
+const WRITEBACK_BYTES: usize = 8 << 20;
+
+pub struct Folder {
+    output: PathBuf,
+    staging: Staging,
+    overwrite: bool,
+    resumed: bool,
+    lock: File,
+}
+
+impl Folder {
+    pub fn begin(
+        storage: &Storage,
+        location: &Location,
+        overwrite: bool,
+        resume: bool,
+    ) -> Result<Self> {
+        if location.0.is_empty() || location.is_stdin() {
+            return Err(Error::usage("the output must be the name of a folder"));
+        }
+        let named = std::path::absolute(storage.path(&location.0))?;
+        let output = if_present(fs::canonicalize(&named))?;
+        let output = output.unwrap_or_else(|| named.components().collect());
+        check_output(&output, overwrite)?;
+        fs::create_dir_all(parent(&output))?;
+        let root = claim::hidden_beside(&output);
+        let lock = lock(&root)?;
+        restore_replaced(&root, &output)?;
+
+        let earlier = read_token(&lock).filter(|&token| resume && attempts(&root, token).is_dir());
+        let token = earlier.unwrap_or_else(random);
+        let staging = Staging::new(location, root.into(), token);
+        let folder = Self { output, staging, overwrite, resumed: earlier.is_some(), lock };
+        folder.prepare().inspect_err(|_| folder.remove())?;
+        Ok(folder)
+    }
+
+    fn root(&self) -> &Path {
+        Path::new(&self.staging.folder)
+    }
+
+    fn attempts(&self) -> PathBuf {
+        attempts(self.root(), self.staging.token)
+    }
+
+    fn prepare(&self) -> Result<()> {
+        self.clear(Some(&self.attempts()))?;
+        if !self.resumed {
+            self.lock.write_all_at(&self.staging.token.to_le_bytes(), 0)?;
+            fs::create_dir(self.attempts())?;
+        }
+        // The run that held the lock before may have committed since the first look.
+        check_output(&self.output, self.overwrite).map(drop)
+    }
+
+    fn clear(&self, keep: Option<&Path>) -> io::Result<()> {
+        restore_replaced(self.root(), &self.output)?;
+        for entry in fs::read_dir(self.root())? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() && Some(&*entry.path()) != keep {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn replace_output(&self, ready: &Path) -> io::Result<()> {
+        fs::set_permissions(ready, fs::metadata(&self.output)?.permissions())?;
+        platform::exchange(ready, &self.output).or_else(|_| {
+            fs::rename(&self.output, self.root().join(REPLACED))?;
+            fs::rename(ready, &self.output)
+        })
+    }
+}
+
+impl Stage for Folder {
+    fn staging(&self) -> &Staging {
+        &self.staging
+    }
+
+    fn resumed(&self) -> bool {
+        self.resumed
+    }
+
+    fn has_part(&self, attempt: AttemptId, name: &str) -> bool {
+        part_path(&self.staging, attempt, name).is_file()
+    }
+
+    fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()> {
+        let root = self.root();
+        let parts = parts.iter().map(|(attempt, name)| part_path(&self.staging, *attempt, name));
+        let around = [self.attempts(), root.join(TOKEN), root.into(), parent(root).into()];
+        sync_all(&parts.chain(around).collect::<Vec<_>>())
+    }
+
+    fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()> {
+        let ready = self.root().join(READY);
+        fs::create_dir(&ready)?;
+        let mut unsynced = Vec::new();
+        for (attempt, name) in parts {
+            let path = ready.join(name);
+            fs::rename(part_path(&self.staging, *attempt, name), &path).context(|| name)?;
+            if fs::metadata(&path)?.len() > 0 {
+                unsynced.push(path);
+            }
+        }
+        File::create_new(ready.join(SUCCESS))?;
+        unsynced.push(ready.clone());
+        sync_all(&unsynced)?;
+
+        if check_output(&self.output, self.overwrite)? {
+            self.replace_output(&ready)?;
+        } else {
+            fs::rename(&ready, &self.output)?;
+        }
+        match claim::sync(parent(&self.output)) {
+            // A drop box can be written but not opened.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            result => Ok(result?),
+        }
+    }
+
+    fn remove(&self) {
+        // An attempt that is still running may create a part while its folder is being emptied.
+        let cleared = self.clear(None).or_else(|_| self.clear(None));
+        match cleared.and_then(|()| fs::remove_file(self.root().join(TOKEN))) {
+            Err(error) => tracing::warn!("cannot remove {}: {error}", self.root().display()),
+            // Without its token the folder is the next run's, which may be there already.
+            Ok(()) => drop(fs::remove_dir(self.root())),
+        }
+    }
+}
+
+fn lock(root: &Path) -> Result<File> {
+    loop {
+        match DirBuilder::new().mode(0o700).create(root) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error)?,
+            _ => {}
+        }
+        let Some(metadata) = if_present(fs::symlink_metadata(root))? else { continue };
+        claim::check_ours(root, &metadata)?;
+        // An interrupted `sort -o` of the same name leaves a file.
+        if !metadata.is_dir() {
+            if let Some(_stale) = claim::lock(root, 0o600)? {
+                fs::remove_file(root)?;
+            }
+            continue;
+        }
+        match claim::lock(&root.join(TOKEN), 0o600) {
+            Ok(Some(file)) => return Ok(file),
+            Err(error) if root.exists() => return Err(error),
+            _ => {}
+        }
+    }
+}
+
+/// Whether the output exists. It is an error if it does and may not be replaced.
+fn check_output(output: &Path, overwrite: bool) -> Result<bool> {
+    let Some(metadata) = if_present(fs::symlink_metadata(output))? else { return Ok(false) };
+    if !metadata.is_dir() {
+        return Err(Error::usage("the output already exists, and is not a folder"));
+    }
+    if metadata.dev() != fs::metadata(parent(output))?.dev() {
+        return Err(Error::usage("the output is a mount point; name a folder inside it"));
+    }
+    let entries = fs::read_dir(output)?.map(|entry| {
+        let entry = entry?;
+        Ok((entry.file_name().into_vec(), entry.file_type()?.is_file()))
+    });
+    check_replaceable(&entries.collect::<io::Result<Vec<_>>>()?, overwrite)?;
+    Ok(true)
+}
+
+/// Undoes a replacement that stopped between its two renames.
+fn restore_replaced(root: &Path, output: &Path) -> io::Result<()> {
+    let replaced = root.join(REPLACED);
+    if replaced.exists() && root.join(READY).exists() && !output.exists() {
+        fs::rename(replaced, output)?;
+    }
+    Ok(())
+}
+
+fn sync_all(paths: &[PathBuf]) -> Result<()> {
+    let sync = |path: &PathBuf| claim::sync(path).context(|| path.display());
+    parallel::map(paths, SYNC_THREADS, sync).into_iter().collect()
+}
+
+fn read_token(file: &File) -> Option<u64> {
+    let mut token = [0; 8];
+    file.read_exact_at(&mut token, 0).ok()?;
+    Some(u64::from_le_bytes(token))
+}
+
+fn attempts(root: &Path, token: u64) -> PathBuf {
+    root.join(format!("{token:016x}"))
+}
+
+fn part_path(staging: &Staging, attempt: AttemptId, name: &str) -> PathBuf {
+    attempts(Path::new(&staging.folder), staging.token).join(format!("{attempt}-{name}"))
+}
+
+/// The token names the folder of attempts, so only the planner's own staging has one to write in.
+pub fn sees(staging: &Staging) -> bool {
+    let folder = attempts(Path::new(&staging.folder), staging.token);
+    access(&folder, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
+}
+
+pub struct Part {
+    file: File,
+    /// `None` once finished.
+    path: Option<PathBuf>,
+    /// As the user will know it.
+    label: String,
+    unflushed_bytes: usize,
+    /// The planner's sync does not reach another machine's page cache.
+    syncs: bool,
+}
+
+impl Part {
+    pub fn create(staging: &Staging, attempt: AttemptId, name: &str) -> Result<Self> {
+        let path = part_path(staging, attempt, name);
+        let label = staging.output.as_path().join(name).display().to_string();
+        let file = File::create(&path).context(|| &label)?;
+        let syncs = !staging.is_planned_here();
+        Ok(Self { file, path: Some(path), label, unflushed_bytes: 0, syncs })
+    }
+}
+
+impl Write for Part {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write_all(bytes).context(|| &self.label)?;
+        self.unflushed_bytes += bytes.len();
+        if self.unflushed_bytes >= WRITEBACK_BYTES {
+            self.unflushed_bytes = 0;
+            platform::start_writeback(&self.file);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl PartWriter for Part {
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        if self.syncs {
+            self.file.sync_all().context(|| &self.label)?;
+        } else if self.unflushed_bytes > 0 {
+            platform::start_writeback(&self.file);
+        }
+        self.path = None;
+        Ok(())
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        if let Some(path) = &self.path {
+            // What this misses goes with the staging.
+            let _ = fs::remove_file(path);
+        }
+    }
+}

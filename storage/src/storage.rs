@@ -1,0 +1,121 @@
+//! The entry point for reading: it hands each location to the file system that holds it.
+
+use std::{
+    ffi::OsString,
+    io::{self, Read},
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use plimsoll_common::{
+    Error, Result,
+    io::ReadAt,
+    location::{InputFile, Location},
+};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{
+    list::{self, ListOptions},
+    local,
+};
+
+const SAMPLES: u64 = 8;
+const SAMPLE_BYTES: u64 = 4096;
+
+/// What a node must know to take a location as the planner does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StorageSettings {
+    /// Where relative paths start. Empty means this process's current folder.
+    pub folder: OsString,
+    /// The `NAME` in `hdfs://NAME/path` that stands for `name_nodes`.
+    pub cluster_name: Option<String>,
+    /// Each as `host:port`.
+    pub name_nodes: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Storage {
+    settings: Arc<StorageSettings>,
+}
+
+impl Storage {
+    pub fn new(settings: StorageSettings) -> Self {
+        Self { settings: Arc::new(settings) }
+    }
+
+    pub fn settings(&self) -> &StorageSettings {
+        &self.settings
+    }
+
+    pub(crate) fn path(&self, location: impl AsRef<Path>) -> PathBuf {
+        Path::new(&self.settings.folder).join(location)
+    }
+
+    /// The files of each location in turn; those of one location are in the order of their bytes.
+    pub fn list(&self, locations: &[Location], options: &ListOptions) -> Result<Vec<InputFile>> {
+        list::list(self, locations, options)
+    }
+
+    /// Opens a file that has a size. A read fails if the file is no longer as it was listed.
+    pub fn open(&self, file: &InputFile) -> Result<Arc<dyn ReadAt>> {
+        Ok(Arc::new(local::Reader::open(self, file)?))
+    }
+
+    /// Opens any input for one read from its start. A FIFO waits here for its writer.
+    pub fn open_stream(&self, file: &InputFile) -> Result<Box<dyn Read + Send>> {
+        Ok(match file.size {
+            Some(_) => Box::new(Sequential { data: self.open(file)?, offset: 0 }),
+            None => Box::new(local::open(self, &file.location)?),
+        })
+    }
+
+    pub fn check_unchanged(&self, file: &InputFile) -> Result<()> {
+        if file.size.is_none() {
+            return Ok(());
+        }
+        local::check_unchanged(self, file)
+    }
+
+    /// A hash of the size, the version and samples of the content. It is an error if what this
+    /// node finds at the location has another size or version.
+    pub fn fingerprint(&self, file: &InputFile) -> Result<u64> {
+        let Some(size) = file.size else {
+            return Err(Error::input(format_args!("{} can be read only once", file.location)));
+        };
+        let data = self.open(file)?;
+        let mut hash = Xxh3::with_seed(file.version);
+        hash.update(&size.to_le_bytes());
+        let samples = size.div_ceil(SAMPLE_BYTES).clamp(1, SAMPLES);
+        let mut sample = [0; SAMPLE_BYTES as usize];
+        for number in 0..samples {
+            let offset = size.saturating_sub(SAMPLE_BYTES) * number / (samples - 1).max(1);
+            let count = data.read_at(&mut sample, offset)?;
+            hash.update(&sample[..count]);
+        }
+        Ok(hash.digest())
+    }
+
+    /// The hosts that store some of `range`, those with most of it first. Only HDFS knows any.
+    pub fn hosts(&self, _file: &InputFile, _range: Range<u64>) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub(crate) fn changed(location: &Location) -> Error {
+    Error::input(format_args!("{location} changed while the job was running"))
+}
+
+struct Sequential {
+    data: Arc<dyn ReadAt>,
+    offset: u64,
+}
+
+impl Read for Sequential {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.data.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
