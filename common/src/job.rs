@@ -131,7 +131,10 @@ pub struct ProgramSettings {
     pub per_file: bool,
     /// What the user expects one program to need.
     pub memory_bytes: Option<u64>,
+    /// The longest that the programs of one task may take.
     pub timeout: Option<Duration>,
+    /// The longest that a program may go without reading, writing or reporting, as in Hadoop.
+    pub idle_timeout: Option<Duration>,
     pub attempts: u32,
     /// Whether a slow task may get a second attempt beside the first.
     pub backups: bool,
@@ -146,6 +149,7 @@ impl Default for ProgramSettings {
             per_file: false,
             memory_bytes: None,
             timeout: None,
+            idle_timeout: None,
             attempts: 3,
             backups: false,
         }

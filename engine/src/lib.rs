@@ -8,3 +8,4 @@ pub mod input;
 pub mod keys;
 pub mod memory;
 mod platform;
+pub mod program;

@@ -1,5 +1,7 @@
 //! All that the engine does differently from one system to another.
 
+pub(crate) mod processes;
+
 /// Huge pages cost a tenth as much to fault in, and spare the TLB during sorts.
 #[cfg(target_os = "linux")]
 pub(crate) fn prefer_huge_pages(region: &memmap2::MmapMut) {

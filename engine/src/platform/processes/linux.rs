@@ -1,0 +1,157 @@
+//! Processes on Linux, through `/proc`.
+
+use std::{
+    collections::HashMap,
+    ffi::CStr,
+    fs::{self, File},
+    io,
+    os::unix::fs::DirEntryExt,
+    path::PathBuf,
+};
+
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::prctl,
+    unistd::Pid,
+};
+use procfs::{
+    FromBufRead, FromRead,
+    process::{SmapsRollup, Stat, Status},
+};
+
+use super::{Load, Throttle, Usage};
+
+/// Debian's `sh` lacks `pipefail`.
+pub(crate) const SHELL: &str = "bash";
+
+/// This name still works after an upgrade has replaced the file.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+/// Makes this process the parent of its orphaned descendants.
+pub(crate) fn become_reaper(name: &CStr) {
+    // If a sandbox refuses, the process group is what remains.
+    let _ = prctl::set_child_subreaper(true);
+    let _ = prctl::set_name(name);
+}
+
+pub(crate) fn resize_pipe(pipe: &File, bytes: usize) -> bool {
+    fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes as i32)).is_ok()
+}
+
+/// A process's name, which these files quote, need not be UTF-8.
+fn read_text(pid: Pid, file: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned())
+}
+
+fn stat(pid: Pid) -> Option<Stat> {
+    Stat::from_read(read_text(pid, "stat")?.as_bytes()).ok()
+}
+
+pub(crate) fn load(pid: Pid) -> Option<Load> {
+    let stat = stat(pid)?;
+    Some(Load { is_running: matches!(stat.state, 'R' | 'D'), cpu_time: stat.utime + stat.stime })
+}
+
+/// Not every kernel lists a process's children, so all processes are listed. A parent is read only
+/// for a process that is new or has lost the one it had.
+#[derive(Default)]
+pub(super) struct ProcessTable {
+    /// The inode of a process's folder, which a reused id does not keep, and its parent.
+    known: HashMap<Pid, (u64, Pid)>,
+}
+
+impl ProcessTable {
+    pub fn parents(&mut self, throttle: &mut Throttle) -> Vec<(Pid, Pid)> {
+        let listed: HashMap<Pid, u64> = throttle.time(|| {
+            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+            let process = |entry: fs::DirEntry| {
+                Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?), entry.ino()))
+            };
+            entries.filter_map(process).collect()
+        });
+        self.known.retain(|pid, (inode, parent)| {
+            listed.get(pid) == Some(inode) && (parent.as_raw() == 0 || listed.contains_key(parent))
+        });
+        for (pid, inode) in listed {
+            if !self.known.contains_key(&pid) {
+                self.known.extend(stat(pid).map(|stat| (pid, (inode, Pid::from_raw(stat.ppid)))));
+            }
+        }
+        self.known.iter().map(|(&pid, &(_, parent))| (pid, parent)).collect()
+    }
+}
+
+/// Measures one set of processes again and again.
+///
+/// The kernel's counters are cheap, but count a page in full for each fork that shares it. The
+/// true shares take a walk of the page tables, so that is done only among several large processes,
+/// and its correction is kept for a while.
+#[derive(Default)]
+pub(crate) struct Meter {
+    large: Vec<Pid>,
+    overcount_bytes: u64,
+    throttle: Throttle,
+}
+
+impl Meter {
+    const LARGE_BYTES: u64 = 4 << 20;
+
+    pub fn measure(&mut self, members: &[Pid]) -> Usage {
+        let status = |&pid| Status::from_buf_read(read_text(pid, "status")?.as_bytes()).ok();
+        let statuses: Vec<Status> = members.iter().filter_map(status).collect();
+        let mut usage = Usage::default();
+        let mut large = Vec::new();
+        for status in &statuses {
+            // Between `vfork` and `exec` a child runs in the memory of its suspended parent.
+            let lends_memory = |parent: &Status| {
+                parent.pid == status.ppid
+                    && parent.state.starts_with('D')
+                    && parent.vmsize == status.vmsize
+            };
+            if statuses.iter().any(lends_memory) {
+                continue;
+            }
+            let held_bytes = (status.rssanon.unwrap_or(0) + status.rssshmem.unwrap_or(0)) << 10;
+            usage.held_bytes += held_bytes;
+            let file_bytes = status.rssfile.unwrap_or(0) << 10;
+            usage.largest_file_bytes = usage.largest_file_bytes.max(file_bytes);
+            if held_bytes >= Self::LARGE_BYTES {
+                large.push((Pid::from_raw(status.pid), held_bytes));
+            }
+        }
+        large.sort_unstable();
+        usage.held_bytes = usage.held_bytes.saturating_sub(self.overcount_bytes(&large));
+        usage
+    }
+
+    fn overcount_bytes(&mut self, large: &[(Pid, u64)]) -> u64 {
+        let pids: Vec<_> = large.iter().map(|&(pid, _)| pid).collect();
+        if pids.len() < 2 {
+            self.overcount_bytes = 0;
+        } else if pids != self.large || self.throttle.is_due() {
+            let excess = |&(pid, held_bytes): &(Pid, u64)| {
+                held_bytes.saturating_sub(proportional_bytes(pid).unwrap_or(held_bytes))
+            };
+            self.overcount_bytes = self.throttle.time(|| large.iter().map(excess).sum());
+        }
+        self.large = pids;
+        self.overcount_bytes
+    }
+}
+
+/// A process's share of the anonymous and shared pages that it maps, where the kernel tells.
+fn proportional_bytes(pid: Pid) -> Option<u64> {
+    let Some(text) = read_text(pid, "smaps_rollup") else {
+        return is_gone(pid).then_some(0);
+    };
+    let rollup = SmapsRollup::from_buf_read(text.as_bytes()).ok()?.memory_map_rollup;
+    let sizes = &rollup.0.first()?.extension.map;
+    Some(sizes.get("Pss_Anon")? + sizes.get("Pss_Shmem")?)
+}
+
+/// Whether a process has given up its memory since it was counted.
+fn is_gone(pid: Pid) -> bool {
+    stat(pid).is_none_or(|stat| stat.vsize == 0)
+}

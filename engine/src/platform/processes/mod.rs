@@ -1,0 +1,84 @@
+//! Finding, adopting and measuring processes.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
+mod system;
+
+use std::{
+    collections::HashMap,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+
+pub(crate) use self::system::{Meter, SHELL, become_reaper, load, own_executable, resize_pipe};
+
+pub(crate) const MAXRSS_UNIT_BYTES: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
+
+pub(crate) struct Load {
+    /// On a core, or waiting for one or for the disk.
+    pub is_running: bool,
+    /// In the system's own unit.
+    pub cpu_time: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Usage {
+    /// Anonymous and shared memory, which the system cannot simply drop.
+    pub held_bytes: u64,
+    /// The most resident pages of files in any one process.
+    pub largest_file_bytes: u64,
+}
+
+/// Keeps a repeated measurement to a twentieth of one core.
+#[derive(Default)]
+struct Throttle {
+    next: Option<Instant>,
+}
+
+impl Throttle {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+    fn is_due(&self) -> bool {
+        self.next.is_none_or(|next| Instant::now() >= next)
+    }
+
+    fn time<T>(&mut self, measure: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = measure();
+        self.next = Some(start + (20 * start.elapsed()).min(Self::LONGEST_PAUSE));
+        result
+    }
+}
+
+/// Who is whose child. One serves every task, since it takes a list of all processes.
+#[derive(Default)]
+struct Census {
+    table: system::ProcessTable,
+    children: HashMap<Pid, Vec<Pid>>,
+    throttle: Throttle,
+}
+
+/// Every process below `root`, parents first, as of a few milliseconds ago.
+pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
+    static CENSUS: LazyLock<Mutex<Census>> = LazyLock::new(Mutex::default);
+    let Census { table, children, throttle } = &mut *CENSUS.lock();
+    if throttle.is_due() {
+        children.clear();
+        for (child, parent) in table.parents(throttle) {
+            children.entry(parent).or_default().push(child);
+        }
+    }
+    let mut found = Vec::new();
+    let mut visited = 0;
+    let mut parent = Some(root);
+    while let Some(pid) = parent {
+        // A list taken while ids were being reused could make `root` its own descendant.
+        found.extend(children.get(&pid).into_iter().flatten().filter(|&&child| child != root));
+        parent = found.get(visited).copied();
+        visited += 1;
+    }
+    found
+}
