@@ -2,3 +2,5 @@
 
 mod platform;
 pub mod probe;
+
+pub mod transport;
