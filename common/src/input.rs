@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::ChunkId,
-    location::{InputFile, Location},
+    location::{InputFile, ListRules, Location},
     size::MIB,
 };
 
@@ -15,6 +15,7 @@ pub const DEFAULT_MAX_RECORD_BYTES: usize = 256 * MIB as usize;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputSpec {
     pub locations: Vec<Location>,
+    pub listing: ListRules,
     /// With an index, the form of the records inside each of its chunks.
     pub form: RecordForm,
     pub cleaning: Cleaning,
@@ -33,6 +34,7 @@ impl Default for InputSpec {
     fn default() -> Self {
         Self {
             locations: Vec::new(),
+            listing: ListRules::Plain,
             form: RecordForm::Lines,
             cleaning: Cleaning::None,
             header: Header::default(),
@@ -119,6 +121,8 @@ pub struct IndexSpec {
     pub unpack: Option<String>,
     /// Whether several tasks may share a large chunk.
     pub split_chunks: bool,
+    /// The planner makes the whole entry the key, once it knows how many fields that is.
+    pub entry_is_key: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

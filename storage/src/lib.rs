@@ -6,7 +6,7 @@
 mod list;
 mod local;
 mod output;
-mod parallel;
+pub mod parallel;
 mod platform;
 mod storage;
 #[cfg(test)]

@@ -22,6 +22,16 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// Records that do not stand in any source as they do here.
+    pub(super) fn made(
+        bytes: &'a [u8],
+        framing: &'a Framing,
+        piece: usize,
+        origin: Origin<'a>,
+    ) -> Self {
+        Self { bytes, searched: bytes.len(), framing, piece, offset: 0, first_offset: 0, origin }
+    }
+
     /// The records in their framing: exactly what a mapper program is fed.
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
@@ -68,12 +78,12 @@ impl<'a> Block<'a> {
     #[cold]
     pub fn locate(&self, part: &[u8]) -> String {
         let before = self.bytes.get(..self.position_of(part)).unwrap_or_default();
-        let mut records_before = 0;
-        self.framing.scan(before, |_, _| {
-            records_before += 1;
+        let (mut records_before, mut start) = (0, 0);
+        self.framing.scan(before, |_, next| {
+            (records_before, start) = (records_before + 1, next);
             true
         });
-        self.origin.locate(self.offset, records_before)
+        self.origin.locate(self.offset, records_before, &self.bytes[start..])
     }
 
     #[inline]

@@ -72,7 +72,12 @@ impl<R: Read> Cursor<R> {
 
     /// Goes on with another source, which begins at `position` of its file.
     pub fn restart(&mut self, source: R, position: u64) {
-        self.window.restart(source, position);
+        *self.window.source_mut() = source;
+        self.rewind(position);
+    }
+
+    pub(super) fn rewind(&mut self, position: u64) {
+        self.window.rewind(position);
         self.bom_bytes = 0;
         self.owes_record = matches!(self.framing, Framing::Whole);
     }
@@ -83,6 +88,10 @@ impl<R: Read> Cursor<R> {
 
     pub fn count_lines_from(&mut self, lines_before: u64) {
         self.window.lines = Some(lines_before);
+    }
+
+    pub fn lines(&self) -> u64 {
+        self.window.lines.unwrap_or(0)
     }
 
     /// The position, as people would look for it.
@@ -342,7 +351,7 @@ impl<R: Read> Cursor<R> {
             self.framing.last_boundary(&pending[..bytes])
         };
         let length = if length > 0 { length } else { self.measure_one()? };
-        self.cut_chunk(if length > 0 { length } else { self.window.pending().len() }, bytes)
+        self.cut_chunk(if length > 0 { length } else { self.window.pending().len() })
     }
 
     /// Takes the next `count` records.
@@ -355,7 +364,7 @@ impl<R: Read> Cursor<R> {
             });
             let pending = self.window.pending().len();
             if found == count || self.window.exhausted {
-                return self.cut_chunk(if found == count { length } else { pending }, 0);
+                return self.cut_chunk(if found == count { length } else { pending });
             }
             if pending - length > self.max_record_bytes.saturating_add(2) {
                 self.window.consume(length);
@@ -365,15 +374,15 @@ impl<R: Read> Cursor<R> {
         }
     }
 
-    fn cut_chunk(&mut self, len: usize, next_bytes: usize) -> Result<Option<Chunk>> {
+    fn cut_chunk(&mut self, len: usize) -> Result<Option<Chunk>> {
         if !std::mem::take(&mut self.owes_record) && len == 0 {
             return Ok(None);
         }
-        let (bytes_before, lines_before) = (self.position(), self.window.lines.unwrap_or(0));
+        let (bytes_before, lines_before) = (self.position(), self.lines());
         self.window.make_room(0, false)?;
         self.window.consume(len);
-        let next_bytes = if self.window.exhausted { 0 } else { next_bytes };
-        let bytes = self.window.detach(&self.budget, next_bytes)?;
+
+        let bytes = self.window.detach(&self.budget)?;
         Ok(Some(Chunk { bytes, len, bytes_before, lines_before }))
     }
 }

@@ -267,10 +267,11 @@ pub struct OutputFraming {
 
 impl OutputFraming {
     pub fn of(spec: &InputSpec) -> Self {
-        if spec.index.is_some() {
-            return Self::lines();
-        }
-        let framing = Framing::new(&spec.form, spec.cleaning);
+        if spec.index.is_some() { Self::lines() } else { Self::of_form(&spec.form) }
+    }
+
+    pub fn of_form(form: &RecordForm) -> Self {
+        let framing = Framing::new(form, Cleaning::None);
         Self { open: framing.opener().to_vec(), close: framing.terminator().to_vec() }
     }
 

@@ -10,6 +10,7 @@ mod clean;
 mod cursor;
 mod framing;
 mod header;
+mod indexed;
 mod lines;
 mod open;
 mod origin;
@@ -19,12 +20,13 @@ mod window;
 
 use std::sync::Arc;
 
-use plimsoll_common::{Result, input::Source, io::ReadAt};
+use plimsoll_common::{Error, Result, input::Source, io::ReadAt, location::Location};
 
 pub use block::Block;
 pub use cursor::{Chunk, Cursor, STEP_BYTES};
 pub use framing::{OutputFraming, is_seekable};
 pub use header::FileHeader;
+pub use indexed::{Entry, IndexReader, Unpack};
 pub use lines::LineReader;
 pub use origin::{Bytes, range_bytes};
 pub use reader::{SplitReader, reader_bytes};
@@ -32,4 +34,17 @@ pub use reader::{SplitReader, reader_bytes};
 /// Where a task gets the bytes of its pieces.
 pub trait Inputs: Sync {
     fn open(&self, source: &Source) -> Result<Arc<dyn ReadAt>>;
+}
+
+/// Puts a file's name before an error, unless storage has done so.
+pub fn naming(location: &Location) -> impl Fn(Error) -> Error {
+    move |error| {
+        let (name, message) = (location.to_string(), error.to_string());
+        let rest = message.strip_prefix(&name).unwrap_or_default();
+        if rest.starts_with(": ") || rest.starts_with(" changed") {
+            error
+        } else {
+            error.about(name)
+        }
+    }
 }

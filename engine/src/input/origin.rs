@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use bstr::ByteSlice;
 use plimsoll_common::{
     Error, Result,
     input::{InputSpec, RecordForm, Source},
@@ -42,14 +43,19 @@ impl Read for RangeReader {
 #[derive(Clone, Copy)]
 pub(super) enum Origin<'a> {
     Source { spec: &'a InputSpec, source: &'a Source, inputs: &'a dyn Inputs, budget: &'a Budget },
+    Indexed(&'a Source),
     Header,
     Program { lines_before: u64 },
 }
 
 impl Origin<'_> {
-    /// The place of the record that comes `records_before` records after `offset`.
-    pub fn locate(&self, offset: u64, records_before: u64) -> String {
+    /// The place of the record that comes `records_before` records after `offset`, and starts `text`.
+    pub fn locate(&self, offset: u64, records_before: u64, text: &[u8]) -> String {
         match *self {
+            Self::Indexed(source) => {
+                let line = text[..text.len().min(100)].lines().next().unwrap_or_default();
+                format!("{}, the record {:?}", source.location(), line.as_bstr())
+            }
             Self::Header => "the header".into(),
             Self::Program { lines_before } => format!("line {}", lines_before + records_before + 1),
             Self::Source { spec, source, inputs, budget } => {

@@ -1,7 +1,7 @@
 //! The records of one task's pieces, in order.
 
 use plimsoll_common::{
-    Context, Result,
+    Result,
     input::{InputSpec, Piece, Source, Splitting},
     location::InputFile,
 };
@@ -9,7 +9,9 @@ use plimsoll_common::{
 use super::{
     Block, Cursor, Inputs,
     cursor::Passed,
-    framing::{Framing, is_seekable},
+    framing::{Framing, LINES, is_seekable},
+    indexed::IndexedLines,
+    naming,
     origin::Origin,
     range_bytes,
 };
@@ -20,6 +22,7 @@ pub struct SplitReader<'a> {
     pieces: &'a [Piece],
     inputs: &'a dyn Inputs,
     cursor: Cursor,
+    indexed: Option<IndexedLines<'a>>,
     piece: usize,
     /// Once the piece is open: records that start before this are its own.
     end: Option<u64>,
@@ -30,7 +33,10 @@ pub struct SplitReader<'a> {
 }
 
 /// The memory that a reader needs besides its buffer. It asks for more if a file calls for it.
-pub fn reader_bytes(_spec: &InputSpec, pieces: &[Piece]) -> usize {
+pub fn reader_bytes(spec: &InputSpec, pieces: &[Piece]) -> usize {
+    if spec.index.is_some() {
+        return IndexedLines::BYTES;
+    }
     let codec = |piece: &Piece| match &piece.source {
         Source::File(file) => Codec::of_extension(&file.location),
         Source::Chunk { .. } => None,
@@ -47,13 +53,16 @@ impl<'a> SplitReader<'a> {
         budget: &Budget,
         buffer_bytes: usize,
     ) -> Result<Self> {
-        let cursor = Cursor::new(spec, budget, buffer_bytes)?;
+        let lines = |index| IndexedLines::new(spec, index, budget, buffer_bytes);
+        let indexed = spec.index.as_ref().map(lines).transpose()?;
+        let cursor = Cursor::new(spec, budget, if indexed.is_some() { 0 } else { buffer_bytes })?;
         let owes_header = spec.header.to_mappers && !spec.header.text.is_empty();
         Ok(Self {
             spec,
             pieces,
             inputs,
             cursor,
+            indexed,
             piece: 0,
             end: None,
             start: 0,
@@ -64,11 +73,23 @@ impl<'a> SplitReader<'a> {
 
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         if std::mem::take(&mut self.owes_header) {
-            return Ok(Some(self.header_block()));
+            let framing = &self.cursor.framing;
+            return Ok(Some(Block::made(&self.spec.header.text, framing, 0, Origin::Header)));
         }
         while let Some(piece) = self.pieces.get(self.piece) {
             let source = &piece.source;
-            if let Some(passed) = self.next_records(piece).context(|| source.location())? {
+            let named = naming(source.location());
+            if piece.entries.is_some() {
+                if self.next_indexed(piece).map_err(named)? {
+                    let lines = self.indexed.as_ref().map_or(&[][..], IndexedLines::lines);
+                    return Ok(Some(Block::made(
+                        lines,
+                        &LINES,
+                        self.piece,
+                        Origin::Indexed(source),
+                    )));
+                }
+            } else if let Some(passed) = self.next_records(piece).map_err(named)? {
                 let (spec, inputs, budget) = (self.spec, self.inputs, &self.cursor.budget);
                 let origin = Origin::Source { spec, source, inputs, budget };
                 return Ok(Some(self.cursor.block(&passed, self.piece, origin)));
@@ -81,14 +102,19 @@ impl<'a> SplitReader<'a> {
 
     /// How much of the pieces' lengths is done.
     pub fn bytes_read(&self) -> u64 {
-        let done = self.cursor.position().saturating_sub(self.start);
+        let plain = self.cursor.position().saturating_sub(self.start);
+        let done = self.indexed.as_ref().map_or(plain, |indexed| indexed.bytes_read);
         self.finished_bytes + self.end.map_or(0, |_| done.min(self.pieces[self.piece].length))
     }
 
-    fn header_block(&self) -> Block<'_> {
-        let bytes = &self.spec.header.text[..];
-        let (searched, framing, origin) = (bytes.len(), &self.cursor.framing, Origin::Header);
-        Block { bytes, searched, framing, piece: 0, offset: 0, first_offset: 0, origin }
+    fn next_indexed(&mut self, piece: &Piece) -> Result<bool> {
+        let (Some(indexed), Some(entries)) = (&mut self.indexed, &piece.entries) else {
+            return Ok(false);
+        };
+        if self.end.replace(u64::MAX).is_none() {
+            indexed.open(piece, entries, self.inputs)?;
+        }
+        indexed.advance()
     }
 
     fn next_records(&mut self, piece: &Piece) -> Result<Option<Passed>> {

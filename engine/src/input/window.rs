@@ -37,8 +37,12 @@ impl<R: Read> Window<R> {
         })
     }
 
-    pub fn restart(&mut self, source: R, position: u64) {
-        self.source = source;
+    pub fn source_mut(&mut self) -> &mut R {
+        &mut self.source
+    }
+
+    /// Forgets what was read. The source's next byte is at `position`.
+    pub fn rewind(&mut self, position: u64) {
         (self.pending, self.position, self.lines, self.exhausted) = (0..0, position, None, false);
     }
 
@@ -102,9 +106,9 @@ impl<R: Read> Window<R> {
     }
 
     /// Gives the buffer away with what was consumed, and keeps the pending bytes in a new one.
-    pub fn detach(&mut self, budget: &Budget, bytes: usize) -> Result<Buffer> {
+    pub fn detach(&mut self, budget: &Budget) -> Result<Buffer> {
         let count = self.pending.len();
-        let mut fresh = budget.buffer(bytes.max(count) + self.slack)?;
+        let mut fresh = budget.buffer(count + self.slack)?;
         fresh[..count].copy_from_slice(self.pending());
         self.pending = 0..count;
         Ok(std::mem::replace(&mut self.buffer, fresh))

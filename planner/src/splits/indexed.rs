@@ -1,0 +1,133 @@
+//! One pass over each index, which checks its entries and weighs them.
+
+use std::ops::Range;
+
+use plimsoll_common::{
+    Error, Result,
+    input::{IndexEntries, IndexSpec, Piece, RecordForm, Source},
+    job::JobSpec,
+    keys::{Fields, Span},
+    location::InputFile,
+};
+use plimsoll_engine::input::{IndexReader, naming};
+use plimsoll_storage::ListOptions;
+
+use super::{extent::Extent, survey::Survey};
+
+/// Entries are gathered into about this many extents, so that no index is held in memory.
+const EXTENTS: u64 = 16_384;
+
+pub(super) fn extents(
+    survey: &Survey,
+    spec: &IndexSpec,
+    files: &[InputFile],
+    job: &mut JobSpec,
+) -> Result<Vec<Extent>> {
+    let indexes = survey.storage.list(&spec.locations, &ListOptions::default())?;
+    if indexes.len() != files.len() {
+        return Err(Error::usage(format_args!(
+            "each data file needs its own index, but there are {} and {}",
+            counted(files.len(), "data file", "data files"),
+            counted(indexes.len(), "index", "indexes")
+        )));
+    }
+    let total: u64 = files.iter().chain(&indexes).filter_map(|file| file.size).sum();
+    let mut pass = Pass { survey, spec, grain: total / EXTENTS, tabs: None, extents: Vec::new() };
+    for (data, index) in files.iter().zip(&indexes) {
+        for file in [data, index] {
+            if file.size.is_none() || survey.is_compressed(file)? {
+                let problem = "indexed data and its index must be uncompressed files, not pipes";
+                return Err(Error::usage(problem).about(&file.location));
+            }
+        }
+        pass.read(data, index)?;
+    }
+    if let Some(shuffle) = job.shuffle.as_mut().filter(|_| spec.entry_is_key) {
+        shuffle.keys.fields = Fields::tabs();
+        shuffle.keys.keys[0].span = Span::fields(0, pass.tabs.unwrap_or(0));
+    }
+    Ok(pass.extents)
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+struct Pass<'a> {
+    survey: &'a Survey<'a>,
+    spec: &'a IndexSpec,
+    grain: u64,
+    /// How many tabs each entry has, where the entry is the key.
+    tabs: Option<usize>,
+    extents: Vec<Extent>,
+}
+
+impl Pass<'_> {
+    fn read(&mut self, data: &InputFile, index: &InputFile) -> Result<()> {
+        let Survey { input, storage, budget } = self.survey;
+        let (size, named) = (data.size.unwrap_or(0), naming(&index.location));
+        let mut reader = IndexReader::new(input, self.spec, budget)?;
+        reader.restart(storage.open(index)?, 0..index.size.unwrap_or(0)).map_err(&named)?;
+        let piece = |chunks: Range<u64>, range: Range<u64>, partial: bool| {
+            let entries = IndexEntries { index: Source::File(index.clone()), range, partial };
+            Piece { entries: Some(Box::new(entries)), ..Piece::of_file(data, chunks) }
+        };
+        let may_divide = self.spec.split_chunks && input.form != RecordForm::Whole;
+        // The entries gathered so far, and their chunks as if those were adjacent.
+        let (mut entries, mut chunks) = (0..0, 0..0);
+        loop {
+            let entry = reader.next_entry().map_err(&named)?;
+            let is_large = entry
+                .as_ref()
+                .is_some_and(|entry| entry.chunk.end - entry.chunk.start > self.grain);
+            let weight = (entries.end - entries.start) + (chunks.end - chunks.start);
+            if weight > 0 && (entry.is_none() || is_large || weight > self.grain) {
+                let piece = piece(chunks.clone(), entries.clone(), false);
+                self.extents.push(Extent::Solid { piece, weight });
+                entries.start = entries.end;
+                chunks = 0..0;
+            }
+            let Some(entry) = entry else { return Ok(()) };
+            let (chunk, end) = (entry.chunk.clone(), entry.end);
+            if let Some(problem) = self.problem(entry.text, &chunk, data, size) {
+                return Err(named(reader.fault(problem)));
+            }
+            if is_large && may_divide {
+                self.extents.push(Extent::Divisible(piece(chunk, entries.end..end, true)));
+                entries = end..end;
+            } else {
+                chunks = if entries.is_empty() {
+                    chunk
+                } else {
+                    chunks.start..chunks.end + (chunk.end - chunk.start)
+                };
+                entries.end = end;
+            }
+        }
+    }
+
+    fn problem(
+        &mut self,
+        text: &[u8],
+        chunk: &Range<u64>,
+        data: &InputFile,
+        size: u64,
+    ) -> Option<String> {
+        if chunk.end > size {
+            let Range { start, end } = chunk;
+            return Some(format!(
+                "the range {start} to {end} lies outside {}, which has {size} bytes",
+                data.location
+            ));
+        }
+        let tabs =
+            self.spec.entry_is_key.then(|| text.iter().filter(|&&byte| byte == b'\t').count())?;
+        let usual = *self.tabs.get_or_insert(tabs);
+        (tabs != usual).then(|| {
+            let (found, usual) = (tabs + 1, usual + 1);
+            format!(
+                "it has {found} fields where earlier entries have {usual}; choose the key with -k"
+            )
+        })
+    }
+}

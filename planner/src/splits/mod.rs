@@ -1,0 +1,166 @@
+//! Which task reads what.
+//!
+//! Files that can be read from any offset are cut into splits before the job starts. A pipe or a
+//! large compressed file is a stream: [`SplitPlan::feed`] reads it once and cuts it into chunks.
+
+mod align;
+mod equal;
+mod extent;
+mod headers;
+mod indexed;
+mod per_file;
+mod stream;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use plimsoll_common::{
+    Error, Result,
+    ids::ChunkId,
+    input::{InputSpec, RecordForm, Split, Splitting},
+    job::{JobSpec, Mapper, Reducer, Target},
+    location::InputFile,
+};
+use plimsoll_engine::memory::{Budget, Buffer};
+use plimsoll_storage::Storage;
+
+use self::{equal::Sizing, headers::Headers, stream::Chunker, survey::Survey};
+
+pub enum Feed {
+    Split(Split),
+    /// The first `len` of `bytes` are what `Source::Chunk` with this id holds.
+    Chunk {
+        id: ChunkId,
+        split: Split,
+        bytes: Buffer,
+        len: usize,
+    },
+}
+
+enum Step {
+    Split(Split),
+    Stream(InputFile),
+}
+
+pub struct SplitPlan {
+    input: InputSpec,
+    steps: Vec<Step>,
+    sizing: Sizing,
+    headers: Headers,
+    header_on_top: bool,
+    reason: String,
+    skipped: Vec<Error>,
+}
+
+impl SplitPlan {
+    /// Reads what it must of the files, and completes `spec` with what they say: the header,
+    /// and the columns that keys name.
+    pub fn new(
+        spec: &mut JobSpec,
+        files: Vec<InputFile>,
+        capacity: u32,
+        storage: &Storage,
+    ) -> Result<Self> {
+        let unlimited = Budget::standalone(0, u64::MAX / 2);
+        Self::within(spec, files, capacity, storage, &unlimited)
+    }
+
+    /// As [`Self::new`], with its buffers taken from `budget`.
+    pub fn within(
+        spec: &mut JobSpec,
+        mut files: Vec<InputFile>,
+        capacity: u32,
+        storage: &Storage,
+        budget: &Budget,
+    ) -> Result<Self> {
+        let maps_by_program = matches!(spec.mapper, Mapper::Program(_));
+        if maps_by_program && spec.input.form == RecordForm::Whole && spec.input.index.is_none() {
+            (spec.input.form, spec.programs.per_file) = (RecordForm::Unframed, true);
+        }
+        let input = spec.input.clone();
+        let survey = Survey::new(&input, storage, budget);
+        let skipped = survey.drop_bad_files(&mut files)?;
+        let header_on_top = is_sort(spec);
+        let (headers, starts) = Headers::read(&survey, &files, header_on_top)?;
+        headers.complete(spec)?;
+        let sizing = Sizing::new(spec, capacity);
+        let (steps, reason) = match (&input.index, input.splitting) {
+            (Some(index), _) => {
+                let extents = indexed::extents(&survey, index, &files, spec)?;
+                equal::cut(&survey, &sizing, extents)?
+            }
+            (None, Splitting::Equal) => {
+                let extents = extent::of_files(&survey, &sizing, files, &starts)?;
+                equal::cut(&survey, &sizing, extents)?
+            }
+            (None, Splitting::Hadoop { map_tasks, min_bytes, block_bytes }) => {
+                per_file::as_hadoop(&survey, &files, map_tasks, min_bytes, block_bytes)?
+            }
+            (None, Splitting::Records(count)) => per_file::by_records(&survey, &files, count)?,
+        };
+        Ok(Self { input, steps, sizing, headers, header_on_top, reason, skipped })
+    }
+
+    /// The splits that are known before any stream is read.
+    pub fn splits(&self) -> impl Iterator<Item = &Split> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Split(split) => Some(split),
+            Step::Stream(_) => None,
+        })
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Stream(_)))
+    }
+
+    pub fn total_bytes(&self) -> Option<u64> {
+        (!self.has_streams()).then(|| self.splits().map(Split::bytes).sum())
+    }
+
+    /// Why there are this many splits.
+    pub fn reason(&self) -> String {
+        let streams = self.steps.len() - self.splits().count();
+        let (reason, chunks) = (&self.reason, "cut into chunks while the job runs");
+        match streams {
+            0 => reason.clone(),
+            _ if streams == self.steps.len() => {
+                format!("pipes and large compressed files are {chunks}")
+            }
+            _ => format!("{reason}; {streams} more inputs are {chunks}"),
+        }
+    }
+
+    /// What goes on top of the output, before any record.
+    pub fn output_header(&self) -> &[u8] {
+        if self.header_on_top { self.headers.text() } else { &[] }
+    }
+
+    /// What is wrong with each file that was left out. The message starts with its name.
+    pub fn skipped(&self) -> &[Error] {
+        &self.skipped
+    }
+
+    /// Yields every split in input order. The same arguments give the same chunks.
+    pub fn feed(
+        &self,
+        storage: &Storage,
+        budget: &Budget,
+        max_chunk_bytes: usize,
+        take: &mut dyn FnMut(Feed) -> Result<()>,
+    ) -> Result<()> {
+        let survey = Survey::new(&self.input, storage, budget);
+        let mut chunker = Chunker::new(&survey, &self.sizing, &self.headers, max_chunk_bytes);
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Split(split) => take(Feed::Split(split.clone())),
+            Step::Stream(file) => chunker.cut(file, take),
+        })
+    }
+}
+
+/// Whether the job writes its input records, as they are, to one stream.
+fn is_sort(spec: &JobSpec) -> bool {
+    let reducer = spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
+    spec.mapper == Mapper::Identity
+        && matches!(reducer, None | Some(Reducer::Identity | Reducer::First))
+        && !matches!(spec.output.target, Target::Folder { .. })
+}

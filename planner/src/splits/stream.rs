@@ -1,0 +1,84 @@
+//! One reader that cuts pipes and compressed files into chunks of whole records.
+
+use plimsoll_common::{
+    Result,
+    ids::ChunkId,
+    input::{InputSpec, Piece, RecordForm, Source, Split, Splitting},
+    location::InputFile,
+};
+use plimsoll_engine::input::{Chunk, Cursor, STEP_BYTES, naming};
+
+use super::{Feed, equal::Sizing, headers::Headers, survey::Survey};
+
+pub(super) struct Chunker<'a> {
+    survey: &'a Survey<'a>,
+    sizing: &'a Sizing,
+    headers: &'a Headers,
+    max_bytes: u64,
+    chunks: u64,
+    bytes: u64,
+}
+
+impl<'a> Chunker<'a> {
+    pub fn new(
+        survey: &'a Survey,
+        sizing: &'a Sizing,
+        headers: &'a Headers,
+        max_bytes: usize,
+    ) -> Self {
+        Self { survey, sizing, headers, max_bytes: max_bytes.max(1) as u64, chunks: 0, bytes: 0 }
+    }
+
+    pub fn cut(
+        &mut self,
+        file: &InputFile,
+        take: &mut dyn FnMut(Feed) -> Result<()>,
+    ) -> Result<()> {
+        let named = naming(&file.location);
+        let mut cursor = self.open(file).map_err(&named)?;
+        while let Some(chunk) = self.next_chunk(&mut cursor).map_err(&named)? {
+            let Chunk { bytes, len, bytes_before, lines_before } = chunk;
+            let (id, stream) = (ChunkId(self.chunks), file.location.clone());
+            self.chunks += 1;
+            self.bytes += len as u64;
+            let source = Source::Chunk { id, stream, bytes_before, lines_before };
+            let piece = Piece { source, offset: 0, length: len as u64, entries: None };
+            take(Feed::Chunk { id, split: Split { pieces: vec![piece] }, bytes, len })?;
+        }
+        Ok(())
+    }
+
+    fn open(&self, file: &InputFile) -> Result<Cursor> {
+        let Survey { input, storage, budget } = self.survey;
+        // One program must get all of a whole file, so that is one chunk.
+        let form =
+            if input.form == RecordForm::Unframed { RecordForm::Whole } else { input.form.clone() };
+        let cutting = InputSpec {
+            form,
+            max_record_bytes: input.max_record_bytes,
+            cleaning: input.cleaning,
+            ..InputSpec::default()
+        };
+        let mut cursor = Cursor::new(&cutting, budget, STEP_BYTES.min(self.next_bytes()))?;
+        let peeked = self.headers.take_peeked(&file.location);
+        let stream = peeked.map_or_else(|| storage.open_stream(file), Ok)?;
+        cursor.open_stream(stream, &file.location, input.decompression, self.survey.threads())?;
+        self.headers.check(&cursor.read_header(&input.header)?)?;
+        Ok(cursor)
+    }
+
+    fn next_chunk(&self, cursor: &mut Cursor) -> Result<Option<Chunk>> {
+        match self.survey.input.splitting {
+            Splitting::Records(count) => cursor.next_chunk_of_records(count),
+            _ => cursor.next_chunk(self.next_bytes()),
+        }
+    }
+
+    /// A stream may end at any time, so no chunk is more than one task's share of what came
+    /// before it. Powers of two let freed buffers be used again.
+    fn next_bytes(&self) -> usize {
+        let share = 1 << (self.bytes / self.sizing.capacity).max(1).ilog2();
+        let bytes = self.sizing.split_bytes.unwrap_or(self.sizing.min_bytes.max(share));
+        bytes.min(self.max_bytes) as usize
+    }
+}

@@ -1,0 +1,109 @@
+//! The planner's own reading of the inputs.
+
+use std::{io, sync::Arc, thread};
+
+use plimsoll_common::{
+    Error, ErrorKind, Result,
+    input::{Decompression, InputSpec},
+    io::ReadAt,
+    location::InputFile,
+};
+use plimsoll_engine::{
+    codec::{Codec, HEAD_BYTES},
+    input::{Cursor, STEP_BYTES, naming},
+    memory::Budget,
+};
+use plimsoll_storage::{Storage, parallel};
+
+/// More would not be faster, and each holds a buffer and a descriptor.
+const MAX_THREADS: usize = 16;
+
+pub(super) struct Survey<'a> {
+    pub input: &'a InputSpec,
+    pub storage: &'a Storage,
+    pub budget: &'a Budget,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(input: &'a InputSpec, storage: &'a Storage, budget: &'a Budget) -> Self {
+        Self { input, storage, budget }
+    }
+
+    pub fn threads(&self) -> usize {
+        let room = self.budget.pool().ledger().marks().max / (16 << 20);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        cores.min(room.clamp(1, MAX_THREADS as u64) as usize)
+    }
+
+    /// Does `work` for each item, on several threads. The results are in order.
+    pub fn each<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+        parallel::map(items, if items.len() > 1 { self.threads() } else { 1 }, work)
+    }
+
+    /// Like [`Self::each`], where neighbouring files share one cursor.
+    pub fn each_file<R: Send>(
+        &self,
+        files: &[InputFile],
+        work: impl Fn(&mut Cursor, &InputFile) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let batches: Vec<_> = files.chunks((files.len() / 256).max(1)).collect();
+        let results = self.each(&batches, |batch| {
+            let mut cursor = self.cursor()?;
+            let one = |file: &InputFile| work(&mut cursor, file).map_err(naming(&file.location));
+            batch.iter().map(one).collect::<Result<Vec<R>>>()
+        });
+        Ok(results.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    pub fn cursor(&self) -> Result<Cursor> {
+        Cursor::new(self.input, self.budget, STEP_BYTES)
+    }
+
+    /// Puts `cursor` at the top of a file that has a size, and tells whether it is compressed.
+    pub fn open(&self, cursor: &mut Cursor, file: &InputFile) -> Result<bool> {
+        cursor.open_file(self.storage.open(file)?, file, self.input.decompression, 4 << 10)
+    }
+
+    pub fn is_named_compressed(&self, file: &InputFile) -> bool {
+        self.input.decompression != Decompression::Never
+            && Codec::of_extension(&file.location).is_some()
+    }
+
+    pub fn is_compressed(&self, file: &InputFile) -> Result<bool> {
+        if self.input.decompression != Decompression::ByContent || self.is_named_compressed(file) {
+            return Ok(self.is_named_compressed(file));
+        }
+        let (data, mut head): (Arc<dyn ReadAt>, _) = (self.storage.open(file)?, [0; HEAD_BYTES]);
+        let count = data.read_at(&mut head, 0)?;
+        Ok(Codec::detect(Decompression::ByContent, &file.location, &head[..count])?.is_some())
+    }
+
+    /// A file is left out whole, so it is decoded to its end before any task sees a record of it.
+    pub fn drop_bad_files(&self, files: &mut Vec<InputFile>) -> Result<Vec<Error>> {
+        if !self.input.skip_bad_files {
+            return Ok(Vec::new());
+        }
+        let faults = self.each_file(files, |cursor, file| {
+            if file.size.is_none() {
+                return Ok(None);
+            }
+            let data = self.storage.open(file)?;
+            let opened = cursor.open_file(data, file, self.input.decompression, HEAD_BYTES);
+            let checked = opened.and_then(|compressed| match compressed {
+                true => cursor.skip_bytes_to(u64::MAX),
+                false => Ok(()),
+            });
+            cursor.restart(Box::new(io::empty()), 0);
+            match checked {
+                Err(error) if error.kind() == ErrorKind::Input => {
+                    self.storage.check_unchanged(file)?;
+                    Ok(Some(naming(&file.location)(error)))
+                }
+                other => other.map(|()| None),
+            }
+        })?;
+        let mut is_bad = faults.iter().map(Option::is_some);
+        files.retain(|_| is_bad.next() == Some(false));
+        Ok(faults.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,1 @@
+//! Every form, cut every way, against one plain pass.
