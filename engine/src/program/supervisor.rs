@@ -86,7 +86,7 @@ impl<'a> Supervisor<'a> {
     pub fn run(mut self) {
         let mut last_tick = Instant::now();
         loop {
-            let (has_report, has_stderr) = self.wait();
+            let (has_report, has_stderr) = self.wait(TICK.saturating_sub(last_tick.elapsed()));
             if has_stderr {
                 self.read_stderr();
             }
@@ -104,12 +104,12 @@ impl<'a> Supervisor<'a> {
         self.session.end(failure);
     }
 
-    fn wait(&self) -> (bool, bool) {
+    fn wait(&self, longest: Duration) -> (bool, bool) {
         let stderr = self.stderr_pipe.as_ref().map(|pipe| pipe.file.as_fd());
         let ends = [self.session.socket.as_fd()].into_iter().chain(stderr);
         let mut ends: Vec<_> = ends.map(|end| PollFd::new(end, PollFlags::POLLIN)).collect();
         // An interrupted wait is only a shorter one.
-        let _ = poll(&mut ends, TICK.as_millis() as u16);
+        let _ = poll(&mut ends, longest.as_millis() as u16 + 1);
         let is_ready = |index| ends.get(index).and_then(PollFd::any).unwrap_or(false);
         (is_ready(0), is_ready(1))
     }
@@ -201,7 +201,7 @@ impl<'a> Supervisor<'a> {
         stragglers.cpu_time = cpu_time;
         stragglers.idle = match (progressed, working) {
             (true, _) => Duration::ZERO,
-            (false, true) => stragglers.idle.saturating_sub(3 * TICK),
+            (false, true) => stragglers.idle.saturating_sub(2 * TICK),
             (false, false) => stragglers.idle + TICK,
         };
         if self.session.stdout.finished.load(Relaxed) {
