@@ -1,0 +1,1 @@
+"""Plimsoll timed beside its peers."""

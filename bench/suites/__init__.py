@@ -1,0 +1,17 @@
+"""Every workload, by suite."""
+
+from collections.abc import Callable
+
+from bench.harness import Workload
+from bench.suites import cluster, corners, forms, headline, memory, scaling
+
+SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
+    "headline": headline.workloads,
+    "text": headline.on_real_text,
+    "streaming": headline.through_streaming,
+    "memory": memory.workloads,
+    "cluster": cluster.workloads,
+    "forms": forms.workloads,
+    "corners": corners.workloads,
+    "scaling": scaling.workloads,
+}

@@ -1,0 +1,71 @@
+"""Jobs over task servers on loopback."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from bench.harness import Bench, Failure, Row, Timing, Workload, cost
+from bench.peers import OUT, Contender
+from bench.suites.headline import JOBS
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+@contextmanager
+def servers(bench: Bench, slots: list[int], pinned: bool = False) -> Iterator[list[str]]:
+    """Starts a server for each count of slots, and yields the flags that send a job to them."""
+    addresses = []
+    secret = ["--secret-file", str(bench.work / "secret")]
+    with ExitStack() as stack:
+        for index, count in enumerate(slots):
+            addresses.append(free_address())
+            ports = f"--listen {addresses[-1]} --status-listen {free_address()}"
+            serve = bench.plimsoll(f"serve {ports} --cores {count} --tmpdir tmp/{index}", *secret)
+            words = (serve.on_core(index) if pinned else serve).words
+            log = stack.enter_context((bench.work / f"server-{index}.log").open("wb"))
+            server = subprocess.Popen(words, cwd=bench.work, env=bench.environment, stderr=log)
+            stack.enter_context(server)
+            stack.callback(server.terminate)
+            await_answer(bench, bench.plimsoll(f"status --nodes {addresses[-1]}", *secret))
+        yield ["--nodes", ",".join(addresses), *secret]
+
+
+def await_answer(bench: Bench, status: Contender) -> None:
+    deadline = time.monotonic() + 20
+    while True:
+        try:
+            bench.run(status)
+            return
+        except Failure:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def unequal_servers(bench: Bench) -> Row:
+    slots, tasks, task_seconds = [1, 2, 4], 70, 0.5
+    source = bench.data.made("70-tasks.txt", lambda path: path.write_text("a line\n" * 70_000))
+    expected = bench.expected(Contender("cat", ["cat", str(source)]))
+    with servers(bench, slots) as nodes:
+        job = f"run --map-tasks {tasks} --mapper 'sleep {task_seconds}; cat' -o {OUT} -i"
+        [ours] = bench.race([(bench.plimsoll(job, source, *nodes), expected)])
+    return cost(ours, Timing(tasks * task_seconds / sum(slots), 0, "ideal"), ceiling=1.15)
+
+
+def sort_on_two(bench: Bench) -> Row:
+    job = JOBS["sort-random"]
+    alone = replace(job.ours(bench, "--cores", "2"), name="one process")
+    expected = job.expected(bench)
+    with servers(bench, [1, 1], pinned=True) as nodes:
+        ours, base = bench.race([(job.ours(bench, *nodes), expected), (alone, expected)])
+    return cost(ours, base, ceiling=2)
+
+
+def workloads() -> dict[str, Workload]:
+    return {"unequal-servers": unequal_servers, "sort-on-two": sort_on_two}

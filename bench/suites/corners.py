@@ -1,0 +1,87 @@
+"""What was not tuned. No case may lose to a peer by more than start-up noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from bench.data import GB, KB, MB
+from bench.harness import Bench, Row, Timing, Workload, at_most
+from bench.peers import OUT, STDIN, Contender, Peers, quoted, shell
+from bench.suites.forms import FORMS
+
+NOISE = at_most(20, " ms behind")
+SIZES = {"1KB": KB, "10MB": 10 * MB, "10GB": 10 * GB}
+SHAPES = ["random", "sorted", "reversed", "equal", "short", "long", "non-ascii"]
+
+
+def pipelines(_: Peers, source: Path) -> list[Contender]:
+    return [shell("pipeline", f"cat {quoted(source)} | sort -S 8G | cat")]
+
+
+def partitioned(peers: Peers, source: Path) -> list[Contender]:
+    """Makes as many files as Plimsoll must, though it only cuts the sorted lines into them."""
+    sort = f"sort -S 8G -o tmp/sorted {quoted(source)}"
+    text = (
+        f"{sort} && mkdir {OUT} && split -d -a 5 -n l/10000 tmp/sorted {OUT}/part- && sync -f {OUT}"
+    )
+    return [Contender("sort + split", ["sh", "-c", text], to_stdout=False)]
+
+
+@dataclass(frozen=True)
+class Verb:
+    arguments: str
+    peers: Callable[[Peers, Path], list[Contender]]
+
+
+VERBS = {
+    "sort": Verb("sort", Peers.sorts),
+    "count": Verb("count", Peers.line_counts),
+    "run": Verb(f"run --mapper cat --reducer cat --partitions 1 -o {OUT} -i", pipelines),
+}
+MANY_PARTS = Verb(f"run --reducer @identity --partitions 10000 -o {OUT} -i", partitioned)
+
+
+def lag(ours: Timing, peers: list[Timing]) -> Row:
+    figure = (ours.seconds - peers[0].seconds) * 1000 if peers else None
+    return Row(ours.with_cpu(), ", ".join(map(str, peers)), figure, goal=NOISE)
+
+
+@dataclass(frozen=True)
+class Corner:
+    verb: Verb
+    shape: str
+    size: int
+    # "file", "pipe", or "one-core", which reads a file.
+    way: str
+
+    def __call__(self, bench: Bench) -> Row:
+        source = bench.data.lines(self.shape, self.size)
+        named = STDIN if self.way == "pipe" else source
+        ours = bench.plimsoll(self.verb.arguments, named)
+        contenders = [ours, *self.verb.peers(bench.peers, named)]
+        if self.size > GB:
+            # It would hold the whole input several times over.
+            contenders = [each for each in contenders if each.name != "Polars"]
+        if self.way == "pipe":
+            contenders = [each.fed_by(f"cat {quoted(source)}") for each in contenders]
+        elif self.way == "one-core":
+            contenders = [each.on_core(0) for each in contenders]
+        return lag(*bench.against_peers(contenders[0], contenders[1:], ordered=ours.to_stdout))
+
+
+def form_verb(name: str) -> Verb:
+    form = FORMS[name]
+    return Verb(f"sort {form.flags}", lambda _, source: [form.reference(source)])
+
+
+def workloads() -> dict[str, Workload]:
+    cases = {f"{verb}/{shape}": (VERBS[verb], shape) for verb, shape in product(VERBS, SHAPES)}
+    cases["run/10000-partitions"] = (MANY_PARTS, "random")
+    cases |= {f"sort/{name}": (form_verb(name), form.shape) for name, form in FORMS.items()}
+    return {
+        f"{case}/{size}/{way}": Corner(verb, shape, SIZES[size], way)
+        for size in SIZES
+        for case, (verb, shape) in cases.items()
+        for way in ("file", "pipe", "one-core")
+    }
