@@ -1,8 +1,9 @@
 //! What a task server says about itself. It holds no command, path or record.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeStatus {
     pub node: String,
     pub cores: Cores,
@@ -19,25 +20,25 @@ pub struct NodeStatus {
     pub spilled_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cores {
     pub total: u32,
     pub source: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
     pub total_bytes: u64,
     pub source: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pools {
     pub buf: PoolStatus,
     pub shm: PoolStatus,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PoolStatus {
     pub state: PoolState,
     pub used_bytes: u64,
@@ -47,12 +48,26 @@ pub struct PoolStatus {
     pub max_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum PoolState {
     Normal,
     Scarce,
     Exhausted,
+}
+
+impl PoolState {
+    pub const ALL: [Self; 3] = [Self::Normal, Self::Scarce, Self::Exhausted];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Normal => "normal",
+            Self::Scarce => "scarce",
+            Self::Exhausted => "exhausted",
+        }
+    }
 }
 
 /// The three watermarks of a pool, in bytes.
@@ -63,7 +78,7 @@ pub struct Marks {
     pub max: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCounts {
     pub running: u32,
     pub completed: u64,
@@ -71,7 +86,7 @@ pub struct TaskCounts {
     pub refused: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitReason {
     /// Every core has a task.
@@ -86,4 +101,26 @@ pub enum WaitReason {
     FairShare,
     /// The server is shutting down.
     Draining,
+}
+
+impl WaitReason {
+    pub const ALL: [Self; 6] = [
+        Self::Cores,
+        Self::Memory,
+        Self::RampUp,
+        Self::Neighbours,
+        Self::FairShare,
+        Self::Draining,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cores => "cores",
+            Self::Memory => "memory",
+            Self::RampUp => "ramp_up",
+            Self::Neighbours => "neighbours",
+            Self::FairShare => "fair_share",
+            Self::Draining => "draining",
+        }
+    }
 }

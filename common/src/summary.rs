@@ -15,6 +15,17 @@ pub enum TaskKind {
     Shuffle,
 }
 
+impl TaskKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Map => "map",
+            Self::Emap => "emap",
+            Self::Sort => "sort",
+            Self::Shuffle => "shuffle",
+        }
+    }
+}
+
 /// Counters of users' programs: group, then name.
 pub type UserCounters = BTreeMap<String, BTreeMap<String, i64>>;
 
@@ -81,6 +92,14 @@ pub struct JobSummary {
     pub failed_attempts: u64,
     /// Tasks that an earlier, interrupted run had finished.
     pub resumed_tasks: u64,
+}
+
+impl JobSummary {
+    /// The node whose peak came closest to its RAM.
+    pub fn fullest_node(&self) -> Option<&NodeSummary> {
+        let load = |node: &NodeSummary| node.peak_bytes as f64 / node.memory_bytes.max(1) as f64;
+        self.nodes.iter().max_by(|a, b| load(a).total_cmp(&load(b)))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -128,7 +128,8 @@ fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }
 
-pub(super) fn describe(command: &Command) -> String {
+/// A command as one would type it.
+pub fn describe(command: &Command) -> String {
     match command {
         Command::Shell(text) => text.display().to_string(),
         Command::Arguments(words) => {

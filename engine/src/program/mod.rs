@@ -26,6 +26,7 @@ use std::{ffi::OsString, path::Path};
 use plimsoll_common::job::{Command, ProgramSettings};
 
 pub use self::{
+    command::describe,
     guard::{guard_main, is_guard},
     launcher::Launcher,
     watch::Watch,

@@ -1,0 +1,118 @@
+//! The flags of `run`, `sort` and `count` alike.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{Args, ValueEnum, value_parser};
+use plimsoll_common::{
+    Result,
+    config::parse_positive_size,
+    input::InputSpec,
+    job::{Compression, OutputSpec, Target, Tuning},
+    location::Location,
+};
+
+use super::{NodeArgs, SharedArgs};
+
+#[derive(Args, Clone, Debug)]
+pub struct JobArgs {
+    /// Compress the output
+    #[arg(long, value_name = "CODEC")]
+    compress: Option<Codec>,
+
+    /// Write a page about the job: its timeline, memory, partitions, and advice
+    #[arg(long, value_name = "FILE.html", help_heading = "Watching")]
+    pub report: Option<PathBuf>,
+
+    /// Serve a live page, status and metrics at this address while the job runs
+    #[arg(long, value_name = "ADDR", help_heading = "Watching")]
+    pub status_listen: Option<String>,
+
+    #[command(flatten)]
+    pub nodes: NodeArgs,
+
+    /// Keep the job's journal and finished work here, so that other nodes can resume it
+    #[arg(long, value_name = "DIR", help_heading = "Resuming")]
+    pub work_dir: Option<PathBuf>,
+
+    /// Keep what an interrupted run of the same command finished
+    #[arg(long, help_heading = "Resuming")]
+    pub resume: bool,
+
+    /// Run only this task, here and with its output on the terminal; a failure prints the command
+    #[arg(long, value_name = "TASK", help_heading = "Resuming")]
+    pub replay: Option<String>,
+
+    #[command(flatten)]
+    tuning: TuningArgs,
+
+    #[command(flatten)]
+    pub shared: SharedArgs,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Planning")]
+struct TuningArgs {
+    /// Cut the input into this many splits
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    map_tasks: Option<u32>,
+
+    /// Cut the input into splits of at most this size
+    #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
+    split_size: Option<u64>,
+
+    /// The most runs that one Shuffle task merges
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..))]
+    merge_limit: Option<u32>,
+
+    /// The most partition ranges that one Shuffle task writes
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    split_limit: Option<u32>,
+
+    /// Map and sort in separate tasks rather than in one pass
+    #[arg(long)]
+    no_emap: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Codec {
+    Gzip,
+    Bgzf,
+    Zstd,
+}
+
+impl JobArgs {
+    /// No names mean standard input.
+    pub fn input(&self, names: &[OsString]) -> Result<InputSpec> {
+        let locations = match names {
+            [] => vec![Location::stdin()],
+            names => names.iter().map(Location::from).collect(),
+        };
+        Ok(InputSpec { locations, ..InputSpec::default() })
+    }
+
+    pub fn output(&self, target: Target) -> OutputSpec {
+        let compression = self.compress.map(|codec| match codec {
+            Codec::Gzip => Compression::Gzip,
+            Codec::Bgzf => Compression::Bgzf,
+            Codec::Zstd => Compression::Zstd,
+        });
+        OutputSpec { target, compression }
+    }
+
+    /// One stream: to the file of `-o`, or else to standard output.
+    pub fn stream_output(&self, file: Option<&OsString>) -> OutputSpec {
+        self.output(file.map_or(Target::Stdout, |file| Target::File(file.into())))
+    }
+
+    pub fn tuning(&self) -> Tuning {
+        let TuningArgs { map_tasks, split_size, merge_limit, split_limit, no_emap } = self.tuning;
+        Tuning {
+            map_tasks,
+            split_bytes: split_size,
+            merge_limit,
+            split_limit,
+            no_emap,
+            ..Tuning::default()
+        }
+    }
+}

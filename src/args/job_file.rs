@@ -1,0 +1,76 @@
+//! A job file holds the same settings as the flags of `run`, so it is read by turning it into them.
+
+use std::{ffi::OsString, path::Path};
+
+use clap::{Arg, ArgMatches, Command, parser::ValueSource};
+use plimsoll_common::{
+    Error, Result,
+    config::{Document, Entry, Value},
+};
+
+/// The flags that `path` adds to those that `verb` was `given`. The given ones win.
+pub fn flags(path: &Path, verb: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
+    let document = Document::read(path)?;
+    let (mut flags, mut seen) = (Vec::new(), Vec::new());
+    for entry in document.entries() {
+        let Some(arg) = find(verb, entry) else {
+            return Err(document.unknown(entry, verb.get_arguments().filter_map(Arg::get_long)));
+        };
+        if seen.contains(&arg.get_id()) {
+            return Err(document.error(entry, "is set already, in another spelling; keep only one"));
+        }
+        seen.push(arg.get_id());
+        let own = as_flags(arg, &entry.value).map_err(|error| document.error(entry, error))?;
+        // Variables are merged: the later of two settings of one name wins.
+        let is_given = given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+        if !is_given || arg.get_long() == Some("env") {
+            flags.extend(own.into_iter().map(OsString::from));
+        }
+    }
+    Ok(flags)
+}
+
+/// `map_tasks` is `--map-tasks`, and a list may be named in the plural.
+fn find<'a>(verb: &'a Command, entry: &Entry) -> Option<&'a Arg> {
+    let key = entry.key.replace('_', "-");
+    let named = |name: &str| {
+        verb.get_arguments().find(|arg| {
+            arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|a| a.contains(&name))
+        })
+    };
+    named(&key).or_else(|| named(key.strip_suffix('s')?).filter(|arg| is_repeatable(arg)))
+}
+
+fn as_flags(arg: &Arg, value: &Value) -> Result<Vec<String>> {
+    let flag = format!("--{}", arg.get_long().unwrap_or_default());
+    let values: Vec<String> = match value {
+        Value::Empty => Vec::new(),
+        _ if !arg.get_action().takes_values() => {
+            return match value.text()?.to_lowercase().as_str() {
+                "true" | "yes" | "on" => Ok(vec![flag]),
+                "false" | "no" | "off" => Ok(Vec::new()),
+                other => Err(Error::usage(format_args!("{other:?} is neither true nor false"))),
+            };
+        }
+        Value::Map(pairs) if flag == "--env" => {
+            let pair = |pair: &Entry| Ok(format!("{}={}", pair.key, pair.value.text()?));
+            pairs.iter().map(pair).collect::<Result<_>>()?
+        }
+        _ if is_repeatable(arg) => value.texts()?.into_iter().map(str::to_owned).collect(),
+        _ => vec![value.text()?.to_owned()],
+    };
+    // Checked alone, so that the complaint can name the line.
+    let alone = Arg::new("value").value_parser(arg.get_value_parser().clone());
+    let alone = alone.value_delimiter(arg.get_value_delimiter());
+    let mut checker = Command::new("job").arg(alone);
+    for value in &values {
+        checker.try_get_matches_from_mut(["job", "--", value]).map_err(|error| {
+            Error::usage(super::complaint(&error).replacen(" for '[value]'", "", 1))
+        })?;
+    }
+    Ok(values.iter().map(|value| format!("{flag}={value}")).collect())
+}
+
+fn is_repeatable(arg: &Arg) -> bool {
+    matches!(arg.get_action(), clap::ArgAction::Append)
+}

@@ -1,0 +1,36 @@
+//! How `run` and `count` cut records into fields and choose their keys.
+
+use std::{ffi::OsString, os::unix::ffi::OsStrExt};
+
+use bstr::ByteVec;
+use clap::Args;
+use plimsoll_common::{
+    Result,
+    keys::{Fields, KeyFlags, KeySpec},
+};
+
+#[derive(Args, Clone, Debug)]
+pub struct KeyArgs {
+    /// Cut fields at SEP rather than at tabs; escapes such as \0 and \x1f work
+    #[arg(short = 't', long, value_name = "SEP", alias = "separator", allow_hyphen_values = true)]
+    pub field_separator: Option<OsString>,
+
+    /// A key, as in sort: 2,2 is field 2, 3,3nr is field 3 as a falling number; repeatable
+    #[arg(short, long = "key", value_name = "KEY")]
+    pub keys: Vec<OsString>,
+}
+
+impl KeyArgs {
+    pub fn fields(&self) -> Fields {
+        self.field_separator.as_ref().map_or_else(Fields::tabs, |text| {
+            Fields::Separator(text.to_str().map_or(text.as_bytes().to_vec(), Vec::unescape_bytes))
+        })
+    }
+
+    /// The keys that `texts` name, or `None` if there are none.
+    pub fn parse(fields: &Fields, texts: &[OsString]) -> Result<Option<KeySpec>> {
+        let texts: Vec<_> = texts.iter().map(|text| text.as_bytes()).collect();
+        let spec = KeySpec::parse(fields.clone(), &texts, KeyFlags::default())?;
+        Ok((!texts.is_empty()).then_some(spec))
+    }
+}

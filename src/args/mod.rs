@@ -1,0 +1,37 @@
+//! Flags that several verbs share, and their translation into settings.
+
+mod job;
+pub mod job_file;
+mod keys;
+mod shared;
+
+use std::net::TcpListener;
+
+use clap::{Args, Command, FromArgMatches};
+pub use job::JobArgs;
+pub use keys::KeyArgs;
+use plimsoll_common::{Context, Error, Result, config::parse_address};
+pub use shared::{NodeArgs, SharedArgs};
+
+/// The flags of `A` as the `PLIMSOLL_*` variables set them, for a verb whose arguments are not ours.
+pub fn from_environment<A: Args + FromArgMatches>() -> Result<A> {
+    let matches = A::augment_args(Command::new("plimsoll")).try_get_matches_from(["plimsoll"]);
+    let args = matches.and_then(|matches| A::from_arg_matches(&matches));
+    args.map_err(|error| Error::usage(complaint(&error)).about("in the environment"))
+}
+
+/// Opens `HOST`, `HOST:PORT`, or a bare `PORT` on loopback.
+pub fn listen(what: &str, address: &str, default_port: u16) -> Result<TcpListener> {
+    let address = match address.trim_start_matches(':').parse::<u16>() {
+        Ok(port) if !address.starts_with("::") => format!("127.0.0.1:{port}"),
+        _ => parse_address(address, default_port).context(|| what)?,
+    };
+    TcpListener::bind(&address).context(|| format!("{what}: cannot listen on {address}"))
+}
+
+/// What clap found wrong, without its heading and usage.
+fn complaint(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let first = text.split("\n\n").next().unwrap_or_default();
+    first.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" ")
+}

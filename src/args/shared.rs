@@ -1,0 +1,79 @@
+//! The flags that may follow any verb, and the choice of task nodes.
+
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use plimsoll_common::{
+    Context, Error, Result,
+    config::{Config, parse_addresses, parse_positive_size},
+};
+use plimsoll_taskserver::{probe::Overrides, transport::Secret};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "This machine")]
+pub struct SharedArgs {
+    /// The configuration file [env: PLIMSOLL_CONFIG] [default: ~/.config/plimsoll/config.yaml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Use no more RAM than this, users' programs included, such as 512M
+    #[arg(long, value_name = "SIZE", env = "PLIMSOLL_MEMORY", value_parser = parse_positive_size)]
+    pub memory: Option<u64>,
+
+    /// Run this many tasks at once, whatever the machine has
+    #[arg(long, value_name = "N", env = "PLIMSOLL_CORES")]
+    #[arg(value_parser = value_parser!(u32).range(1..=4096))]
+    pub cores: Option<u32>,
+
+    /// Keep spilled runs, logs and shipped files here
+    #[arg(long, value_name = "DIR", env = "PLIMSOLL_TMPDIR")]
+    pub tmpdir: Option<PathBuf>,
+
+    /// The cluster secret [default: ~/.config/plimsoll/secret]
+    #[arg(long, value_name = "FILE", env = "PLIMSOLL_SECRET_FILE")]
+    pub secret_file: Option<PathBuf>,
+}
+
+impl SharedArgs {
+    pub fn config(&self) -> Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+
+    pub fn overrides(&self) -> Overrides {
+        Overrides { memory: self.memory, cores: self.cores }
+    }
+
+    pub fn secret_path(&self) -> PathBuf {
+        self.secret_file.clone().unwrap_or_else(Secret::default_path)
+    }
+
+    pub fn secret(&self) -> Result<Secret> {
+        let path = self.secret_path();
+        if !path.exists() {
+            return Err(Error::usage(format_args!(
+                "the secret file {} is missing; copy the one that `plimsoll serve` made, \
+                 or name it with --secret-file",
+                path.display()
+            )));
+        }
+        Secret::load(&path)
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct NodeArgs {
+    /// Use these task servers rather than those of mr_task_nodes
+    #[arg(long, value_name = "HOST:PORT,...", env = "PLIMSOLL_NODES", help_heading = "Cluster")]
+    nodes: Vec<String>,
+}
+
+impl NodeArgs {
+    /// Each as `host:port`. None means this process.
+    pub fn addresses(&self, config: &Config) -> Result<Vec<String>> {
+        if self.nodes.iter().all(String::is_empty) {
+            return Ok(config.task_nodes.clone());
+        }
+        parse_addresses(self.nodes.iter().map(String::as_str), config.task_port)
+            .context(|| "--nodes")
+    }
+}

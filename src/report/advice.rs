@@ -1,0 +1,152 @@
+//! Where a setting cost time: each rule pairs something measured with the key that changes it.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use plimsoll_common::{
+    job::{JobSpec, Target},
+    size::Size,
+    status::PoolState,
+    summary::{AttemptResult, AttemptSummary, JobSummary, TaskKind},
+};
+
+use crate::terminal::{count, time};
+
+/// What was seen, and what to do. Text between backticks is a flag or key.
+type Advice = Option<(String, &'static str)>;
+
+pub(super) fn section(spec: &JobSpec, job: &JobSummary) -> Markup {
+    let in_parts = matches!(spec.output.target, Target::Folder { .. }) && spec.shuffle.is_some();
+    let mut advice = vec![spills(job), scarcity(job), evictions(job), failures(job), rounds(job)];
+    advice.extend([separate_sorts(job), few_maps(job)]);
+    if in_parts {
+        advice.extend([skew(job), few_parts(job)]);
+    }
+    let advice: Vec<_> = advice.into_iter().flatten().collect();
+    html! {
+        section #advice {
+            h2 { "Advice" }
+            @if advice.is_empty() { p.muted { "No setting is seen to have cost time." } }
+            ul {
+                @for (seen, remedy) in advice {
+                    li {
+                        b { (seen) } " "
+                        @for (index, text) in remedy.split('`').enumerate() {
+                            @if index % 2 == 1 { code { (text) } } @else { (text) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn spills(job: &JobSummary) -> Advice {
+    let (spilled, all) = (job.counters.spilled_bytes, job.counters.run_bytes);
+    (spilled > all / 10).then(|| {
+        (
+            format!("{} of {} of runs went to disk.", Size(spilled), Size(all)),
+            "Raise `--memory` or the `mr_shm_` marks, shrink the runs with `--combiner`, \
+             or point `--tmpdir` at a faster disk.",
+        )
+    })
+}
+
+fn scarcity(job: &JobSummary) -> Advice {
+    let samples = || job.nodes.iter().flat_map(|node| &node.samples);
+    let scarce = samples().filter(|(_, pools)| pools.buf.state != PoolState::Normal).count();
+    let percent = 100 * scarce / samples().count().max(1);
+    (percent >= 25).then(|| {
+        (
+            format!("buf was scarce in {percent}% of the samples, so buffers were tight."),
+            "Raise `--memory` or `mr_buf_high`, or lower `--cores` so that fewer tasks share it.",
+        )
+    })
+}
+
+fn evictions(job: &JobSummary) -> Advice {
+    let (attempts, lost) = spent(job, |attempt| attempt.result == AttemptResult::Evicted)?;
+    Some((
+        format!("Freeing memory cost {attempts} and {lost} of work."),
+        "Declare what one program needs with `--task-memory`, and fewer start at once.",
+    ))
+}
+
+fn failures(job: &JobSummary) -> Advice {
+    let (attempts, lost) = spent(job, |attempt| attempt.result == AttemptResult::Failed)?;
+    Some((
+        format!("{attempts} failed, after {lost} of work."),
+        "The job's messages give each cause. If it was time, raise `--task-timeout`.",
+    ))
+}
+
+fn rounds(job: &JobSummary) -> Advice {
+    (job.shuffle_rounds > 1).then(|| {
+        (
+            format!("The shuffle took {} rounds, each a pass over the data.", job.shuffle_rounds),
+            "Raise `--merge-limit`, or make fewer runs with more `--memory` and `mr_sort_size`.",
+        )
+    })
+}
+
+fn separate_sorts(job: &JobSummary) -> Advice {
+    let (attempts, took) = spent(job, |attempt| attempt.kind == TaskKind::Sort)?;
+    Some((
+        format!("Sorting apart from mapping took {attempts} and {took} of work."),
+        "Drop `--no-emap`, or lower `--task-memory` so that a mapper and a sort fit together.",
+    ))
+}
+
+fn few_maps(job: &JobSummary) -> Advice {
+    let is_map = |attempt: &AttemptSummary| matches!(attempt.kind, TaskKind::Map | TaskKind::Emap);
+    (job.map_tasks < cores(job) && is_slow(job, is_map)).then(|| {
+        (
+            format!("{} left some of {} cores idle.", count(job.map_tasks, "map task"), cores(job)),
+            "Raise `--map-tasks` or `mr_task_load_limit`.",
+        )
+    })
+}
+
+fn few_parts(job: &JobSummary) -> Advice {
+    let parts = job.parts.len() as u64;
+    (parts < cores(job) && is_slow(job, |attempt| attempt.kind == TaskKind::Shuffle)).then(|| {
+        (
+            format!("{} left some of {} cores idle.", count(parts, "partition"), cores(job)),
+            "Raise `--partitions`.",
+        )
+    })
+}
+
+fn skew(job: &JobSummary) -> Advice {
+    let heaviest = job.parts.iter().max_by_key(|part| part.input_bytes)?;
+    let total: u64 = job.parts.iter().map(|part| part.input_bytes).sum();
+    let others = (job.parts.len() as u64).checked_sub(1).filter(|&others| others > 0)?;
+    let typical = (total - heaviest.input_bytes) / others;
+    // A partition holds the job up only if it is more than one core's share.
+    (heaviest.input_bytes > (3 * typical).max(total / cores(job).max(1))).then(|| {
+        let percent = 100.0 * heaviest.input_bytes as f64 / total as f64;
+        (
+            format!("Partition {} holds {percent:.0}% of the shuffled bytes.", heaviest.number),
+            "One key is probably hot. Shrink it with `--combiner` or a built-in reducer, \
+             or spread it with a finer `--partition-key`.",
+        )
+    })
+}
+
+fn cores(job: &JobSummary) -> u64 {
+    job.nodes.iter().map(|node| u64::from(node.cores)).sum()
+}
+
+/// Whether one of these attempts took long enough that sharing it out would show.
+fn is_slow(job: &JobSummary, chosen: impl Fn(&AttemptSummary) -> bool) -> bool {
+    let long = (job.elapsed / 4).max(Duration::from_millis(500));
+    job.attempts.iter().any(|it| chosen(it) && it.end.saturating_sub(it.start) > long)
+}
+
+/// How many such attempts there were and how long they took, if there were any.
+fn spent(job: &JobSummary, chosen: impl Fn(&AttemptSummary) -> bool) -> Option<(String, String)> {
+    let times =
+        job.attempts.iter().filter(|it| chosen(it)).map(|it| it.end.saturating_sub(it.start));
+    let (attempts, total) = times.fold((0, Duration::ZERO), |(n, sum), took| (n + 1, sum + took));
+    (attempts > 0).then(|| (count(attempts, "attempt"), time(total)))
+}

@@ -1,0 +1,65 @@
+//! The verbs, one module each.
+
+mod generate;
+mod probe;
+
+use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use plimsoll_common::Result;
+
+use crate::{args::job_file, terminal::log};
+
+/// A MapReduce engine that stays inside its memory
+#[derive(Parser)]
+#[command(name = "plimsoll", version, args_override_self = true, max_term_width = 100)]
+pub enum Verb {
+    /// Show this machine's cores and memory, and the watermarks it would get
+    Probe(probe::ProbeArgs),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Generate(generate::GenerateArgs),
+}
+
+impl Verb {
+    /// Exits after `--help`, or with status 2 at a wrong argument.
+    pub fn from_command_line() -> Result<Self> {
+        let mut arguments: Vec<OsString> = env::args_os().collect();
+        let mut command = Self::command();
+        let mut parse = |arguments: &[OsString]| {
+            command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit())
+        };
+        let mut matches = parse(&arguments);
+        if let Some((name @ ("run" | "plan"), given)) = matches.subcommand()
+            && let Some(path) = given.get_one::<PathBuf>("job_file")
+            && let Some(verb) = Self::command().find_subcommand(name)
+        {
+            arguments.splice(2..2, job_file::flags(path, verb, given)?);
+            matches = parse(&arguments);
+        }
+        Ok(Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()))
+    }
+
+    pub fn run(self) -> Result<ExitCode> {
+        log::show_warnings();
+        match self {
+            Self::Probe(args) => probe::run(args),
+            Self::Generate(args) => generate::run(args),
+        }
+    }
+
+    /// The exit status of any failure but a wrong argument.
+    pub fn failure_status(&self) -> u8 {
+        1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Verb::command().debug_assert();
+    }
+}

@@ -1,0 +1,84 @@
+//! `probe`: this machine, and the watermarks it would get.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use plimsoll_common::{
+    Result,
+    size::Size,
+    status::{Marks, PoolState, PoolStatus, Pools, TaskCounts},
+};
+use plimsoll_taskserver::probe::{self, Probe};
+use serde_json::json;
+
+use crate::{
+    args::SharedArgs,
+    terminal::{self, Table},
+};
+
+#[derive(Args)]
+pub struct ProbeArgs {
+    /// Print JSON, with the same fields as the status port
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    shared: SharedArgs,
+}
+
+pub fn run(args: ProbeArgs) -> Result<ExitCode> {
+    let config = args.shared.config()?;
+    let probe = Probe::new(args.shared.overrides());
+    let (node, machine) = (probe::node_name(), probe.machine());
+    let settings = config.node_settings(&node, machine.memory.total_bytes)?;
+    let available_bytes = probe.headroom().available_bytes.min(machine.memory.total_bytes);
+    let tmpdir = args.shared.tmpdir.or(settings.tmpdir).unwrap_or_else(probe::default_tmpdir);
+    let config_path = config.path.as_ref().map(|path| path.to_string_lossy());
+
+    if args.json {
+        return terminal::print_json(&json!({
+            "node": node,
+            "cores": machine.cores,
+            "memory": machine.memory,
+            "available_bytes": available_bytes,
+            "pools": Pools { buf: unused(settings.buf), shm: unused(settings.shm) },
+            "tasks": TaskCounts::default(),
+            "buffer_bytes": settings.buffer_bytes,
+            "tight_buffer_bytes": settings.tight_buffer_bytes,
+            "sort_bytes": settings.sort_bytes,
+            "tmpdir": tmpdir.to_string_lossy(),
+            "config": config_path,
+        }));
+    }
+
+    let mut facts = Table::default();
+    facts.row(["node", &node]);
+    facts.row(["cores", &format!("{} ({})", machine.cores.total, machine.cores.source)]);
+    let (total, source) = (Size(machine.memory.total_bytes), machine.memory.source);
+    facts.row(["memory", &format!("{total} ({source}), {} available", Size(available_bytes))]);
+    let [full, tight, sort] =
+        [settings.buffer_bytes, settings.tight_buffer_bytes, settings.sort_bytes].map(Size);
+    facts.row(["buffers", &format!("{full}, or {tight} when scarce; {sort} to sort")]);
+    facts.row(["tmpdir", &tmpdir.to_string_lossy()]);
+    facts.row(["config", config_path.as_deref().unwrap_or("none")]);
+
+    let mut pools = Table::default();
+    pools.row(["POOL", "LOW", "HIGH", "MAX"]);
+    for (name, marks) in [("buf", settings.buf), ("shm", settings.shm)] {
+        let [low, high, max] =
+            [marks.low, marks.high, marks.max].map(|mark| Size(mark).to_string());
+        pools.row([name, &low, &high, &max]);
+    }
+    terminal::print(format_args!("{facts}\n{pools}"))
+}
+
+fn unused(marks: Marks) -> PoolStatus {
+    PoolStatus {
+        state: PoolState::Normal,
+        used_bytes: 0,
+        peak_bytes: 0,
+        low_bytes: marks.low,
+        high_bytes: marks.high,
+        max_bytes: marks.max,
+    }
+}
