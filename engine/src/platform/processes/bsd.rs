@@ -11,7 +11,9 @@ use super::{Load, Throttle, Usage};
 pub(crate) const SHELL: &str = "sh";
 
 /// One call lists every process with its figures, so those of the latest census are used.
-static SYSTEM: LazyLock<Mutex<System>> = LazyLock::new(|| Mutex::new(System::new()));
+/// It is `None` on a system that `sysinfo` does not know.
+static SYSTEM: LazyLock<Option<Mutex<System>>> =
+    LazyLock::new(|| System::new().ok().map(Mutex::new));
 
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     env::current_exe()
@@ -34,7 +36,7 @@ pub(crate) fn resize_pipe(_: &File, _: usize) -> bool {
 }
 
 fn inspect<T>(pid: Pid, read: impl FnOnce(&Process) -> T) -> Option<T> {
-    SYSTEM.lock().process(sysinfo::Pid::from_u32(pid.as_raw() as u32)).map(read)
+    SYSTEM.as_ref()?.lock().process(sysinfo::Pid::from_u32(pid.as_raw() as u32)).map(read)
 }
 
 pub(crate) fn load(pid: Pid) -> Option<Load> {
@@ -49,7 +51,7 @@ pub(super) struct ProcessTable {}
 
 impl ProcessTable {
     pub fn parents(&mut self, throttle: &mut Throttle) -> Vec<(Pid, Pid)> {
-        let mut system = SYSTEM.lock();
+        let Some(mut system) = SYSTEM.as_ref().map(Mutex::lock) else { return Vec::new() };
         let figures = ProcessRefreshKind::nothing().with_cpu().with_memory();
         throttle.time(|| system.refresh_processes_specifics(ProcessesToUpdate::All, true, figures));
         let id = |pid: sysinfo::Pid| Pid::from_raw(pid.as_u32() as i32);
