@@ -178,6 +178,21 @@ pub struct Tuning {
 }
 
 impl JobSpec {
+    /// Everything that cuts the mapper's output into fields.
+    pub fn key_specs_mut(&mut self) -> Vec<&mut KeySpec> {
+        let Some(shuffle) = &mut self.shuffle else { return Vec::new() };
+        let value = match &mut shuffle.reducer {
+            Reducer::Aggregate(
+                Aggregate::Sum(field) | Aggregate::Min(field) | Aggregate::Max(field),
+            ) => Some(field),
+            _ => None,
+        };
+        [Some(&mut shuffle.keys), shuffle.partitioning.key.as_mut(), value]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
     /// Whether any of the job's code is the user's, and so may be slow, large or unrepeatable.
     pub fn runs_programs(&self) -> bool {
         matches!(self.mapper, Mapper::Program(_))

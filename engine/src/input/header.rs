@@ -15,6 +15,7 @@ use super::{
 };
 
 const SNIFFED_BYTES: usize = 32;
+const FIRST_LINE_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FileHeader {
@@ -28,6 +29,15 @@ impl<R: Read> Cursor<R> {
     /// Passes all that precedes the records. The cursor must be at the top of its file.
     pub fn read_header(&mut self, header: &Header) -> Result<FileHeader> {
         self.skip_bom()?;
+        if let Framing::Csv { separator } = self.framing {
+            self.skip_separator_hint(separator)?;
+        }
+        if self.framing.has_lines()
+            && self.cleaning == Cleaning::Windows
+            && (header.is_expected() || matches!(self.framing, Framing::Csv { .. }))
+        {
+            self.refuse_cr_lines()?;
+        }
         let mut found = FileHeader::default();
         if let Some(prefix) = &header.prefix {
             // Comments are single lines, whatever the records are made of.
@@ -62,6 +72,40 @@ impl<R: Read> Cursor<R> {
         {
             return Err(Error::input(
                 "the text is UTF-16; save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Excel reads and writes `sep=;` as a first line.
+    fn skip_separator_hint(&mut self, separator: u8) -> Result<()> {
+        self.window.fill(SNIFFED_BYTES, 0)?;
+        let (hinted, length) = match *self.window.pending() {
+            [b's', b'e', b'p', b'=', hinted, b'\n', ..] => (hinted, 6),
+            [b's', b'e', b'p', b'=', hinted, b'\r', b'\n', ..] => (hinted, 7),
+            _ => return Ok(()),
+        };
+        if hinted != separator {
+            let hinted = hinted.escape_ascii();
+            return Err(Error::input(format_args!(
+                "its first line says that the separator is '{hinted}'; add -t '{hinted}'"
+            )));
+        }
+        self.window.consume(length);
+        Ok(())
+    }
+
+    /// Such a file would be one row, or all header.
+    fn refuse_cr_lines(&mut self) -> Result<()> {
+        self.window.fill(FIRST_LINE_BYTES, 0)?;
+        let head = self.window.pending();
+        let head = &head[..head.len().min(FIRST_LINE_BYTES)];
+        let unquoted = head.split(|&byte| byte == b'"').step_by(2);
+        if !head.contains(&b'\n')
+            && unquoted.flat_map(|text| text.windows(2)).any(|pair| pair[0] == b'\r')
+        {
+            return Err(Error::input(
+                "its lines end in CR alone, as on old Macs; convert them with `tr '\\r' '\\n'`",
             ));
         }
         Ok(())

@@ -26,7 +26,7 @@ pub use block::Block;
 pub use cursor::{Chunk, Cursor, STEP_BYTES};
 pub use framing::{OutputFraming, is_seekable};
 pub use header::FileHeader;
-pub use indexed::{Entry, IndexReader, Unpack};
+pub use indexed::{Entry, IndexReader, IndexWriter, Unpack};
 pub use lines::LineReader;
 pub use origin::{Bytes, range_bytes};
 pub use reader::{SplitReader, reader_bytes};

@@ -136,6 +136,9 @@ impl<'a> SplitReader<'a> {
                 self.start = *bytes_before;
                 let data = self.inputs.open(&piece.source)?;
                 self.cursor.restart(range_bytes(data, 0..piece.length), self.start);
+                if self.spec.offsets && self.start == 0 {
+                    self.cursor.read_header(&self.spec.header)?;
+                }
                 Ok(u64::MAX)
             }
             Source::File(file) => self.open_file(piece, file),

@@ -9,8 +9,8 @@ use bstr::ByteSlice;
 use parking_lot::Mutex;
 use plimsoll_common::{
     Error, Result,
-    job::{Aggregate, JobSpec, Mapper, Reducer},
-    keys::KeySpec,
+    job::{JobSpec, Mapper},
+    keys::{Fields, KeySpec, Span, take_csv_value},
     location::{InputFile, Location},
 };
 use plimsoll_engine::input::{Bytes, FileHeader, naming};
@@ -106,7 +106,12 @@ impl Headers {
         }
         let (expected, is_first_record) = (rule.is_expected(), rule.first_record);
         let keys_see_input = spec.mapper == Mapper::Identity;
-        for keys in key_specs(spec) {
+        for keys in spec.key_specs_mut() {
+            if is_first_record
+                && let Some((location, FileHeader { names: Some(names), .. })) = &self.first
+            {
+                check_columns(keys, names).map_err(naming(location))?;
+            }
             let Some(name) = keys.unresolved_name().map(ByteSlice::as_bstr) else { continue };
             if !keys_see_input {
                 return Err(Error::usage(format_args!(
@@ -135,18 +140,29 @@ impl Headers {
     }
 }
 
-fn key_specs(spec: &mut JobSpec) -> Vec<&mut KeySpec> {
-    let Some(shuffle) = &mut spec.shuffle else { return Vec::new() };
-    let value = match &mut shuffle.reducer {
-        Reducer::Aggregate(
-            Aggregate::Sum(field) | Aggregate::Min(field) | Aggregate::Max(field),
-        ) => Some(field),
-        _ => None,
+/// A key past the last column is always empty, which mostly means another separator.
+fn check_columns(keys: &KeySpec, names: &[u8]) -> Result<()> {
+    let Fields::Csv(separator) = keys.fields else { return Ok(()) };
+    let next = |rest: &&'_ [u8]| {
+        take_csv_value(rest, separator, &mut Vec::new())
+            .map(|after| &names[names.len() - after.len()..])
     };
-    [Some(&mut shuffle.keys), shuffle.partitioning.key.as_mut(), value]
-        .into_iter()
-        .flatten()
-        .collect()
+    let columns = std::iter::successors(Some(names), next).count();
+    let wanted = keys.keys.iter().map(|key| key.span.start.field + 1).max().unwrap_or(1);
+    let other = names.iter().find(|byte| b";\t|,".contains(byte) && **byte != separator);
+    let uses_columns =
+        keys.keys.iter().any(|key| key.name.is_some() || key.span != Span::default());
+    let problem = match other {
+        Some(other) if columns == 1 && uses_columns => {
+            format!(
+                "the header is one column; if {0:?} separates its columns, add -t {0:?}",
+                char::from(*other)
+            )
+        }
+        _ if wanted > columns => format!("there is no column {wanted}: the header has {columns}"),
+        _ => return Ok(()),
+    };
+    Err(Error::usage(problem))
 }
 
 /// Keeps what is read through it.

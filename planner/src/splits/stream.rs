@@ -63,7 +63,10 @@ impl<'a> Chunker<'a> {
         let peeked = self.headers.take_peeked(&file.location);
         let stream = peeked.map_or_else(|| storage.open_stream(file), Ok)?;
         cursor.open_stream(stream, &file.location, input.decompression, self.survey.threads())?;
-        self.headers.check(&cursor.read_header(&input.header)?)?;
+        // A first record's offset is 0 even after a BOM, so its task must see that.
+        if !input.offsets {
+            self.headers.check(&cursor.read_header(&input.header)?)?;
+        }
         Ok(cursor)
     }
 

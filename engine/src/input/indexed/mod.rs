@@ -6,7 +6,9 @@ mod entries;
 mod escape;
 mod lines;
 mod unpack;
+mod writer;
 
 pub use entries::{Entry, IndexReader};
 pub(super) use lines::IndexedLines;
 pub use unpack::Unpack;
+pub use writer::IndexWriter;

@@ -1,1 +1,0 @@
-//! Every form, cut every way, against one plain pass.

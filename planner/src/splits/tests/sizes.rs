@@ -1,0 +1,70 @@
+//! How many splits there are, and how large.
+
+use std::fs::File;
+
+use plimsoll_common::{
+    input::Split,
+    job::{Command, Compression, Mapper},
+};
+
+use super::{Job, compressed};
+
+fn with_sparse_files(sizes: &[u64]) -> Job {
+    sizes.iter().enumerate().fold(Job::lines(), |job, (number, &size)| {
+        let job = job.with(&number.to_string(), "");
+        File::create(job.folder.path().join(number.to_string())).unwrap().set_len(size).unwrap();
+        job
+    })
+}
+
+fn sizes(job: &Job) -> Vec<u64> {
+    job.plan().unwrap().1.splits().map(Split::bytes).collect()
+}
+
+fn by_program(mut job: Job) -> Job {
+    job.spec.mapper = Mapper::Program(Command::Shell("cat".into()));
+    job
+}
+
+#[test]
+fn splits_are_equal_and_a_multiple_of_the_capacity() {
+    let mut job = with_sparse_files(&[300_000_000; 3]);
+    job.capacity = 6;
+    assert_eq!(sizes(&job), [150_000_000; 6]);
+    job.capacity = 3;
+    assert_eq!(sizes(&job), [150_000_000; 6]);
+    job.capacity = 4;
+    assert_eq!(sizes(&job), [225_000_000; 4]);
+    job.spec.tuning.map_tasks = Some(9);
+    assert_eq!(sizes(&job), [100_000_000; 9]);
+}
+
+#[test]
+fn little_input_is_shared_out_only_for_a_program() {
+    assert_eq!(sizes(&with_sparse_files(&[3 << 20])), [1 << 20; 3]);
+    assert_eq!(sizes(&with_sparse_files(&[100; 100])), [10_000]);
+    assert_eq!(sizes(&by_program(with_sparse_files(&[100; 100]))), [5_000; 2]);
+    assert!(sizes(&with_sparse_files(&[0, 0])).is_empty());
+}
+
+#[test]
+fn one_large_compressed_file_is_a_stream_but_many_go_to_tasks() {
+    let text: String = (0..9000u64).map(|number| format!("{}\n", number * number * 7919)).collect();
+    let file = compressed(Compression::Gzip, text.as_bytes());
+    let job = |count| {
+        by_program((0..count).fold(Job::lines(), |job, n| job.with(&format!("{n}.gz"), &file)))
+    };
+    assert!(job(1).plan().unwrap().1.has_streams());
+    assert_eq!(sizes(&job(8)), [2 * file.len() as u64; 4]);
+}
+
+#[test]
+fn chunks_start_small_and_grow() {
+    let mut job = by_program(Job::lines().with("in", "1234567\n".repeat(20_000)));
+    job.piped = true;
+    let kib: Vec<_> =
+        job.read(|_, _| Ok(())).unwrap().iter().map(|split| split.bytes() >> 10).collect();
+    assert_eq!(kib, [4, 4, 4, 4, 4, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 28]);
+    job.write("in", "one\ntwo");
+    assert_eq!(job.read(|_, _| Ok(())).unwrap().len(), 1);
+}
