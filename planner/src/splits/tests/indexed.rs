@@ -10,7 +10,7 @@ use rand::{
 
 use super::{Job, reference, soup};
 
-fn indexed(form: RecordForm, data: impl AsRef<[u8]>, index: impl AsRef<[u8]>) -> Job {
+pub fn indexed(form: RecordForm, data: impl AsRef<[u8]>, index: impl AsRef<[u8]>) -> Job {
     let mut job = Job::new(form, Cleaning::None).with("data", data);
     job.write("index", index);
     job.spec.input.index = Some(IndexSpec {

@@ -3,6 +3,7 @@
 mod codecs;
 mod forms;
 mod indexed;
+mod mutations;
 mod reference;
 mod sizes;
 
