@@ -8,6 +8,7 @@ mod local;
 mod output;
 pub mod parallel;
 mod platform;
+mod remote;
 mod storage;
 #[cfg(test)]
 mod testing;
@@ -16,3 +17,9 @@ pub use list::ListOptions;
 pub use output::{FileOutput, FolderOutput, PartWriter, Staging};
 pub use plimsoll_common::location::ListRules;
 pub use storage::{Storage, StorageSettings};
+
+/// The cryptography behind all of Plimsoll's TLS.
+#[expect(deprecated, reason = "the post-quantum provider needs a large C library")]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

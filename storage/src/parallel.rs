@@ -2,9 +2,14 @@
 
 use std::{
     panic,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
 };
+
+use plimsoll_common::Result;
 
 /// Calls `work` for each item on at most `threads` threads, the caller's among them. The results
 /// are in the items' order.
@@ -28,4 +33,21 @@ pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R
     });
     results.sort_by_key(|(at, _)| *at);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+pub fn try_each<T: Sync>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<()> + Sync,
+) -> Result<()> {
+    // After one failure the rest are skipped: each might wait long for a service that is down.
+    let failure = OnceLock::new();
+    map(items, threads, |item| {
+        if failure.get().is_none()
+            && let Err(error) = work(item)
+        {
+            failure.get_or_init(|| error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }

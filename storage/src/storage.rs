@@ -1,15 +1,18 @@
 //! The entry point for reading: it hands each location to the file system that holds it.
 
 use std::{
-    ffi::OsString,
+    env,
+    ffi::{OsStr, OsString},
     io::{self, Read},
     ops::Range,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use plimsoll_common::{
     Error, Result,
+    config::Config,
     io::ReadAt,
     location::{InputFile, Location},
 };
@@ -19,6 +22,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::{
     list::{self, ListOptions},
     local,
+    remote::{self, Store, Stores, Url},
 };
 
 const SAMPLES: u64 = 8;
@@ -33,24 +37,50 @@ pub struct StorageSettings {
     pub cluster_name: Option<String>,
     /// Each as `host:port`.
     pub name_nodes: Vec<String>,
+    /// Credentials never travel: each node has its own, or reads through the planner.
+    pub s3_endpoint: Option<String>,
 }
 
+impl StorageSettings {
+    /// Those of a job that starts in this process.
+    pub fn here(config: &Config) -> Self {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let endpoints = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
+        Self {
+            folder: env::current_dir().unwrap_or_default().into(),
+            cluster_name: config.cluster_name.clone(),
+            name_nodes: config.name_nodes.clone(),
+            s3_endpoint: endpoints.into_iter().find_map(variable),
+        }
+    }
+}
+
+/// Clones share their connections.
 #[derive(Clone)]
 pub struct Storage {
     settings: Arc<StorageSettings>,
+    stores: Arc<Stores>,
 }
 
 impl Storage {
     pub fn new(settings: StorageSettings) -> Self {
-        Self { settings: Arc::new(settings) }
+        Self { settings: Arc::new(settings), stores: Arc::default() }
     }
 
     pub fn settings(&self) -> &StorageSettings {
         &self.settings
     }
 
-    pub(crate) fn path(&self, location: impl AsRef<Path>) -> PathBuf {
-        Path::new(&self.settings.folder).join(location)
+    pub(crate) fn path(&self, location: &OsStr) -> PathBuf {
+        let location = location.as_bytes();
+        let path = location.strip_prefix(b"file:").filter(|path| path.starts_with(b"/"));
+        Path::new(&self.settings.folder).join(OsStr::from_bytes(path.unwrap_or(location)))
+    }
+
+    /// `None` for a local path.
+    pub(crate) fn remote(&self, location: &Location) -> Result<Option<(Arc<dyn Store>, Url)>> {
+        let Some(url) = Url::parse(location.0.as_bytes())? else { return Ok(None) };
+        Ok(Some((self.stores.get(&url, &self.settings)?, url)))
     }
 
     /// The files of each location in turn; those of one location are in the order of their bytes.
@@ -60,7 +90,10 @@ impl Storage {
 
     /// Opens a file that has a size. A read fails if the file is no longer as it was listed.
     pub fn open(&self, file: &InputFile) -> Result<Arc<dyn ReadAt>> {
-        Ok(Arc::new(local::Reader::open(self, file)?))
+        let Some((store, url)) = self.remote(&file.location)? else {
+            return Ok(Arc::new(local::Reader::open(self, file)?));
+        };
+        Ok(Arc::new(remote::Reader::open(store, url.key, file)?))
     }
 
     /// Opens any input for one read from its start. A FIFO waits here for its writer.
@@ -75,7 +108,10 @@ impl Storage {
         if file.size.is_none() {
             return Ok(());
         }
-        local::check_unchanged(self, file)
+        match self.remote(&file.location)? {
+            Some((store, url)) => remote::check_unchanged(&*store, &url.key, file),
+            None => local::check_unchanged(self, file),
+        }
     }
 
     /// A hash of the size, the version and samples of the content. It is an error if what this
@@ -84,9 +120,13 @@ impl Storage {
         let Some(size) = file.size else {
             return Err(Error::input(format_args!("{} can be read only once", file.location)));
         };
-        let data = self.open(file)?;
         let mut hash = Xxh3::with_seed(file.version);
         hash.update(&size.to_le_bytes());
+        // A URL names one file wherever it is used.
+        if self.remote(&file.location)?.is_some() {
+            return self.check_unchanged(file).map(|()| hash.digest());
+        }
+        let data = self.open(file)?;
         let samples = size.div_ceil(SAMPLE_BYTES).clamp(1, SAMPLES);
         let mut sample = [0; SAMPLE_BYTES as usize];
         for number in 0..samples {
@@ -97,9 +137,13 @@ impl Storage {
         Ok(hash.digest())
     }
 
-    /// The hosts that store some of `range`, those with most of it first. Only HDFS knows any.
-    pub fn hosts(&self, _file: &InputFile, _range: Range<u64>) -> Vec<String> {
-        Vec::new()
+    /// The hosts that store some of `range`, each by name and by address, those with most of it
+    /// first. Only HDFS knows any.
+    pub fn hosts(&self, file: &InputFile, range: Range<u64>) -> Vec<String> {
+        match self.remote(&file.location) {
+            Ok(Some((store, url))) if !range.is_empty() => store.hosts(&url.key, range),
+            _ => Vec::new(),
+        }
     }
 }
 

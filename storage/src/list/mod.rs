@@ -5,10 +5,10 @@ mod pattern;
 mod tests;
 mod walk;
 
-use std::os::unix::ffi::OsStrExt;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use plimsoll_common::{
-    Result,
+    Context, Result,
     location::{InputFile, ListRules, Location},
 };
 
@@ -35,16 +35,37 @@ pub(crate) enum Node {
     },
 }
 
-/// A file system as the listing sees it. Paths are the bytes of a [`Location`].
-pub(crate) trait Tree {
-    fn node(&self, path: &[u8]) -> Result<Option<Node>>;
+impl Storage {
+    /// Paths here are the bytes of a [`Location`].
+    pub(crate) fn node(&self, path: &[u8]) -> Result<Option<Node>> {
+        let Some((store, url)) = self.remote(&location(path))? else {
+            return local::Files(self).node(path);
+        };
+        let node = store.node(&url.key).context(|| &url)?;
+        Ok(node.map(|node| url.identify(None, node)))
+    }
 
     /// The entries of `folder` whose names are `wanted`, in any order.
     fn children(
         &self,
         folder: &[u8],
         wanted: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<(Vec<u8>, Node)>>;
+    ) -> Result<Vec<(Vec<u8>, Node)>> {
+        let Some((store, url)) = self.remote(&location(folder))? else {
+            return local::Files(self).children(folder, wanted);
+        };
+        let children = store.children(&url.key).context(|| &url)?.into_iter();
+        let children = children.filter(|(name, _)| wanted(name.as_bytes()));
+        let identified = |(name, node): (String, Node)| {
+            let node = url.identify(Some(&name), node);
+            (name.into_bytes(), node)
+        };
+        Ok(children.map(identified).collect())
+    }
+}
+
+fn location(path: &[u8]) -> Location {
+    OsStr::from_bytes(path).into()
 }
 
 pub(crate) fn list(
@@ -52,8 +73,7 @@ pub(crate) fn list(
     locations: &[Location],
     options: &ListOptions,
 ) -> Result<Vec<InputFile>> {
-    let tree = local::Files(storage);
-    let output = options.output.as_ref().and_then(|path| tree.node(path.0.as_bytes()).ok()?);
+    let output = options.output.as_ref().and_then(|path| storage.node(path.0.as_bytes()).ok()?);
     let mut files = Vec::new();
     let mut stdin_taken = false;
     for location in locations {
@@ -69,7 +89,7 @@ pub(crate) fn list(
             ListRules::Hadoop { .. } => pattern::split_commas(location.0.as_bytes()),
         };
         for operand in operands {
-            let walk = walk::Walk { tree: &tree, rules: options.rules, output: output.as_ref() };
+            let walk = walk::Walk { storage, rules: options.rules, output: output.as_ref() };
             files.append(&mut walk.files(operand)?);
         }
     }

@@ -8,12 +8,13 @@ use plimsoll_common::{
     location::{InputFile, ListRules},
 };
 
-use super::{Node, Tree, join, pattern};
+use super::{Node, join, pattern};
+use crate::Storage;
 
 type Found = Vec<(Vec<u8>, Node)>;
 
 pub struct Walk<'a> {
-    pub tree: &'a dyn Tree,
+    pub storage: &'a Storage,
     pub rules: ListRules,
     pub output: Option<&'a Node>,
 }
@@ -23,7 +24,7 @@ impl Walk<'_> {
         if operand.is_empty() {
             return Err(Error::input("an input has an empty name"));
         }
-        let mut named = match self.tree.node(operand)? {
+        let mut named = match self.storage.node(operand)? {
             Some(node) => vec![(operand.to_vec(), node)],
             None => self.glob(operand)?,
         };
@@ -73,13 +74,13 @@ impl Walk<'_> {
         let (plain, glob) = glob.split_at(plain.map(<[u8]>::len).sum());
         let base = join(base, plain);
         if glob.is_empty() {
-            found.extend(self.tree.node(&base)?.map(|node| (base, node)));
+            found.extend(self.storage.node(&base)?.map(|node| (base, node)));
             return Ok(());
         }
         let (first, rest) = glob.split_once_str("/").map_or((glob, None), |(a, b)| (a, Some(b)));
         let any_depth = first == b"**" && self.rules == ListRules::Plain;
         if any_depth && let Some(rest) = rest {
-            match self.tree.node(&base)? {
+            match self.storage.node(&base)? {
                 Some(folder) if !ancestors.contains(&folder) => ancestors.push(folder),
                 _ => return Ok(()),
             }
@@ -89,7 +90,7 @@ impl Walk<'_> {
         let wanted = |name: &[u8]| {
             (!is_hidden(name) || name[0] == first[0]) && pattern::matches(first, name)
         };
-        for (name, node) in self.tree.children(&base, &wanted)? {
+        for (name, node) in self.storage.children(&base, &wanted)? {
             let path = join(&base, &name);
             match (rest, &node) {
                 _ if self.is_output(&path, &node) => {}
@@ -127,7 +128,7 @@ impl Walk<'_> {
             return Err(Error::input(format_args!("{} is a folder; {fix}", path.as_bstr())));
         }
         ancestors.push(node);
-        for (name, node) in self.tree.children(&path, &|name| !is_hidden(name))? {
+        for (name, node) in self.storage.children(&path, &|name| !is_hidden(name))? {
             let path = join(&path, &name);
             if !self.is_output(&path, &node) {
                 self.descend(path, node, ancestors, files)?;

@@ -17,7 +17,7 @@ use plimsoll_common::{Error, Result};
 use super::{identity, if_present, version};
 use crate::{
     Storage,
-    list::{Node, Tree, join},
+    list::{Node, join},
     parallel,
 };
 
@@ -32,16 +32,14 @@ impl Files<'_> {
     fn path(&self, path: &[u8]) -> PathBuf {
         self.0.path(OsStr::from_bytes(if path.is_empty() { b"." } else { path }))
     }
-}
 
-impl Tree for Files<'_> {
-    fn node(&self, name: &[u8]) -> Result<Option<Node>> {
+    pub fn node(&self, name: &[u8]) -> Result<Option<Node>> {
         let path = self.path(name);
         let metadata = if_present(fs::metadata(&path)).map_err(|error| unreadable(name, error))?;
         Ok(metadata.map(|metadata| describe(&metadata, || File::open(path))))
     }
 
-    fn children(
+    pub fn children(
         &self,
         folder: &[u8],
         wanted: &dyn Fn(&[u8]) -> bool,

@@ -1,10 +1,12 @@
 //! An output of one file, as for `sort -o`. It may be one of the job's inputs.
 
 use std::{
+    env,
     fs::{self, File, Metadata},
     io::{self, Seek},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use nix::unistd::{AccessFlags, access};
@@ -16,8 +18,10 @@ use plimsoll_common::{
 use super::claim::{self, parent};
 use crate::{
     Storage,
+    list::Node,
     local::{self, if_present},
     platform,
+    remote::Store,
 };
 
 const MAX_LINKS: usize = 40;
@@ -43,6 +47,11 @@ enum Route {
     Copy {
         target: PathBuf,
     },
+    /// From a nameless temporary file.
+    Upload {
+        store: Arc<dyn Store>,
+        key: String,
+    },
 }
 
 impl FileOutput {
@@ -54,7 +63,22 @@ impl FileOutput {
         inputs: &[InputFile],
         resume: bool,
     ) -> Result<Self> {
-        Self::open(storage, location, inputs, resume).context(|| location.0.display())
+        match storage.remote(location)? {
+            Some((store, url)) => Self::open_remote(store, url.key, location),
+            None => Self::open(storage, location, inputs, resume),
+        }
+        .context(|| location.0.display())
+    }
+
+    fn new(location: &Location, file: File, route: Route, syncs: bool) -> Self {
+        Self { location: location.clone(), file, route, resumed: false, syncs }
+    }
+
+    fn open_remote(store: Arc<dyn Store>, key: String, location: &Location) -> Result<Self> {
+        if let Some(Node::Folder { .. }) = store.node(&key)? {
+            return Err(Error::usage("the output is a folder"));
+        }
+        Ok(Self::new(location, nameless_file()?, Route::Upload { store, key }, false))
     }
 
     fn open(
@@ -63,13 +87,7 @@ impl FileOutput {
         inputs: &[InputFile],
         resume: bool,
     ) -> Result<Self> {
-        let new = |file, route, syncs| Self {
-            location: location.clone(),
-            file,
-            route,
-            resumed: false,
-            syncs,
-        };
+        let new = |file, route, syncs| Self::new(location, file, route, syncs);
         let named = storage.path(&location.0);
         let existing = if_present(fs::metadata(&named))?;
         let is_input = |old| inputs.iter().any(|input| local::is_same_file(storage, input, old));
@@ -86,7 +104,7 @@ impl FileOutput {
             existing.is_none() || access(parent(target), AccessFlags::W_OK).is_ok()
         };
         let Some(target) = target.filter(can_stage) else {
-            return Ok(new(tempfile::tempfile()?, Route::Copy { target: named }, is_input));
+            return Ok(new(nameless_file()?, Route::Copy { target: named }, is_input));
         };
         let staged = claim::hidden_beside(&target);
         let file = stage(&staged, existing.as_ref(), resume)?;
@@ -125,6 +143,10 @@ impl FileOutput {
         let (staged, target) = match &self.route {
             Route::Direct => return Ok(()),
             Route::Copy { target } => return self.copy_to(target),
+            Route::Upload { store, key } => {
+                (&self.file).rewind()?;
+                return Ok(store.upload(key, &self.file)?);
+            }
             Route::Rename { staged, target } => (staged, target),
         };
         if self.syncs {
@@ -192,6 +214,12 @@ fn stage(staged: &Path, existing: Option<&Metadata>, resume: bool) -> Result<Fil
         }
         fs::remove_file(staged)?;
     }
+}
+
+/// `/tmp` is often memory, and `/var/tmp` is not.
+fn nameless_file() -> Result<File> {
+    let folder = env::var_os("TMPDIR").unwrap_or_else(|| "/var/tmp".into());
+    tempfile::tempfile_in(&folder).context(|| folder.display())
 }
 
 fn swap_name(staged: &Path) -> PathBuf {

@@ -5,19 +5,12 @@ use std::{ffi::OsString, io::Write, sync::LazyLock};
 use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
 use serde::{Deserialize, Serialize};
 
-use super::local;
-use crate::Storage;
-
-pub(super) const SUCCESS: &str = "_SUCCESS";
+use super::{SUCCESS, local, random, remote};
+use crate::{Storage, remote::WRITER_BYTES};
 
 static THIS_PROCESS: LazyLock<u64> = LazyLock::new(random);
 
-pub(super) fn random() -> u64 {
-    use rand::{Rng, SeedableRng, rngs::SmallRng};
-    SmallRng::from_os_rng().random()
-}
-
-/// A part that is dropped before [`finish`](PartWriter::finish) leaves nothing behind.
+/// A part that is dropped before [`finish`](PartWriter::finish) is never published.
 pub trait PartWriter: Write + Send {
     fn finish(self: Box<Self>) -> Result<()>;
 }
@@ -26,20 +19,21 @@ pub trait PartWriter: Write + Send {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Staging {
     pub(super) output: Location,
-    pub(super) folder: OsString,
+    /// The staging's absolute path, or `None` on S3 and HDFS.
+    pub(super) folder: Option<OsString>,
     /// Random, and kept when the job resumes.
     pub(super) token: u64,
     planner: u64,
 }
 
 impl Staging {
-    pub(super) fn new(output: &Location, folder: OsString, token: u64) -> Self {
+    pub(super) fn new(output: &Location, folder: Option<OsString>, token: u64) -> Self {
         Self { output: output.clone(), folder, token, planner: *THIS_PROCESS }
     }
 
     /// The memory that one open [`PartWriter`] holds.
     pub fn writer_bytes(&self) -> usize {
-        0
+        if self.folder.is_some() { 0 } else { WRITER_BYTES }
     }
 
     /// Tells this staging from an earlier or later one in the same place.
@@ -59,7 +53,7 @@ pub(super) trait Stage: Send + Sync {
     fn has_part(&self, attempt: AttemptId, name: &str) -> bool;
     fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()>;
     fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()>;
-    fn remove(&self);
+    fn remove(&mut self);
 }
 
 /// Dropping it removes the staging, and leaves an earlier output as it was.
@@ -77,8 +71,15 @@ impl FolderOutput {
         overwrite: bool,
         resume: bool,
     ) -> Result<Self> {
-        let stage = local::Folder::begin(storage, location, overwrite, resume);
-        Ok(Self { stage: Box::new(stage.context(|| location.0.display())?), kept: false })
+        let stage: Result<Box<dyn Stage>> = match storage.remote(location)? {
+            Some((store, url)) => {
+                remote::Folder::begin(store, url.key, location, overwrite, resume)
+                    .map(|stage| Box::new(stage) as _)
+            }
+            None => local::Folder::begin(storage, location, overwrite, resume)
+                .map(|stage| Box::new(stage) as _),
+        };
+        Ok(Self { stage: stage.context(|| location.0.display())?, kept: false })
     }
 
     /// Whether an earlier run's staging was found and kept.
@@ -122,7 +123,11 @@ impl Drop for FolderOutput {
 impl Storage {
     /// Whether this node can write to the very staging that the planner made.
     pub fn sees(&self, staging: &Staging) -> bool {
-        local::sees(staging)
+        match self.remote(&staging.output) {
+            Ok(Some((store, url))) => remote::sees(&*store, &url.key, staging),
+            Ok(None) => local::sees(staging),
+            Err(_) => false,
+        }
     }
 
     /// The writer does not buffer: give it large blocks.
@@ -133,8 +138,16 @@ impl Storage {
         name: &str,
     ) -> Result<Box<dyn PartWriter>> {
         check_name(name)?;
-        Ok(Box::new(local::Part::create(staging, attempt, name)?))
+        match self.remote(&staging.output)? {
+            Some((store, url)) => remote::create_part(&*store, &url.key, staging, attempt, name)
+                .context(|| format!("{url}/{name}")),
+            None => Ok(Box::new(local::Part::create(staging, attempt, name)?)),
+        }
     }
+}
+
+pub(super) fn staged_name(attempt: AttemptId, name: &str) -> String {
+    format!("{attempt}-{name}")
 }
 
 /// Names come over the wire, and must not lead out of the folder.

@@ -25,8 +25,10 @@ use nix::unistd::{AccessFlags, access};
 use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
 
 use super::{
+    SUCCESS,
     claim::{self, parent},
-    folder::{PartWriter, SUCCESS, Stage, Staging, check_replaceable, random},
+    folder::{PartWriter, Stage, Staging, check_replaceable, staged_name},
+    random,
 };
 use crate::{Storage, local::if_present, parallel, platform};
 
@@ -66,14 +68,14 @@ impl Folder {
 
         let earlier = read_token(&lock).filter(|&token| resume && attempts(&root, token).is_dir());
         let token = earlier.unwrap_or_else(random);
-        let staging = Staging::new(location, root.into(), token);
-        let folder = Self { output, staging, overwrite, resumed: earlier.is_some(), lock };
+        let staging = Staging::new(location, Some(root.into()), token);
+        let mut folder = Self { output, staging, overwrite, resumed: earlier.is_some(), lock };
         folder.prepare().inspect_err(|_| folder.remove())?;
         Ok(folder)
     }
 
     fn root(&self) -> &Path {
-        Path::new(&self.staging.folder)
+        root(&self.staging)
     }
 
     fn attempts(&self) -> PathBuf {
@@ -157,7 +159,7 @@ impl Stage for Folder {
         }
     }
 
-    fn remove(&self) {
+    fn remove(&mut self) {
         // An attempt that is still running may create a part while its folder is being emptied.
         let cleared = self.clear(None).or_else(|_| self.clear(None));
         match cleared.and_then(|()| fs::remove_file(self.root().join(TOKEN))) {
@@ -218,8 +220,7 @@ fn restore_replaced(root: &Path, output: &Path) -> io::Result<()> {
 }
 
 fn sync_all(paths: &[PathBuf]) -> Result<()> {
-    let sync = |path: &PathBuf| claim::sync(path).context(|| path.display());
-    parallel::map(paths, SYNC_THREADS, sync).into_iter().collect()
+    parallel::try_each(paths, SYNC_THREADS, |path| claim::sync(path).context(|| path.display()))
 }
 
 fn read_token(file: &File) -> Option<u64> {
@@ -228,17 +229,21 @@ fn read_token(file: &File) -> Option<u64> {
     Some(u64::from_le_bytes(token))
 }
 
+fn root(staging: &Staging) -> &Path {
+    Path::new(staging.folder.as_deref().unwrap_or_default())
+}
+
 fn attempts(root: &Path, token: u64) -> PathBuf {
     root.join(format!("{token:016x}"))
 }
 
 fn part_path(staging: &Staging, attempt: AttemptId, name: &str) -> PathBuf {
-    attempts(Path::new(&staging.folder), staging.token).join(format!("{attempt}-{name}"))
+    attempts(root(staging), staging.token).join(staged_name(attempt, name))
 }
 
 /// The token names the folder of attempts, so only the planner's own staging has one to write in.
 pub fn sees(staging: &Staging) -> bool {
-    let folder = attempts(Path::new(&staging.folder), staging.token);
+    let folder = attempts(root(staging), staging.token);
     access(&folder, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
 }
 

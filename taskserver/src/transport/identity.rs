@@ -40,9 +40,7 @@ impl Identity {
         let private = backend::sign::any_eddsa_type(&private.into()).expect("any seed is a key");
         let public = private.public_key().expect("an Ed25519 key has a public half").to_vec();
         let key = Arc::new(CertifiedKey::new(vec![public.into()], private));
-        #[expect(deprecated, reason = "the post-quantum provider needs a large C library")]
-        let provider = Arc::new(backend::default_provider());
-        Arc::new(Self { key, provider })
+        Arc::new(Self { key, provider: Arc::new(plimsoll_storage::tls_provider()) })
     }
 
     pub fn client(self: Arc<Self>) -> ClientConfig {

@@ -1,0 +1,195 @@
+//! An output folder on S3 or HDFS.
+//!
+//! ```text
+//! .NAME.plimsoll/
+//!     lease                 see the module of that name
+//!     TOKEN/token           what a node must see to write here
+//!     TOKEN/ATTEMPT-PART    what attempts write
+//!     commit                the accepted parts, while they are being published
+//! ```
+//!
+//! Publishing takes many requests. Once `commit` is written the job has succeeded, and a run that
+//! finds that file finishes what the earlier one began.
+
+use std::{collections::HashSet, sync::Arc};
+
+use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
+
+use super::{
+    PartWriter, SUCCESS, Staging,
+    folder::{Stage, check_replaceable, staged_name},
+    lease::Lease,
+    random,
+};
+use crate::{
+    list::Node,
+    remote::{Commit, Store},
+};
+
+const LEASE: &str = "lease";
+const TOKEN: &str = "token";
+const COMMIT: &str = "commit";
+
+/// The token, and each part's staged and final name.
+type Decision = (u64, Vec<(String, String)>);
+
+pub fn hidden_key(key: &str) -> String {
+    let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
+    format!("{folder}.{name}.plimsoll")
+}
+
+fn attempts(output: &str, token: u64) -> String {
+    format!("{}/{token:016x}", hidden_key(output))
+}
+
+pub struct Folder {
+    store: Arc<dyn Store>,
+    output: String,
+    staging: Staging,
+    overwrite: bool,
+    resumed: bool,
+    lease: Lease,
+}
+
+impl Folder {
+    pub fn begin(
+        store: Arc<dyn Store>,
+        output: String,
+        location: &Location,
+        overwrite: bool,
+        resume: bool,
+    ) -> Result<Self> {
+        if output.is_empty() {
+            return Err(Error::usage("the output must be a folder below the top level"));
+        }
+        let lease = Lease::take(store.clone(), format!("{}/{LEASE}", hidden_key(&output)))?;
+        let staging = Staging::new(location, None, random());
+        let mut folder = Self { store, output, staging, overwrite, resumed: false, lease };
+        folder.prepare(resume).inspect_err(|_| folder.remove())?;
+        Ok(folder)
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("{}/{name}", hidden_key(&self.output))
+    }
+
+    fn attempts(&self) -> String {
+        attempts(&self.output, self.staging.token)
+    }
+
+    fn prepare(&mut self, resume: bool) -> Result<()> {
+        let recovered = self.finish_earlier_commit()?;
+        self.check_output(self.overwrite, false)?;
+        for (name, _) in self.store.children(&hidden_key(&self.output))? {
+            match u64::from_str_radix(&name, 16) {
+                Ok(token) if resume && !recovered && !self.resumed => {
+                    (self.staging.token, self.resumed) = (token, true);
+                }
+                _ if name == LEASE => {}
+                _ => self.store.remove(&self.key(&name))?,
+            }
+        }
+        self.store.put(&format!("{}/{TOKEN}", self.attempts()), Vec::new(), true).map(drop)
+    }
+
+    fn finish_earlier_commit(&self) -> Result<bool> {
+        let record = self.store.get(&self.key(COMMIT))?;
+        // Nothing is published before the record is whole.
+        let Some(decision) = record.and_then(|bytes| postcard::from_bytes(&bytes).ok()) else {
+            self.store.remove(&self.key(COMMIT))?;
+            return Ok(false);
+        };
+        let finish = || self.check_output(true, true).and_then(|()| self.carry_out(&decision));
+        finish().context(|| {
+            format!(
+                "cannot finish an earlier run's commit (remove {} to drop it)",
+                self.key(COMMIT)
+            )
+        })?;
+        tracing::warn!("finished the commit that an earlier run began on {}", self.staging.output);
+        Ok(true)
+    }
+
+    fn carry_out(&self, (token, parts): &Decision) -> Result<()> {
+        let attempts = &attempts(&self.output, *token);
+        self.store.publish(&Commit { output: &self.output, attempts, parts })?;
+        self.store.remove(&self.key(COMMIT))
+    }
+
+    fn check_output(&self, overwrite: bool, half_published: bool) -> Result<()> {
+        let is_file = |node| matches!(node, Node::File { .. });
+        let Some(node) = self.store.node(&self.output)? else { return Ok(()) };
+        if is_file(node) {
+            return Err(Error::usage("the output already exists, and is not a folder"));
+        }
+        let entries = self.store.children(&self.output)?.into_iter();
+        let entries = entries.map(|(name, node)| (name.into_bytes(), is_file(node)));
+        let assumed = half_published.then(|| (SUCCESS.into(), true));
+        check_replaceable(&entries.chain(assumed).collect::<Vec<_>>(), overwrite)
+    }
+}
+
+impl Stage for Folder {
+    fn staging(&self) -> &Staging {
+        &self.staging
+    }
+
+    fn resumed(&self) -> bool {
+        self.resumed
+    }
+
+    fn has_part(&self, attempt: AttemptId, name: &str) -> bool {
+        let key = format!("{}/{}", self.attempts(), staged_name(attempt, name));
+        matches!(self.store.node(&key), Ok(Some(_)))
+    }
+
+    /// A finished part is already in the store's keeping.
+    fn sync(&self, _: &[(AttemptId, String)]) -> Result<()> {
+        Ok(())
+    }
+
+    fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()> {
+        self.lease.check()?;
+        self.check_output(self.overwrite, false)?;
+        let staged = self.store.children(&self.attempts())?;
+        let staged: HashSet<_> = staged.into_iter().map(|(name, _)| name).collect();
+        let parts = parts.iter().map(|(attempt, name)| (staged_name(*attempt, name), name.clone()));
+        let decision: Decision = (self.staging.token, parts.collect());
+        if let Some((_, name)) = decision.1.iter().find(|(name, _)| !staged.contains(name)) {
+            return Err(Error::io(format_args!("{name} is missing from the staging")));
+        }
+        let record = postcard::to_stdvec(&decision).map_err(Error::io)?;
+        self.store.put(&self.key(COMMIT), record, true)?;
+        self.carry_out(&decision).context(|| "the same command will finish this commit")
+    }
+
+    fn remove(&mut self) {
+        let root = hidden_key(&self.output);
+        let removed = match self.store.node(&self.key(COMMIT)) {
+            Ok(None) => self.lease.release(Some(&root)),
+            unfinished => unfinished.map(drop),
+        };
+        if let Err(error) = removed {
+            tracing::warn!("cannot remove {root}: {error}");
+        }
+    }
+}
+
+pub fn sees(store: &dyn Store, output: &str, staging: &Staging) -> bool {
+    matches!(store.node(&format!("{}/{TOKEN}", attempts(output, staging.token))), Ok(Some(_)))
+}
+
+pub fn create_part(
+    store: &dyn Store,
+    output: &str,
+    staging: &Staging,
+    attempt: AttemptId,
+    name: &str,
+) -> Result<Box<dyn PartWriter>> {
+    let attempts = attempts(output, staging.token);
+    if store.node(&format!("{attempts}/{TOKEN}"))?.is_none() {
+        return Err(Error::io("the job's staging is gone"));
+    }
+    let staged = format!("{attempts}/{}", staged_name(attempt, name));
+    store.create_part(&staged, &format!("{output}/{name}"))
+}

@@ -1,0 +1,97 @@
+//! S3 and HDFS behind one blocking interface. Nothing here starts until a URL is used.
+
+mod hdfs;
+mod reader;
+mod s3;
+mod url;
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    fs::File,
+    ops::Range,
+    sync::{Arc, LazyLock},
+    thread,
+};
+
+use parking_lot::Mutex;
+use plimsoll_common::{Context, Result, location::InputFile};
+pub use reader::{Reader, check_unchanged};
+use tokio::runtime::{Builder, Runtime};
+use url::Scheme;
+pub use url::Url;
+
+use crate::{PartWriter, StorageSettings, list::Node};
+
+/// What one open part holds: two pieces of an S3 upload, or HDFS's two queues of packets.
+pub const WRITER_BYTES: usize = 16 << 20;
+/// How many small requests are in flight at once.
+pub const REQUESTS: usize = 16;
+const MAX_RUNTIME_THREADS: usize = 8;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(cores.min(MAX_RUNTIME_THREADS)).thread_name("storage").enable_all();
+    builder.build().expect("the system lets a process start threads")
+});
+
+fn wait<F: Future>(future: F) -> F::Output {
+    RUNTIME.block_on(future)
+}
+
+/// One bucket or HDFS name service. Keys have no slash at either end.
+pub trait Store: Send + Sync {
+    fn node(&self, key: &str) -> Result<Option<Node>>;
+    /// Empty if there is no such folder. The identities of folders are left to the caller.
+    fn children(&self, folder: &str) -> Result<Vec<(String, Node)>>;
+    fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>>;
+    fn hosts(&self, key: &str, range: Range<u64>) -> Vec<String>;
+
+    fn get(&self, key: &str) -> Result<Option<Vec<u8>>>;
+    /// Writes a small file. False means that it exists and `replace` was not given.
+    fn put(&self, key: &str, bytes: Vec<u8>, replace: bool) -> Result<bool>;
+    /// Replaces `key` with the content of `file` in one step.
+    fn upload(&self, key: &str, file: &File) -> Result<()>;
+    /// Removes a file or a whole folder, and aborts what was staged in it.
+    fn remove(&self, key: &str) -> Result<()>;
+
+    /// `staged` exists once the part is finished. It may later be published as `target`.
+    fn create_part(&self, staged: &str, target: &str) -> Result<Box<dyn PartWriter>>;
+    /// Makes the output hold these parts, `_SUCCESS` and nothing else. If it is cut short, it can
+    /// be called again.
+    fn publish(&self, commit: &Commit<'_>) -> Result<()>;
+}
+
+/// A file as it was listed.
+pub trait Object: Send + Sync {
+    /// The range lies within the file.
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()>;
+}
+
+pub struct Commit<'a> {
+    pub output: &'a str,
+    /// The folder that holds the staged parts. Names that extend this one are the store's to use.
+    pub attempts: &'a str,
+    /// Each part's name in `attempts`, and in `output`.
+    pub parts: &'a [(String, String)],
+}
+
+/// The stores that one job has connected to.
+#[derive(Default)]
+pub struct Stores(Mutex<HashMap<(Scheme, String), Arc<dyn Store>>>);
+
+impl Stores {
+    pub fn get(&self, url: &Url, settings: &StorageSettings) -> Result<Arc<dyn Store>> {
+        let connect = || -> Result<Arc<dyn Store>> {
+            Ok(match url.scheme {
+                Scheme::S3 => Arc::new(s3::Bucket::connect(&url.authority, settings)?),
+                Scheme::Hdfs => Arc::new(hdfs::Cluster::connect(&url.authority, settings)?),
+            })
+        };
+        let mut stores = self.0.lock();
+        Ok(match stores.entry((url.scheme, url.authority.clone())) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(connect().context(|| url.with_key(""))?).clone(),
+        })
+    }
+}
