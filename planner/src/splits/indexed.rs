@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use plimsoll_common::{
     Error, Result,
-    input::{IndexEntries, IndexSpec, Piece, RecordForm, Source},
+    input::{IndexEntries, IndexSpec, InputSpec, Piece, RecordForm, Source},
     job::JobSpec,
     keys::{Fields, Span},
     location::InputFile,
@@ -12,10 +12,11 @@ use plimsoll_common::{
 use plimsoll_engine::input::{IndexReader, naming};
 use plimsoll_storage::ListOptions;
 
-use super::{extent::Extent, survey::Survey};
+use super::{align, extent::Extent, survey::Survey};
 
 /// Entries are gathered into about this many extents, so that no index is held in memory.
 const EXTENTS: u64 = 16_384;
+const PART_BYTES: u64 = 1 << 20;
 
 pub(super) fn extents(
     survey: &Survey,
@@ -32,7 +33,7 @@ pub(super) fn extents(
         )));
     }
     let total: u64 = files.iter().chain(&indexes).filter_map(|file| file.size).sum();
-    let mut pass = Pass { survey, spec, grain: total / EXTENTS, tabs: None, extents: Vec::new() };
+    let mut pass = Pass::new(survey, spec, total / EXTENTS);
     for (data, index) in files.iter().zip(&indexes) {
         for file in [data, index] {
             if file.size.is_none() || survey.is_compressed(file)? {
@@ -40,7 +41,9 @@ pub(super) fn extents(
                 return Err(Error::usage(problem).about(&file.location));
             }
         }
-        pass.read(data, index)?;
+        if !pass.read_in_parts(data, index)? {
+            pass.read(data, index, 0..index.size.unwrap_or(0))?;
+        }
     }
     if let Some(shuffle) = job.shuffle.as_mut().filter(|_| spec.entry_is_key) {
         shuffle.keys.fields = Fields::tabs();
@@ -62,19 +65,52 @@ struct Pass<'a> {
     extents: Vec<Extent>,
 }
 
-impl Pass<'_> {
-    fn read(&mut self, data: &InputFile, index: &InputFile) -> Result<()> {
+impl<'a> Pass<'a> {
+    fn new(survey: &'a Survey, spec: &'a IndexSpec, grain: u64) -> Self {
+        Self { survey, spec, grain, tabs: None, extents: Vec::new() }
+    }
+
+    /// Reads a large index on several threads. It gives up at a fault, whose line only a read from the top can name.
+    fn read_in_parts(&mut self, data: &InputFile, index: &InputFile) -> Result<bool> {
+        let size = index.size.unwrap_or(0);
+        if size <= PART_BYTES {
+            return Ok(false);
+        }
+        let form =
+            self.spec.record_separator.clone().map_or(RecordForm::Lines, RecordForm::Delimited);
+        let entries = InputSpec { form, ..InputSpec::default() };
+        let survey = Survey::new(&entries, self.survey.storage, self.survey.budget);
+        let cuts: Vec<u64> = (PART_BYTES..size).step_by(PART_BYTES as usize).collect();
+        let ends =
+            [vec![0], align::boundaries(&survey, index, 0..size, &cuts)?, vec![size]].concat();
+        let ranges: Vec<_> = ends.windows(2).map(|ends| ends[0]..ends[1]).collect();
+        let parts = survey.each(&ranges, |range| {
+            let mut part = Self::new(self.survey, self.spec, self.grain);
+            part.read(data, index, range.clone()).ok().map(|()| part)
+        });
+        let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let mut counts = self.tabs.into_iter().chain(parts.iter().filter_map(|part| part.tabs));
+        let tabs = counts.next();
+        if counts.any(|count| Some(count) != tabs) {
+            return Ok(false);
+        }
+        self.tabs = tabs;
+        self.extents.extend(parts.into_iter().flat_map(|part| part.extents));
+        Ok(true)
+    }
+
+    fn read(&mut self, data: &InputFile, index: &InputFile, range: Range<u64>) -> Result<()> {
         let Survey { input, storage, budget } = self.survey;
         let (size, named) = (data.size.unwrap_or(0), naming(&index.location));
         let mut reader = IndexReader::new(input, self.spec, budget)?;
-        reader.restart(storage.open(index)?, 0..index.size.unwrap_or(0)).map_err(&named)?;
+        reader.restart(storage.open(index)?, range.clone()).map_err(&named)?;
         let piece = |chunks: Range<u64>, range: Range<u64>, partial: bool| {
             let entries = IndexEntries { index: Source::File(index.clone()), range, partial };
             Piece { entries: Some(Box::new(entries)), ..Piece::of_file(data, chunks) }
         };
         let may_divide = self.spec.split_chunks && input.form != RecordForm::Whole;
         // The entries gathered so far, and their chunks as if those were adjacent.
-        let (mut entries, mut chunks) = (0..0, 0..0);
+        let (mut entries, mut chunks) = (range.start..range.start, 0..0);
         loop {
             let entry = reader.next_entry().map_err(&named)?;
             let is_large = entry

@@ -10,7 +10,7 @@ use plimsoll_common::{
 };
 
 use crate::{
-    input::{Cursor, range_bytes},
+    input::{Cursor, framing::Batch, range_bytes},
     memory::Budget,
 };
 
@@ -19,7 +19,14 @@ pub(super) const BUFFER_BYTES: usize = 64 << 10;
 pub struct IndexReader<'a> {
     spec: &'a IndexSpec,
     cursor: Cursor,
-    /// The place of the latest entry in the cursor's buffer.
+    /// Entries that have been found in the cursor's buffer, and how many of them are taken.
+    batch: Box<Batch>,
+    taken: usize,
+    /// The rest of the bytes that the batch was found in.
+    unsearched: Range<usize>,
+    /// The offset in the index of the buffer's first byte.
+    base: u64,
+    /// The place of the latest entry in the buffer.
     text: Range<usize>,
     /// Counted from where the reader started.
     number: u64,
@@ -43,6 +50,10 @@ impl<'a> IndexReader<'a> {
         Ok(Self {
             spec,
             cursor: Cursor::new(&entries, budget, BUFFER_BYTES)?,
+            batch: Box::new(Batch::new()),
+            taken: 0,
+            unsearched: 0..0,
+            base: 0,
             text: 0..0,
             number: 0,
         })
@@ -51,7 +62,7 @@ impl<'a> IndexReader<'a> {
     /// `range` must hold whole entries.
     pub fn restart(&mut self, index: Arc<dyn ReadAt>, range: Range<u64>) -> Result<()> {
         self.cursor.restart(range_bytes(index, range.clone()), range.start);
-        self.number = 0;
+        (self.number, self.taken, self.unsearched) = (0, usize::MAX, 0..0);
         if range.start == 0 {
             self.cursor.read_header(&Header::default())?;
         }
@@ -60,17 +71,22 @@ impl<'a> IndexReader<'a> {
 
     /// Blank entries are passed over.
     pub fn next_entry(&mut self) -> Result<Option<Entry<'_>>> {
-        let framing_bytes = self.cursor.framing.terminator().len();
-        let is_line = self.cursor.framing.has_lines();
-        loop {
-            let Some(passed) = self.cursor.pass_one()? else { return Ok(None) };
-            self.number += 1;
-            self.text = passed.range.start..passed.range.end - framing_bytes;
-            self.text.end -= usize::from(is_line && self.text().ends_with(b"\r"));
-            if !self.text().trim_ascii().is_empty() {
-                break;
+        let end = loop {
+            let Some(&(start, end)) = self.batch.spans().get(self.taken) else {
+                if self.find_entries()? {
+                    continue;
+                }
+                return Ok(None);
+            };
+            (self.taken, self.number, self.text) = (self.taken + 1, self.number + 1, start..end);
+            if self.spec.record_separator.is_none() && self.text().ends_with(b"\r") {
+                self.text.end -= 1;
             }
-        }
+            if !self.text().trim_ascii_start().is_empty() {
+                break end;
+            }
+        };
+        let end = self.base.wrapping_add((end + self.cursor.framing.terminator().len()) as u64);
         let chunk = self.offset_in(self.spec.start_field)?..self.offset_in(self.spec.end_field)?;
         if chunk.end < chunk.start {
             let Range { start, end } = chunk;
@@ -78,7 +94,20 @@ impl<'a> IndexReader<'a> {
                 self.fault(format_args!("the range {start} to {end} ends before it starts"))
             );
         }
-        Ok(Some(Entry { text: self.text(), chunk, end: self.cursor.position() }))
+        Ok(Some(Entry { text: self.text(), chunk, end: end.min(self.cursor.position()) }))
+    }
+
+    fn find_entries(&mut self) -> Result<bool> {
+        if self.unsearched.is_empty() {
+            let Some(passed) = self.cursor.pass(u64::MAX)? else { return Ok(false) };
+            self.unsearched = passed.range.start..passed.range.end - passed.added;
+            self.base = passed.offset.wrapping_sub(passed.range.start as u64);
+        }
+        let bytes = &self.cursor.window.buffer()[..self.unsearched.end];
+        self.unsearched.start =
+            self.cursor.framing.fill(&mut self.batch, bytes, self.unsearched.start);
+        self.taken = 0;
+        Ok(true)
     }
 
     /// The latest entry.
@@ -104,11 +133,19 @@ impl<'a> IndexReader<'a> {
                 self.fault(format_args!("there is no field {number} when cut at {separator:?}"))
             );
         };
-        let offset =
-            str::from_utf8(text.trim_ascii()).ok().and_then(|text| text.parse::<i64>().ok());
-        offset.and_then(|offset| offset.try_into().ok()).ok_or_else(|| {
+        parse_offset(text.trim_ascii()).ok_or_else(|| {
             let text = text[..text.len().min(60)].as_bstr();
             self.fault(format_args!("field {number} is {text:?}, not a byte offset"))
         })
     }
+}
+
+/// Eighteen digits are more than any file needs, and cannot overflow.
+fn parse_offset(digits: &[u8]) -> Option<u64> {
+    let zeros = digits.len().saturating_sub(18);
+    let append = |offset: u64, digit: &u8| {
+        digit.is_ascii_digit().then(|| offset * 10 + u64::from(digit - b'0'))
+    };
+    let fits = !digits.is_empty() && digits[..zeros].iter().all(|&digit| digit == b'0');
+    digits[zeros..].iter().try_fold(0, append).filter(|_| fits)
 }

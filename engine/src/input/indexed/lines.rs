@@ -15,12 +15,19 @@ use plimsoll_common::{
 
 use super::{IndexReader, Unpack, entries, escape::escape};
 use crate::{
-    input::{Cursor, Inputs, STEP_BYTES, framing::Batch},
+    input::{
+        Cursor, Inputs, STEP_BYTES,
+        framing::{Batch, Framing},
+    },
     memory::{Budget, Buffer, Lease},
 };
 
+const PAGE_BYTES: u64 = 4 << 10;
+
 pub(in crate::input) struct IndexedLines<'a> {
     entries: IndexReader<'a>,
+    /// Only then can an entry hold a line break.
+    has_own_separator: bool,
     unpack: Option<Unpack>,
     data: Cursor<ChunkReader>,
     /// The part of its one chunk that the piece covers.
@@ -52,6 +59,7 @@ impl<'a> IndexedLines<'a> {
         let chunks = ChunkReader { data: Arc::new(Vec::new()), range: 0..0, ahead, held: 0..0 };
         Ok(Self {
             entries: IndexReader::new(input, spec, budget)?,
+            has_own_separator: spec.record_separator.is_some(),
             unpack: spec.unpack.as_deref().map(str::parse).transpose()?,
             data: Cursor::over(chunks, input, budget, step)?,
             part: None,
@@ -105,12 +113,11 @@ impl<'a> IndexedLines<'a> {
 
     fn start_chunk(&mut self) -> Result<bool> {
         let Some(entry) = self.entries.next_entry()? else { return Ok(false) };
-        // Only an index with its own record separator can hold a line break.
-        for line in entry.text.trim_with(|c| c == '\n' || c == '\r').split(|&byte| byte == b'\n') {
-            if !self.prefix.is_empty() {
-                self.prefix.extend_from_slice(b"\\n");
-            }
-            self.prefix.extend_from_slice(line);
+        if self.has_own_separator {
+            let lines = entry.text.trim_with(|c| c == '\n' || c == '\r');
+            lines.replace_into("\n", "\\n", &mut self.prefix);
+        } else {
+            self.prefix.extend_from_slice(entry.text);
         }
         self.prefix.push(b'\t');
         let chunk = self.part.clone().unwrap_or(entry.chunk);
@@ -122,6 +129,15 @@ impl<'a> IndexedLines<'a> {
 
     /// Writes one batch of the current chunk's records, or ends the chunk.
     fn write_records(&mut self) -> Result<()> {
+        // Small chunks that are one record each are the common case, and need no search.
+        if matches!(self.data.framing, Framing::Whole)
+            && self.data.owes_record
+            && let Some(record) = self.data.window.source_mut().peek_all(self.data.step)?
+        {
+            write_line(&self.prefix, record, self.unpack.as_ref(), &mut self.lines)?;
+            self.prefix.clear();
+            return Ok(());
+        }
         if self.records.is_none() {
             let passed = self.data.next_records(u64::MAX)?;
             self.records =
@@ -134,16 +150,27 @@ impl<'a> IndexedLines<'a> {
         let bytes = &self.data.window.buffer()[range.clone()];
         let done = self.data.framing.fill(&mut self.batch, bytes, done);
         for &(start, end) in self.batch.spans() {
-            self.lines.extend_from_slice(&self.prefix);
-            match &self.unpack {
-                Some(unpack) => unpack.write(&bytes[start..end], &mut self.lines)?,
-                None => escape(&bytes[start..end], &mut self.lines),
-            }
-            self.lines.push(b'\n');
+            write_line(&self.prefix, &bytes[start..end], self.unpack.as_ref(), &mut self.lines)?;
         }
         self.records = (done < bytes.len()).then_some((range, done));
         Ok(())
     }
+}
+
+#[inline]
+fn write_line(
+    prefix: &[u8],
+    record: &[u8],
+    unpack: Option<&Unpack>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    out.extend_from_slice(prefix);
+    match unpack {
+        Some(unpack) => unpack.write(record, out)?,
+        None => escape(record, out),
+    }
+    out.push(b'\n');
+    Ok(())
 }
 
 /// Reads one range after another, with one system call for many small ones that follow on.
@@ -154,28 +181,36 @@ struct ChunkReader {
     held: Range<u64>,
 }
 
+impl ChunkReader {
+    /// The next `count` bytes, which must fit the buffer.
+    fn peek(&mut self, count: usize) -> Result<&[u8]> {
+        let offset = self.range.start;
+        if offset < self.held.start || offset + count as u64 > self.held.end {
+            // Read-ahead doubles while chunks follow on, so a shuffled index reads only its own.
+            let follows = (self.held.start..self.held.end + PAGE_BYTES).contains(&offset);
+            let guess = if follows { 2 * (offset - self.held.start) as usize } else { 0 };
+            let room = count.max(guess).min(self.ahead.len());
+            self.held = offset..offset + self.data.read_at(&mut self.ahead[..room], offset)? as u64;
+        }
+        let held = &self.ahead[..(self.held.end - self.held.start) as usize];
+        let start = (offset - self.held.start) as usize;
+        held.get(start..start + count).ok_or_else(|| Error::input("it lies outside the file"))
+    }
+
+    /// The whole range, unless it has more than `most` bytes.
+    fn peek_all(&mut self, most: usize) -> Result<Option<&[u8]>> {
+        let length = self.range.end - self.range.start;
+        (length <= most.min(self.ahead.len()) as u64)
+            .then(|| self.peek(length as usize))
+            .transpose()
+    }
+}
+
 impl Read for ChunkReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let offset = self.range.start;
-        let wanted = (self.range.end - offset).min(buffer.len() as u64) as usize;
-        if wanted == 0 {
-            return Ok(0);
-        }
-        if !self.held.contains(&offset) {
-            // Read-ahead doubles while chunks follow on, so a shuffled index reads only its own.
-            let follows = offset.checked_sub(self.held.end).is_some_and(|gap| gap < 4096);
-            let guess = if follows { 2 * (offset - self.held.start) as usize } else { 0 };
-            let room = wanted.max(guess).min(self.ahead.len());
-            let count = self.data.read_at(&mut self.ahead[..room], offset)?;
-            if count == 0 {
-                return Err(Error::input("it lies outside the file").into());
-            }
-            self.held = offset..offset + count as u64;
-        }
-        let held = &self.ahead
-            [(offset - self.held.start) as usize..(self.held.end - self.held.start) as usize];
-        let count = wanted.min(held.len());
-        buffer[..count].copy_from_slice(&held[..count]);
+        let room = buffer.len().min(self.ahead.len());
+        let count = (self.range.end - self.range.start).min(room as u64) as usize;
+        buffer[..count].copy_from_slice(self.peek(count)?);
         self.range.start += count as u64;
         Ok(count)
     }

@@ -112,3 +112,13 @@ fn a_bad_entry_names_its_line() {
             .fails(&["index: line 3: ", cause]);
     }
 }
+
+#[test]
+fn a_long_index_is_read_in_parts_and_still_names_its_lines() {
+    let entries: Vec<_> = (0..30_000).map(|at| format!("{at:070}\t{at}\t{}", at + 1)).collect();
+    let mut job = indexed(RecordForm::Whole, "x".repeat(30_000), entries.join("\n"));
+    job.spec.tuning.map_tasks = Some(7);
+    assert!(job.bytes().unwrap() == entries.join("\tx\n") + "\tx\n");
+    job.write("index", entries.join("\n") + "\nk\t0\t30001");
+    job.fails(&["index: line 30001: "]);
+}
