@@ -8,16 +8,17 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
 use super::Room;
 use crate::probe::Limit;
 
-pub(crate) struct System(parking_lot::Mutex<sysinfo::System>);
+/// Holds `None` on a system that `sysinfo` does not know.
+pub(crate) struct System(Option<parking_lot::Mutex<sysinfo::System>>);
 
 impl System {
     pub fn new() -> Self {
-        Self(sysinfo::System::new().into())
+        Self(sysinfo::System::new().ok().map(Into::into))
     }
 
     /// The standard library reads the cpuset on FreeBSD and NetBSD.
     pub fn core_limits(&self) -> Vec<Limit<u32>> {
-        let source = if sysinfo::IS_SUPPORTED_SYSTEM { "affinity" } else { "sysconf" };
+        let source = if self.0.is_some() { "affinity" } else { "sysconf" };
         let cores = std::thread::available_parallelism().ok();
         cores.map(|cores| (cores.get() as u32, source)).into_iter().collect()
     }
@@ -28,11 +29,11 @@ impl System {
     }
 
     pub fn room(&self) -> Room {
-        if !sysinfo::IS_SUPPORTED_SYSTEM {
+        let Some(system) = &self.0 else {
             let total_bytes = sysconf(libc::_SC_PHYS_PAGES) * sysconf(libc::_SC_PAGESIZE);
             return Room { available_bytes: total_bytes, total_bytes };
-        }
-        let mut system = self.0.lock();
+        };
+        let mut system = system.lock();
         system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
         let available_bytes = system.available_memory() + freebsd::shrinkable_arc_bytes();
         Room { available_bytes, total_bytes: system.total_memory() }
@@ -47,7 +48,7 @@ impl System {
 /// The resident size of this process, which here includes its mapped files.
 pub fn own_memory_bytes() -> u64 {
     let own = sysinfo::Pid::from_u32(std::process::id());
-    let mut system = sysinfo::System::new();
+    let Ok(mut system) = sysinfo::System::new() else { return 0 };
     let memory = ProcessRefreshKind::nothing().with_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), true, memory);
     system.process(own).map_or(0, sysinfo::Process::memory)
