@@ -1,5 +1,7 @@
 //! A private folder to run Plimsoll in, references to compare it with, and seeded data.
 
+mod server;
+
 use std::{
     ffi::{OsStr, OsString},
     fs::{self, File},
@@ -17,6 +19,7 @@ use nix::{
     unistd::Pid,
 };
 use rand::{Rng, SeedableRng, rngs::SmallRng};
+pub use server::{Server, http_get, nodes};
 use tempfile::{NamedTempFile, TempDir};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
@@ -277,6 +280,11 @@ impl Outcome {
             assert!(stderr.contains(phrase), "{description} does not say {phrase:?}:\n{stderr}");
         }
         self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.stdout).unwrap()
     }
 
     pub fn text(&self) -> String {
