@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use nix::libc;
+use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
 
 use super::Room;
