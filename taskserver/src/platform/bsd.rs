@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use nix::libc;
-use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
 
 use super::Room;
