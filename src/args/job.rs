@@ -11,7 +11,7 @@ use plimsoll_common::{
     location::Location,
 };
 
-use super::{NodeArgs, SharedArgs};
+use super::{NodeArgs, SharedArgs, records::RecordArgs};
 
 #[derive(Args, Clone, Debug)]
 pub struct JobArgs {
@@ -41,6 +41,9 @@ pub struct JobArgs {
     /// Run only this task, here and with its output on the terminal; a failure prints the command
     #[arg(long, value_name = "TASK", help_heading = "Resuming")]
     pub replay: Option<String>,
+
+    #[command(flatten)]
+    pub records: RecordArgs,
 
     #[command(flatten)]
     tuning: TuningArgs,

@@ -3,6 +3,7 @@
 mod job;
 pub mod job_file;
 mod keys;
+mod records;
 mod shared;
 
 use std::net::TcpListener;

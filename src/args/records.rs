@@ -1,0 +1,245 @@
+//! The flags that say what a record is.
+
+use std::{ffi::OsString, os::unix::ffi::OsStrExt};
+
+use bstr::ByteVec;
+use clap::{
+    ArgGroup, Args,
+    builder::{OsStringValueParser, RangedU64ValueParser, TypedValueParser},
+};
+use plimsoll_common::{
+    Error, Result,
+    config::parse_positive_size,
+    input::{Cleaning, Decompression, Header, IndexSpec, RecordForm},
+    job::{JobSpec, Mapper},
+    keys::Fields,
+    location::Location,
+};
+use plimsoll_engine::input::Unpack;
+
+/// One value. Spelt as `Vec<u8>`, clap would take a field for a list of numbers.
+type Bytes = Vec<u8>;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Records")]
+#[command(group(ArgGroup::new("form").args([
+    "record_open", "lines_per_record", "fields_per_record", "record_length", "csv", "whole_files",
+])))]
+pub struct RecordArgs {
+    /// End records at STR rather than at line ends; escapes such as \0, \r\n and \x1e work
+    #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["record_open", "lines_per_record", "csv", "whole_files"])]
+    record_delimiter: Option<Bytes>,
+
+    /// A record is what stands between this marker and the next --record-close
+    #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
+    #[arg(requires = "record_close")]
+    record_open: Option<Bytes>,
+
+    /// The marker that ends a record; text outside the markers is dropped
+    #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
+    #[arg(requires = "record_open")]
+    record_close: Option<Bytes>,
+
+    /// A record is N lines, such as 4 for FASTQ
+    #[arg(long, value_name = "N", value_parser = count())]
+    lines_per_record: Option<usize>,
+
+    /// A record is N fields, each ended by the --record-delimiter, or else by -t or a tab
+    #[arg(long, value_name = "N", value_parser = count())]
+    fields_per_record: Option<usize>,
+
+    /// A record is N bytes, followed by the --record-delimiter if there is one
+    #[arg(long, value_name = "N", value_parser = count())]
+    record_length: Option<usize>,
+
+    /// Read CSV, with quoted separators and line breaks; -t names another separator
+    #[arg(long)]
+    csv: bool,
+
+    /// A record is a file; each mapper process gets one, named in PLIMSOLL_INPUT_FILE
+    #[arg(long, conflicts_with_all = ["header", "header_prefix", "header_to_mappers"])]
+    whole_files: bool,
+
+    /// Each file's first record names the columns: keys may use the names, and sort keeps it on top
+    #[arg(long)]
+    header: bool,
+
+    /// Each file's leading lines that start with STR are its header, as with # in VCF
+    #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["record_length", "record_open"])]
+    header_prefix: Option<Bytes>,
+
+    /// Start the input of every mapper process with the header
+    #[arg(long)]
+    header_to_mappers: bool,
+
+    /// Fail at a longer record [default: 256M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
+    max_record_size: Option<u64>,
+
+    /// Leave out, and list, each compressed file that is truncated or corrupt
+    #[arg(long)]
+    skip_bad_files: bool,
+
+    /// Read compressed files as the bytes that they are
+    #[arg(long, conflicts_with = "skip_bad_files")]
+    no_decompress: bool,
+
+    #[command(flatten)]
+    index: IndexArgs,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Indexed data")]
+struct IndexArgs {
+    /// Read the chunks of the input that this file names; a glob gives one index for each input
+    #[arg(long = "index", value_name = "FILE", requires = "index_fields")]
+    #[arg(conflicts_with_all = ["header", "header_prefix", "header_to_mappers", "skip_bad_files"])]
+    indexes: Vec<OsString>,
+
+    /// The index's fields, counted from 1, that hold a chunk's byte offsets; the end is excluded
+    #[arg(long, value_name = "START,END", value_delimiter = ',', value_parser = count())]
+    #[arg(requires = "indexes")]
+    index_fields: Vec<usize>,
+
+    /// Cut the index's fields at STR rather than at tabs
+    #[arg(long, value_name = "STR", value_parser = bytes(), requires = "indexes")]
+    index_field_separator: Option<Bytes>,
+
+    /// End the index's entries at STR rather than at line ends
+    #[arg(long, value_name = "STR", value_parser = bytes(), requires = "indexes")]
+    index_record_separator: Option<Bytes>,
+
+    /// Turn binary records into fields, by the directives of Ruby's String#unpack, such as 'N A8 G'
+    #[arg(long, value_name = "SPEC", requires = "indexes")]
+    unpack: Option<String>,
+
+    /// Let several tasks share the records of a large chunk
+    #[arg(long, requires = "indexes")]
+    split_chunks: bool,
+}
+
+/// Text with its backslash escapes read.
+pub fn unescape(text: &OsString) -> Vec<u8> {
+    text.to_str().map_or_else(|| text.as_bytes().to_vec(), Vec::unescape_bytes)
+}
+
+fn bytes() -> impl TypedValueParser<Value = Bytes> {
+    OsStringValueParser::new().try_map(|text| match unescape(&text) {
+        bytes if bytes.is_empty() => Err(Error::usage("it is empty")),
+        bytes => Ok(bytes),
+    })
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1 << 30)
+}
+
+impl RecordArgs {
+    /// Changes a job on lines to what the flags ask for. `separator` is that of `-t`, and
+    /// `has_keys` tells whether `-k` was given.
+    pub fn apply(
+        &self,
+        spec: &mut JobSpec,
+        separator: Option<&[u8]>,
+        has_keys: bool,
+    ) -> Result<()> {
+        let (is_identity, input) = (spec.mapper == Mapper::Identity, &mut spec.input);
+        if self.header_to_mappers && !matches!(spec.mapper, Mapper::Program(_)) {
+            return Err(Error::usage("--header-to-mappers needs a program as --mapper"));
+        }
+        input.header = Header {
+            prefix: self.header_prefix.clone(),
+            first_record: self.header || (self.header_to_mappers && self.header_prefix.is_none()),
+            to_mappers: self.header_to_mappers,
+            text: Vec::new(),
+        };
+        input.index = self.index.spec(is_identity && !has_keys)?;
+        let form = self.form(separator)?;
+        if form.is_some() && input.form != RecordForm::Lines {
+            return Err(Error::usage("-z cannot be combined with another record form"));
+        }
+        if form.is_some() || input.header.is_expected() {
+            // Whoever spells out LF as the delimiter means no other byte to go.
+            let is_exact = self.record_delimiter.as_deref() == Some(b"\n");
+            input.cleaning = if is_exact { Cleaning::None } else { Cleaning::Windows };
+        }
+        input.form = form.unwrap_or_else(|| input.form.clone());
+        if let Some(bytes) = self.max_record_size {
+            input.max_record_bytes = bytes.try_into().unwrap_or(usize::MAX);
+        }
+        input.skip_bad_files = self.skip_bad_files;
+        if self.no_decompress {
+            input.decompression = Decompression::Never;
+        }
+        if let (RecordForm::Csv { separator }, None, true) =
+            (&input.form, &input.index, is_identity)
+        {
+            let fields = Fields::Csv(*separator);
+            spec.key_specs_mut().into_iter().for_each(|keys| keys.fields = fields.clone());
+        }
+        Ok(())
+    }
+
+    fn form(&self, separator: Option<&[u8]>) -> Result<Option<RecordForm>> {
+        let delimiter = self.record_delimiter.clone();
+        let unpacked = self.index.unpack.as_deref().map(str::parse::<Unpack>).transpose()?;
+        let unpacked_bytes = unpacked.map(|unpack| unpack.record_bytes()).transpose()?.flatten();
+        Ok(Some(if let Some(length) = self.record_length {
+            RecordForm::Fixed { length, delimiter: delimiter.unwrap_or_default() }
+        } else if let Some(count) = self.fields_per_record {
+            let separator = separator.filter(|text| !text.is_empty()).unwrap_or(b"\t");
+            RecordForm::Grouped { delimiter: delimiter.unwrap_or(separator.to_vec()), count }
+        } else if let Some(count) = self.lines_per_record {
+            match count {
+                1 => RecordForm::Lines,
+                _ => RecordForm::Grouped { delimiter: b"\n".to_vec(), count },
+            }
+        } else if let (Some(open), Some(close)) = (&self.record_open, &self.record_close) {
+            RecordForm::Marked { open: open.clone(), close: close.clone() }
+        } else if self.csv {
+            match *separator.unwrap_or(b",") {
+                [separator] if !b"\"\r\n".contains(&separator) => RecordForm::Csv { separator },
+                _ => {
+                    return Err(Error::usage(
+                        "with --csv, -t must be one byte, and no quote or line end",
+                    ));
+                }
+            }
+        } else if let Some(length) =
+            unpacked_bytes.filter(|&length| length > 0 && !self.whole_files)
+        {
+            // Binary records may hold the delimiter's bytes, so their length decides.
+            RecordForm::Fixed { length, delimiter: delimiter.unwrap_or_default() }
+        } else if let Some(delimiter) = delimiter {
+            RecordForm::Delimited(delimiter)
+        } else if self.whole_files || !self.index.indexes.is_empty() {
+            RecordForm::Whole
+        } else {
+            return Ok(None);
+        }))
+    }
+}
+
+impl IndexArgs {
+    fn spec(&self, entry_is_key: bool) -> Result<Option<IndexSpec>> {
+        let (start, end) = match self.index_fields[..] {
+            [] => return Ok(None),
+            [start, end] if start != end => (start, end),
+            _ => {
+                return Err(Error::usage("--index-fields takes two different fields, such as 2,3"));
+            }
+        };
+        Ok(Some(IndexSpec {
+            locations: self.indexes.iter().map(Location::from).collect(),
+            start_field: start - 1,
+            end_field: end - 1,
+            field_separator: self.index_field_separator.clone().unwrap_or(b"\t".to_vec()),
+            record_separator: self.index_record_separator.clone(),
+            unpack: self.unpack.clone(),
+            split_chunks: self.split_chunks,
+            entry_is_key,
+        }))
+    }
+}
