@@ -8,6 +8,7 @@ pub mod io;
 pub mod job;
 pub mod keys;
 pub mod location;
+pub mod parallel;
 pub mod size;
 pub mod status;
 pub mod summary;

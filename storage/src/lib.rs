@@ -6,8 +6,7 @@
 mod list;
 mod local;
 mod output;
-pub mod parallel;
-mod platform;
+pub mod platform;
 mod remote;
 mod storage;
 #[cfg(test)]

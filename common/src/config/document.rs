@@ -58,6 +58,10 @@ impl Document {
         Ok(document)
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }

@@ -16,7 +16,7 @@ pub use document::{Document, Entry, Value};
 use globset::{GlobBuilder, GlobMatcher};
 use node::Layers;
 pub use node::NodeSettings;
-pub use values::{parse_address, parse_addresses, parse_positive_size};
+pub use values::{parse_address, parse_addresses, parse_positive_size, split_address};
 use values::{parse_load_limit, parse_port};
 
 use crate::{Error, Result};
@@ -89,12 +89,26 @@ impl Config {
 
     /// What the file comes to on a node with this name and RAM.
     pub fn node_settings(&self, node_name: &str, ram_bytes: u64) -> Result<NodeSettings> {
+        self.node_layers(node_name).settings(ram_bytes)
+    }
+
+    /// A key's value for a node as it is written, for use on another machine than that node.
+    pub fn node_text(&self, node_name: &str, key: &str) -> Option<&str> {
+        self.node_layers(node_name).entry(key)?.value.text().ok()
+    }
+
+    /// The whole file.
+    pub fn text(&self) -> &str {
+        self.document.text()
+    }
+
+    fn node_layers(&self, node_name: &str) -> Layers<'_> {
         let short_name = node_name.split('.').next().unwrap_or_default();
         let matching = self
             .overrides
             .iter()
             .filter(|(glob, _)| glob.is_match(node_name) || glob.is_match(short_name));
-        self.layers(matching).settings(ram_bytes)
+        self.layers(matching)
     }
 
     fn layers<'a>(

@@ -157,7 +157,7 @@ impl<'a> Layers<'a> {
         self.entry(key).map(|entry| self.value(entry, parse)).transpose()
     }
 
-    fn entry(&self, key: &str) -> Option<&'a Entry> {
+    pub fn entry(&self, key: &str) -> Option<&'a Entry> {
         self.layers.iter().rev().find_map(|layer| super::find(layer, key))
     }
 

@@ -29,6 +29,12 @@ pub fn parse_address(text: &str, default_port: u16) -> Result<String> {
     }
 }
 
+/// The host, without brackets, and the port of what [`parse_address`] returned.
+pub fn split_address(address: &str) -> (&str, u16) {
+    let (host, port) = address.rsplit_once(':').unwrap_or((address, ""));
+    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
+}
+
 /// Addresses as `host:port`, none of them twice.
 pub fn parse_addresses<'a>(
     texts: impl IntoIterator<Item = &'a str>,

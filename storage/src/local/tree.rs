@@ -12,13 +12,12 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use plimsoll_common::{Error, Result};
+use plimsoll_common::{Error, Result, parallel};
 
 use super::{identity, if_present, version};
 use crate::{
     Storage,
     list::{Node, join},
-    parallel,
 };
 
 const ENTRIES_PER_THREAD: usize = 2048;

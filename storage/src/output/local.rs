@@ -22,7 +22,7 @@ use std::{
 };
 
 use nix::unistd::{AccessFlags, access};
-use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
+use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location, parallel};
 
 use super::{
     SUCCESS,
@@ -30,7 +30,7 @@ use super::{
     folder::{PartWriter, Stage, Staging, check_replaceable, staged_name},
     random,
 };
-use crate::{Storage, local::if_present, parallel, platform};
+use crate::{Storage, local::if_present, platform};
 
 const TOKEN: &str = "token";
 const READY: &str = "ready";

@@ -16,14 +16,13 @@ use hdfs_native::{
     client::FileStatus,
     file::{FileReader, FileWriter},
 };
-use plimsoll_common::{Context, Error, Result, location::InputFile};
+use plimsoll_common::{Context, Error, Result, location::InputFile, parallel};
 
 use super::{Commit, Object, REQUESTS, Store, wait};
 use crate::{
     PartWriter, StorageSettings,
     list::Node,
     output::{SUCCESS, hidden_key, random},
-    parallel,
     storage::changed,
 };
 

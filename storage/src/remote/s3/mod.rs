@@ -12,12 +12,12 @@ use object_store::{
     list::{PaginatedListOptions, PaginatedListStore},
     path::Path,
 };
-use plimsoll_common::{Context, Error, Result, location::InputFile};
+use plimsoll_common::{Context, Error, Result, location::InputFile, parallel};
 use upload::{Receipt, Upload};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Commit, Object, REQUESTS, Store, wait};
-use crate::{PartWriter, StorageSettings, list::Node, output::SUCCESS, parallel, storage::changed};
+use crate::{PartWriter, StorageSettings, list::Node, output::SUCCESS, storage::changed};
 
 /// One connection is far slower than S3, so a large read is cut into ranges that travel together.
 const RANGE_BYTES: usize = 8 << 20;
@@ -181,6 +181,11 @@ fn if_present<T>(result: object_store::Result<T>) -> Result<Option<T>> {
 
 fn failure(error: S3Error) -> Error {
     let mut message = error.to_string();
+    // The rest of the server's answer is long, and may repeat a session token.
+    let element = |name| Some(message.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    if let (Some(code), Some(text)) = (element("Code"), element("Message")) {
+        return Error::io(format_args!("{text} ({code})"));
+    }
     // The innermost cause, such as a refused connection, is left out of the outer messages.
     let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
     if let Some(cause) = causes.last().map(ToString::to_string).filter(|c| !message.contains(c)) {

@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use plimsoll_common::Result;
+use crate::Result;
 
 /// Calls `work` for each item on at most `threads` threads, the caller's among them. The results
 /// are in the items' order.
