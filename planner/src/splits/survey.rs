@@ -7,13 +7,14 @@ use plimsoll_common::{
     input::{Decompression, InputSpec},
     io::ReadAt,
     location::InputFile,
+    parallel,
 };
 use plimsoll_engine::{
     codec::{Codec, HEAD_BYTES},
     input::{Cursor, STEP_BYTES, naming},
     memory::Budget,
 };
-use plimsoll_storage::{Storage, parallel};
+use plimsoll_storage::Storage;
 
 /// More would not be faster, and each holds a buffer and a descriptor.
 const MAX_THREADS: usize = 16;
