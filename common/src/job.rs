@@ -73,6 +73,15 @@ pub enum Aggregate {
     Max(KeySpec),
 }
 
+impl Aggregate {
+    pub fn value_field(&self) -> Option<&KeySpec> {
+        match self {
+            Self::Count => None,
+            Self::Sum(field) | Self::Min(field) | Self::Max(field) => Some(field),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutputSpec {
     pub target: Target,

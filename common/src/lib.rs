@@ -12,5 +12,6 @@ pub mod parallel;
 pub mod size;
 pub mod status;
 pub mod summary;
+pub mod task;
 
 pub use error::{Context, Error, ErrorKind, Result};

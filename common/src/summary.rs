@@ -134,7 +134,7 @@ pub enum AttemptResult {
     Cancelled,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartSummary {
     pub number: u32,
     /// What the reducer read.

@@ -69,11 +69,10 @@ impl Budget {
         Ok(Lease { budget: self.clone(), bytes: bytes as u64 })
     }
 
-    /// Gives the pool back all that is not lent now, apart from `keep_bytes`.
-    pub fn shrink(&self, keep_bytes: usize) {
+    /// Returns `bytes` of the first reservation to the pool.
+    pub fn give_back(&self, bytes: usize) {
         let mut account = self.0.lock();
-        account.granted = account.granted.min(account.lent + keep_bytes as u64);
-        account.spare.clear();
+        account.granted = account.granted.saturating_sub(bytes as u64);
         account.settle();
     }
 }
@@ -147,6 +146,10 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    pub fn budget(&self) -> &Budget {
+        &self.lease.budget
+    }
+
     /// Changes the length to `bytes`, and keeps the first `keep` bytes.
     pub fn resize(&mut self, bytes: usize, keep: usize) -> Result<()> {
         let mut resized = self.lease.budget.buffer(bytes)?;

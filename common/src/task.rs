@@ -1,0 +1,196 @@
+//! What the planner asks of a task server, and what it gets back.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ids::{AttemptId, JobId, NodeId, RunId, TaskId},
+    input::Split,
+    job::JobSpec,
+    summary::{Counters, PartSummary, TaskKind},
+};
+
+/// The longest key that bounds a range. Keys that agree this far always share a task.
+pub const BOUNDARY_BYTES: usize = 512;
+
+/// The most runs that one merge can read.
+pub const MAX_MERGE_LIMIT: u32 = 4000;
+
+/// A job with the planner's choices filled in. All its tasks share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlannedJob {
+    pub id: JobId,
+    pub spec: JobSpec,
+    pub hash_partitions: HashPartitions,
+    pub merge_limit: u32,
+    /// A larger sort buffer would only cost cache misses.
+    pub sort_bytes: u64,
+}
+
+/// A record's partition is the start of its key, so a range of partitions is a range of keys.
+/// Where there is one partition, or the job is cut by range, it takes no bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HashPartitions(pub u32);
+
+impl HashPartitions {
+    /// The bytes that a partition number takes.
+    #[inline]
+    pub fn width(self) -> usize {
+        (32 - (self.0 - 1).leading_zeros() as usize).div_ceil(8)
+    }
+
+    #[inline]
+    pub fn write(self, partition: u32, key: &mut Vec<u8>) {
+        key.extend((0..self.width()).rev().map(|byte| (partition >> (8 * byte)) as u8));
+    }
+
+    #[inline]
+    pub fn read(self, key: &[u8]) -> u32 {
+        key[..self.width()].iter().fold(0, |number, &byte| number << 8 | u32::from(byte))
+    }
+
+    pub fn keys(self, partitions: Range<u32>) -> KeyRange {
+        let first_key = |partition| {
+            let mut key = Vec::new();
+            self.write(partition, &mut key);
+            key
+        };
+        let end = (partitions.end < self.0).then(|| first_key(partitions.end));
+        KeyRange { start: first_key(partitions.start), end }
+    }
+}
+
+/// The keys from `start` up to, and without, `end`. The default holds every key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyRange {
+    pub start: Vec<u8>,
+    pub end: Option<Vec<u8>>,
+}
+
+impl KeyRange {
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let starts_before = |a: &Self, b: &Self| b.end.as_ref().is_none_or(|end| a.start < *end);
+        starts_before(self, other) && starts_before(other, self)
+    }
+}
+
+/// All that a reader must know of a run before it reads a byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub id: RunId,
+    /// The stored size of the blocks. The index follows them.
+    pub block_bytes: u64,
+    pub index_bytes: u32,
+    pub records: u64,
+    /// The size of the records as a reducer reads them.
+    pub text_bytes: u64,
+    pub longest_record: u32,
+    pub largest_block: u32,
+    pub compressed: bool,
+}
+
+impl RunInfo {
+    pub fn stored_bytes(&self) -> u64 {
+        self.block_bytes + u64::from(self.index_bytes)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunRef {
+    pub info: RunInfo,
+    pub node: NodeId,
+}
+
+/// Runs with disjoint keys, in key order, which read as one.
+pub type Chain = Vec<RunRef>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskSpec {
+    pub id: TaskId,
+    pub attempt: AttemptId,
+    pub work: Work,
+    /// The task ports of the other nodes that hold this task's runs.
+    pub peers: Vec<(NodeId, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    /// `number` counts splits in input order.
+    Map { number: u32, split: Split, output: MapOutput },
+    /// Sorts one of `slices` equal stretches of a Map's output.
+    Sort { run: RunRef, slice: u32, slices: u32 },
+    /// Equal keys leave in the order of `sources`.
+    Shuffle { sources: Vec<Chain>, range: KeyRange, output: ShuffleOutput },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MapOutput {
+    /// The job is map-only.
+    Part,
+    /// One run in the mapper's order, for Sort tasks.
+    Unsorted,
+    /// Sorted runs: the task is an Emap.
+    Sorted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ShuffleOutput {
+    /// One run, for a later round.
+    Run,
+    /// These parts of the output: hash partitions, or the one that is the task's key range.
+    Parts(Range<u32>),
+}
+
+impl MapOutput {
+    pub fn kind(self) -> TaskKind {
+        if self == Self::Sorted { TaskKind::Emap } else { TaskKind::Map }
+    }
+}
+
+impl Work {
+    pub fn kind(&self) -> TaskKind {
+        match self {
+            Self::Map { output, .. } => output.kind(),
+            Self::Sort { .. } => TaskKind::Sort,
+            Self::Shuffle { .. } => TaskKind::Shuffle,
+        }
+    }
+}
+
+/// A key that stands for `weight` bytes of records near it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    pub key: Vec<u8>,
+    pub weight: u64,
+}
+
+impl Sample {
+    /// Sorts `samples`, and joins neighbours until about `count` are left, of like weights.
+    pub fn thin(samples: &mut Vec<Self>, count: usize) {
+        samples.sort_by(|a, b| a.key.cmp(&b.key));
+        let enough = samples.iter().map(|sample| sample.weight).sum::<u64>() / count as u64;
+        samples.dedup_by(|next, kept| {
+            let joins = kept.weight < enough || kept.key == next.key;
+            if joins {
+                // The heavier key stands for both, so that thinning moves no key far.
+                if next.weight > kept.weight {
+                    kept.key = std::mem::take(&mut next.key);
+                }
+                kept.weight += next.weight;
+            }
+            joins
+        });
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// In input order.
+    pub runs: Vec<RunInfo>,
+    pub samples: Vec<Sample>,
+    /// A hash of what a user's mapper wrote. If a second attempt's differs, so do its runs.
+    pub digest: u64,
+    pub parts: Vec<PartSummary>,
+    pub counters: Counters,
+}

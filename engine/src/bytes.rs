@@ -1,0 +1,63 @@
+//! The few byte-level steps that the hot loops share.
+
+use wide::u8x16;
+
+/// Room after the last byte of a buffer's data, so that a fixed-size load never needs a branch.
+pub(crate) const PADDING: usize = 64;
+
+/// Asks for the cache line at `place`, which is read soon.
+#[inline(always)]
+pub(crate) fn prefetch<T>(place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults and changes nothing that the program can see.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(place.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) place, options(nostack, readonly));
+    }
+    let _ = place;
+}
+
+#[inline(always)]
+pub(crate) fn array_at<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    bytes[at..at + N].try_into().expect("the slice has N bytes")
+}
+
+#[inline(always)]
+pub(crate) fn u32_at(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(array_at(bytes, at))
+}
+
+/// The first `count` (at most 7) bytes from `at` as the top of a word. `bytes` must be padded.
+#[inline(always)]
+pub(crate) fn leading_word(bytes: &[u8], at: usize, count: usize) -> u64 {
+    u64::from_be_bytes(array_at(bytes, at)) & !(u64::MAX >> (8 * count))
+}
+
+/// How many of the first `limit` bytes agree. Both slices must be padded past `limit`.
+#[inline(always)]
+pub(crate) fn common_prefix(a: &[u8], b: &[u8], limit: usize) -> usize {
+    let mut at = 0;
+    loop {
+        let (a, b): ([u8; 32], [u8; 32]) = (array_at(a, at), array_at(b, at));
+        let half = |from| u8x16::new(array_at(&a, from)).simd_eq(u8x16::new(array_at(&b, from)));
+        let equal = half(0).to_bitmask() | half(16).to_bitmask() << 16;
+        at += equal.trailing_ones() as usize;
+        if equal != u32::MAX || at >= limit {
+            return at.min(limit);
+        }
+    }
+}
+
+/// Copies `count` bytes, and perhaps up to [`PADDING`] more. Both slices must be padded.
+#[inline(always)]
+pub(crate) fn copy_padded(to: &mut [u8], from: &[u8], count: usize) {
+    if count <= PADDING {
+        to[..PADDING].copy_from_slice(&from[..PADDING]);
+    } else {
+        to[..count].copy_from_slice(&from[..count]);
+    }
+}

@@ -1,0 +1,128 @@
+//! Gives each line of a mapper's output its partition and its key.
+
+use plimsoll_common::{
+    job::{ShuffleSpec, Ties},
+    task::HashPartitions,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    keys::{KeyEncoder, PlainKey, encode_reversed},
+    record::Keyed,
+};
+
+#[derive(Clone)]
+pub struct Keyer {
+    layout: Layout,
+    keys: KeyEncoder,
+    partitions: HashPartitions,
+    partition_key: Option<KeyEncoder>,
+    head: Vec<u8>,
+    hashed: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+enum Layout {
+    /// The key starts the text, which serves as it is.
+    InPlace(PlainKey),
+    /// The key is a slice from further on, copied to the front.
+    Copied(PlainKey),
+    Encoded(Ties),
+}
+
+impl Keyer {
+    pub fn new(shuffle: &ShuffleSpec, partitions: HashPartitions) -> Self {
+        let keys = KeyEncoder::new(&shuffle.keys);
+        // A range is cut at a prefix of the key, and only encoded fields show where they end.
+        let cut_by_prefix = shuffle.partitioning.total_order && shuffle.partitioning.key.is_some();
+        let layout = match (keys.plain().filter(|_| !cut_by_prefix), shuffle.ties) {
+            (Some(key), _) if key.is_whole_record() => Layout::InPlace(key),
+            (Some(key), Ties::InputOrder) if key.starts_record() => Layout::InPlace(key),
+            (Some(key), Ties::InputOrder) => Layout::Copied(key),
+            (_, ties) => Layout::Encoded(ties),
+        };
+        let partition_key = shuffle.partitioning.key.as_ref().map(KeyEncoder::new);
+        Self { layout, keys, partitions, partition_key, head: Vec::new(), hashed: Vec::new() }
+    }
+
+    /// The key as a slice of its record, if that slice alone decides order and partition.
+    pub fn plain(&self) -> Option<PlainKey> {
+        match self.layout {
+            Layout::InPlace(key) | Layout::Copied(key) if self.partition_key.is_none() => Some(key),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn key<'a>(&'a mut self, text: &'a [u8]) -> Keyed<'a> {
+        self.head.clear();
+        let key_in_text = match self.layout {
+            Layout::InPlace(key) => {
+                let end = key.slice(text).end;
+                self.write_partition(text, &text[..end]);
+                end
+            }
+            Layout::Copied(key) => {
+                let key = &text[key.slice(text)];
+                self.write_partition(text, key);
+                self.head.extend_from_slice(key);
+                0
+            }
+            Layout::Encoded(ties) => self.encode(text, ties),
+        };
+        Keyed { head: &self.head, text, key_len: self.head.len() + key_in_text }
+    }
+
+    /// Keys a `text` whose first `key_len` bytes are a [`Self::plain`] key.
+    pub fn key_prefix<'a>(&'a mut self, text: &'a [u8], key_len: usize) -> Keyed<'a> {
+        self.head.clear();
+        self.write_partition(text, &text[..key_len]);
+        Keyed { head: &self.head, text, key_len: self.head.len() + key_len }
+    }
+
+    /// Appends the key's own text, as `count` prints it.
+    pub fn label(&mut self, text: &[u8], out: &mut Vec<u8>) {
+        self.keys.label(text, out);
+    }
+
+    /// Returns how much of the text belongs to the key.
+    fn encode(&mut self, text: &[u8], ties: Ties) -> usize {
+        if self.partitions.0 == 1 {
+            self.keys.encode(text, &mut self.head);
+        } else {
+            let mut key = std::mem::take(&mut self.hashed);
+            key.clear();
+            self.keys.encode(text, &mut key);
+            self.write_partition(text, &key);
+            self.head.extend_from_slice(&key);
+            self.hashed = key;
+        }
+        match ties {
+            Ties::InputOrder => 0,
+            Ties::Bytes => text.len(),
+            Ties::ReversedBytes => {
+                encode_reversed(text, &mut self.head);
+                0
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write_partition(&mut self, text: &[u8], key: &[u8]) {
+        if self.partitions.0 == 1 {
+            return;
+        }
+        // XXH3 is the same on every machine and in every release, so the parts are too.
+        let hash = match &mut self.partition_key {
+            None => xxh3_64(key),
+            Some(fields) => {
+                fields.encode(text, &mut self.head);
+                let hash = xxh3_64(&self.head);
+                self.head.clear();
+                hash
+            }
+        };
+        let partition = (u128::from(hash) * u128::from(self.partitions.0)) >> u64::BITS;
+        self.partitions.write(partition as u32, &mut self.head);
+    }
+}

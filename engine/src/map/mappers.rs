@@ -1,0 +1,68 @@
+//! The mappers: built in, or a user's program.
+
+use plimsoll_common::{
+    Result,
+    input::Piece,
+    job::{self, Command},
+};
+
+use super::{Batch, Emit};
+use crate::{
+    input::{Block, SplitReader},
+    task::TaskContext,
+};
+
+pub trait Mapper {
+    fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()>;
+}
+
+pub fn mapper_for(mapper: &job::Mapper) -> Box<dyn Mapper + '_> {
+    match mapper {
+        job::Mapper::Identity => Box::new(BuiltIn(|block| Batch::Records(block))),
+        job::Mapper::Words => Box::new(BuiltIn(|block| Batch::Words(block))),
+        job::Mapper::Program(command) => Box::new(External(command)),
+    }
+}
+
+struct BuiltIn(fn(Block<'_>) -> Batch<'_>);
+
+impl Mapper for BuiltIn {
+    fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()> {
+        read(task, pieces, |block| emit(&(self.0)(block)))
+    }
+}
+
+struct External<'a>(&'a Command);
+
+impl Mapper for External<'_> {
+    fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()> {
+        let per_file = task.job.spec.programs.per_file;
+        for pieces in pieces.chunks(if per_file { 1 } else { pieces.len().max(1) }) {
+            let file = per_file.then(|| ("PLIMSOLL_INPUT_FILE".into(), pieces[0].source.location().0.clone()));
+            task.run_program(
+                self.0,
+                "mapper",
+                file.as_slice(),
+                |input| read(task, pieces, |block| Ok(input.write_all(block.bytes())?)),
+                |output| task.read_lines(output, |block| emit(&Batch::Records(block))),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn read(
+    task: &TaskContext<'_>,
+    pieces: &[Piece],
+    mut take: impl FnMut(Block<'_>) -> Result<()>,
+) -> Result<()> {
+    let input = &task.job.spec.input;
+    let mut reader = SplitReader::new(input, pieces, task.inputs, &task.budget, task.sizes.io_bytes)?;
+    let mut reported = 0;
+    while let Some(block) = reader.next_block()? {
+        take(block)?;
+        let read = reader.bytes_read();
+        task.advance(read - std::mem::replace(&mut reported, read))?;
+    }
+    Ok(())
+}

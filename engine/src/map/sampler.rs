@@ -1,0 +1,67 @@
+//! Picks keys from sorted runs, from which the planner chooses key ranges.
+
+use plimsoll_common::{
+    job::ShuffleSpec,
+    task::{BOUNDARY_BYTES, Sample},
+};
+
+use crate::{keys::KeyEncoder, record::Record};
+
+const SAMPLES_PER_RUN: u64 = 128;
+/// A task with very many runs thins its samples to this many.
+const MAX_SAMPLES: usize = 2048;
+
+pub(super) struct Sampler {
+    samples: Vec<Sample>,
+    step: u64,
+    until_next: u64,
+    /// Differs between runs. Without it, runs of like data would all sample the same quantiles.
+    phase: u64,
+    /// Where ranges must keep groups whole: the keys, and how many of them make a group.
+    groups: Option<(KeyEncoder, usize)>,
+}
+
+impl Sampler {
+    pub fn new(shuffle: &ShuffleSpec, seed: u64) -> Self {
+        let group = shuffle.partitioning.key.as_ref().filter(|_| shuffle.partitioning.total_order);
+        let groups = group.map(|group| (KeyEncoder::new(&shuffle.keys), group.len()));
+        Self { samples: Vec::new(), step: 1, until_next: 0, phase: seed, groups }
+    }
+
+    pub fn start_run(&mut self, text_bytes: u64) {
+        if self.samples.len() >= MAX_SAMPLES {
+            Sample::thin(&mut self.samples, MAX_SAMPLES / 2);
+        }
+        self.phase = xxhash_rust::xxh3::xxh3_64(&self.phase.to_le_bytes());
+        self.step = text_bytes.div_ceil(SAMPLES_PER_RUN).max(1);
+        self.until_next = self.phase % self.step;
+    }
+
+    #[inline(always)]
+    pub fn see(&mut self, record: &Record<'_>) {
+        let bytes = (record.len - record.text_start) as u64 + 1;
+        match self.until_next.checked_sub(bytes) {
+            Some(left) => self.until_next = left,
+            None => self.take(record, bytes),
+        }
+    }
+
+    #[cold]
+    fn take(&mut self, record: &Record<'_>, bytes: u64) {
+        let weight = (bytes - self.until_next).next_multiple_of(self.step);
+        self.until_next = self.until_next + weight - bytes;
+        let mut group = Vec::new();
+        let key = match &mut self.groups {
+            Some((keys, count)) => {
+                keys.encode_leading(*count, record.text(), &mut group);
+                &group
+            }
+            None => record.key(),
+        };
+        self.samples.push(Sample { key: key[..key.len().min(BOUNDARY_BYTES)].to_vec(), weight });
+    }
+
+    pub fn finish(self) -> Vec<Sample> {
+        self.samples
+    }
+}

@@ -1,0 +1,336 @@
+//! A hash table that folds values by key before anything is sorted.
+//!
+//! It is only a cache: whatever does not fit is handed on as it is, and the reducer folds the
+//! rest. A slot is half a cache line and holds a short key itself. Keys wait in a queue while
+//! their slots are prefetched, so that the cache misses of a large table overlap.
+
+use std::hash::BuildHasher;
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::fast::RandomState;
+use plimsoll_common::Result;
+
+use crate::{
+    bytes::{array_at, prefetch, u32_at},
+    decimal::Small,
+    memory::{Budget, Buffer},
+    record::position_in,
+};
+
+const INLINE_BYTES: usize = 15;
+/// The top byte of a slot's key: 0 when empty, the length plus 1 when inline, or this.
+const IN_ARENA: u64 = 0xff << 56;
+/// An arena entry: the lengths of a key and of its label, then both.
+const ENTRY_HEADER_BYTES: usize = 8;
+const QUEUE_LEN: usize = 128;
+const MAX_QUEUED_BYTES: usize = 64 << 10;
+const FIRST_SLOTS: usize = 1 << 10;
+const FIRST_ARENA_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(32))]
+struct Slot {
+    /// The key's bytes and length; or its hash, and its place in the arena.
+    key: [u64; 2],
+    value: Small,
+}
+
+impl Slot {
+    #[inline(always)]
+    fn place(&self) -> Option<usize> {
+        (self.key[1] >= IN_ARENA).then_some((self.key[1] & !IN_ARENA) as usize)
+    }
+}
+
+pub(super) trait Fold {
+    /// `None` when the result is too large for the table.
+    fn fold(&self, total: Small, value: Small) -> Option<Small>;
+    fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()>;
+}
+
+pub(super) struct Table<F> {
+    fold: F,
+    hasher: RandomState,
+    slots: Buffer,
+    filled: usize,
+    arena: Buffer,
+    arena_end: usize,
+    limit_bytes: usize,
+    queue: Vec<(u64, Slot)>,
+    /// The arena entries of queued keys.
+    queued_entries: Vec<u8>,
+    added: usize,
+    /// How many more keys go straight on, because the table hardly folded any.
+    bypass: usize,
+}
+
+impl<F: Fold> Table<F> {
+    pub fn new(fold: F, budget: &Budget, limit_bytes: usize) -> Result<Self> {
+        let mut slots = budget.buffer(FIRST_SLOTS * size_of::<Slot>())?;
+        slots.fill(0);
+        Ok(Self {
+            fold,
+            hasher: RandomState::default(),
+            slots,
+            filled: 0,
+            arena: budget.buffer(FIRST_ARENA_BYTES)?,
+            arena_end: 0,
+            limit_bytes,
+            queue: Vec::with_capacity(QUEUE_LEN),
+            queued_entries: Vec::new(),
+            added: 0,
+            bypass: 0,
+        })
+    }
+
+    /// Adds a key. Where it is a slice of `around`, it is loaded without a loop.
+    #[inline(always)]
+    pub fn add(&mut self, around: &[u8], key: &[u8], value: Small) -> Result<()> {
+        if key.len() > INLINE_BYTES {
+            return self.add_labelled(key, &[], value);
+        }
+        let wide = position_in(around, key).and_then(|start| around[start..].first_chunk());
+        let bytes: [u8; 16] = wide.copied().unwrap_or_else(|| {
+            std::array::from_fn(|at| key.get(at).copied().unwrap_or(0))
+        });
+        const MASKS: [u128; 16] = {
+            let mut masks = [0; 16];
+            let mut len = 0;
+            while len < 16 {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        let bits = u128::from_le_bytes(bytes) & MASKS[key.len()];
+        let key = [bits as u64, (bits >> 64) as u64 | (key.len() as u64 + 1) << 56];
+        self.enqueue(self.hash_inline(key), Slot { key, value })
+    }
+
+    /// Adds a key that prints as `label`. The first label of a key is the one kept.
+    pub fn add_labelled(&mut self, key: &[u8], label: &[u8], value: Small) -> Result<()> {
+        if self.queued_entries.len() + key.len() + label.len() > MAX_QUEUED_BYTES {
+            self.settle_queue()?;
+            if key.len() + label.len() > MAX_QUEUED_BYTES {
+                return self.fold.hand_on(key, label, value);
+            }
+        }
+        let place = self.queued_entries.len() as u64;
+        let lengths = key.len() as u64 | (label.len() as u64) << 32;
+        for bytes in [&lengths.to_le_bytes(), key, label] {
+            self.queued_entries.extend_from_slice(bytes);
+        }
+        let hash = self.hasher.hash_one(key);
+        self.enqueue(hash, Slot { key: [hash, IN_ARENA | place], value })
+    }
+
+    /// Hands on everything, and gives back the memory that lies above `limit_bytes`.
+    pub fn shrink(&mut self, limit_bytes: usize) -> Result<()> {
+        self.limit_bytes = limit_bytes;
+        if self.slots.len() + self.arena.len() > limit_bytes {
+            self.settle_queue()?;
+            self.drain()?;
+            self.slots.resize(FIRST_SLOTS * size_of::<Slot>(), 0)?;
+            self.slots.fill(0);
+            self.arena.resize(FIRST_ARENA_BYTES, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces `label` with the one that the table holds for `key`, if it holds one.
+    pub fn respell(&mut self, key: &[u8], label: &mut Vec<u8>) -> Result<()> {
+        self.settle_queue()?;
+        let slots: &[Slot] = bytemuck::cast_slice(&self.slots);
+        let (before, after) = slots.split_at(home(self.hasher.hash_one(key), slots.len()));
+        let probed = after.iter().chain(before).take_while(|slot| slot.key[1] != 0);
+        let mut entries = probed.filter_map(Slot::place).map(|place| entry(&self.arena, place));
+        if let Some((_, first)) = entries.find(|(held, _)| *held == key) {
+            first.clone_into(label);
+        }
+        Ok(())
+    }
+
+    pub fn fold_mut(&mut self) -> &mut F {
+        &mut self.fold
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.settle_queue()?;
+        self.drain()
+    }
+
+    #[inline(always)]
+    fn hash_inline(&self, key: [u64; 2]) -> u64 {
+        self.hasher.hash_one(u128::from(key[0]) | u128::from(key[1]) << 64)
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, hash: u64, slot: Slot) -> Result<()> {
+        let slots = self.slots.as_ptr().cast::<Slot>();
+        prefetch(slots.wrapping_add(home(hash, self.slot_count())));
+        self.queue.push((hash, slot));
+        if self.queue.len() == QUEUE_LEN { self.settle_queue() } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn slot_count(&self) -> usize {
+        self.slots.len() / size_of::<Slot>()
+    }
+
+    #[inline(never)]
+    fn settle_queue(&mut self) -> Result<()> {
+        if self.bypass > 0 || !self.make_room()? {
+            self.bypass = self.bypass.saturating_sub(self.queue.len());
+            for (_, slot) in &self.queue {
+                hand_on(&mut self.fold, slot, &self.queued_entries)?;
+            }
+        } else {
+            self.fold_queue()?;
+        }
+        self.queue.clear();
+        self.queued_entries.clear();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn fold_queue(&mut self) -> Result<()> {
+        let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut self.slots);
+        let arena = &mut *self.arena;
+        if !self.queued_entries.is_empty() {
+            for (hash, _) in self.queue.iter().filter(|(_, queued)| queued.place().is_some()) {
+                let place = slots[home(*hash, slots.len())].place().unwrap_or(0);
+                prefetch(arena.as_ptr().wrapping_add(place));
+                prefetch(arena.as_ptr().wrapping_add(place + 63));
+            }
+        }
+        self.added += self.queue.len();
+        for (hash, queued) in &self.queue {
+            let mut at = home(*hash, slots.len());
+            loop {
+                let slot = &mut slots[at];
+                let same_key = match queued.place() {
+                    None => (slot.key[0] ^ queued.key[0]) | (slot.key[1] ^ queued.key[1]) == 0,
+                    Some(queued_place) => {
+                        slot.key[0] == queued.key[0]
+                            && slot.place().is_some_and(|place| {
+                                entry(arena, place).0 == entry(&self.queued_entries, queued_place).0
+                            })
+                    }
+                };
+                if same_key {
+                    slot.value = match self.fold.fold(slot.value, queued.value) {
+                        Some(total) => total,
+                        None => hand_on(&mut self.fold, slot, arena).map(|()| queued.value)?,
+                    };
+                    break;
+                }
+                if slot.key[1] == 0 {
+                    *slot = *queued;
+                    if let Some(place) = queued.place() {
+                        let (key, label) = entry(&self.queued_entries, place);
+                        let len = ENTRY_HEADER_BYTES + key.len() + label.len();
+                        arena[self.arena_end..][..len]
+                            .copy_from_slice(&self.queued_entries[place..][..len]);
+                        slot.key[1] = IN_ARENA | self.arena_end as u64;
+                        self.arena_end += len;
+                    }
+                    self.filled += 1;
+                    break;
+                }
+                at = if at + 1 == slots.len() { 0 } else { at + 1 };
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the queue fits even if every key is new. False if it never can.
+    #[inline(always)]
+    fn make_room(&mut self) -> Result<bool> {
+        if self.has_slots() && self.has_arena() { Ok(true) } else { self.grow_or_drain() }
+    }
+
+    fn has_slots(&self) -> bool {
+        self.filled + QUEUE_LEN <= self.slot_count() / 2
+    }
+
+    fn has_arena(&self) -> bool {
+        self.arena_end + self.queued_entries.len() <= self.arena.len()
+    }
+
+    #[cold]
+    fn grow_or_drain(&mut self) -> Result<bool> {
+        // The old and the new buffer are both held for a moment.
+        let larger = |table: &Self, bytes: usize| {
+            let free = table.limit_bytes.saturating_sub(table.slots.len() + table.arena.len());
+            Some(free.min(4 * bytes) & !0xfff).filter(|&larger| larger >= bytes + bytes / 2)
+        };
+        while !self.has_arena()
+            && let Some(bytes) = larger(self, self.arena.len())
+        {
+            self.arena.resize(bytes, self.arena_end)?;
+        }
+        if !self.has_slots()
+            && let Some(bytes) = larger(self, self.slots.len())
+        {
+            self.rehash(bytes)?;
+        }
+        if !(self.has_slots() && self.has_arena()) {
+            if self.added < self.filled + self.filled / 4 {
+                self.bypass = 16 * self.filled;
+            }
+            self.drain()?;
+            self.slots.fill(0);
+        }
+        Ok(self.has_arena())
+    }
+
+    /// A hash's home rises with the hash, so this reads and writes in order.
+    fn rehash(&mut self, bytes: usize) -> Result<()> {
+        let mut larger = self.slots.budget().buffer(bytes)?;
+        larger.fill(0);
+        let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut larger);
+        for slot in filled(&self.slots) {
+            let hash = if slot.place().is_some() { slot.key[0] } else { self.hash_inline(slot.key) };
+            let mut at = home(hash, slots.len());
+            while slots[at].key[1] != 0 {
+                at = (at + 1) % slots.len();
+            }
+            slots[at] = *slot;
+        }
+        self.slots = larger;
+        Ok(())
+    }
+
+    /// Leaves the slots for the caller to clear or drop.
+    fn drain(&mut self) -> Result<()> {
+        for slot in filled(&self.slots) {
+            hand_on(&mut self.fold, slot, &self.arena)?;
+        }
+        (self.filled, self.arena_end, self.added) = (0, 0, 0);
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn home(hash: u64, slots: usize) -> usize {
+    ((u128::from(hash) * slots as u128) >> u64::BITS) as usize
+}
+
+fn filled(slots: &[u8]) -> impl Iterator<Item = &Slot> {
+    bytemuck::cast_slice::<u8, Slot>(slots).iter().filter(|slot| slot.key[1] != 0)
+}
+
+#[inline(always)]
+fn entry(arena: &[u8], place: usize) -> (&[u8], &[u8]) {
+    let (key, rest) = arena[place + ENTRY_HEADER_BYTES..].split_at(u32_at(arena, place) as usize);
+    (key, &rest[..u32_at(arena, place + 4) as usize])
+}
+
+fn hand_on(fold: &mut impl Fold, slot: &Slot, arena: &[u8]) -> Result<()> {
+    if let Some(place) = slot.place() {
+        let (key, label) = entry(arena, place);
+        return fold.hand_on(key, label, slot.value);
+    }
+    let bytes: [u8; 16] = array_at(slot.key.map(u64::to_le_bytes).as_flattened(), 0);
+    fold.hand_on(&bytes[..usize::from(bytes[INLINE_BYTES]) - 1], &[], slot.value)
+}

@@ -1,0 +1,179 @@
+//! A stable k-way merge: a tree of losers over offset-value codes.
+//!
+//! Think of a key as a row of five-byte columns. Each node of the tree holds the loser of a match
+//! as one integer: the first column in which it differs from the winner, that column's value, and
+//! the reader it came from.
+//!
+//! ```text
+//! [ columns left: 12 bits | value: 40 bits | reader: 12 bits ]
+//! ```
+//!
+//! All losers on the path of the last winner are coded against that winner, and so is the next
+//! record of its run. Where two such codes differ, the smaller integer is the smaller key, and the
+//! loser's code holds against the new winner too. Keys are read only when codes tie. Equal keys
+//! have the code zero, which leaves the match to the reader's number: the earlier run wins.
+
+use plimsoll_common::{
+    Result,
+    task::{Chain, KeyRange, MAX_MERGE_LIMIT},
+};
+
+use crate::{
+    bytes::{PADDING, common_prefix, leading_word},
+    record::Record,
+    run::{Extent, RunReader, Scratch},
+};
+
+const COLUMN_BYTES: usize = 5;
+const READER_BITS: u32 = 12;
+const READER_MASK: u64 = (1 << READER_BITS) - 1;
+const COLUMN_SHIFT: u32 = READER_BITS + 8 * COLUMN_BYTES as u32;
+/// The top value of the column field marks a reader that has ended.
+const COLUMNS: usize = (1 << (u64::BITS - COLUMN_SHIFT)) - 2;
+const ENDED: u64 = !READER_MASK;
+/// Greater than the other key, but in no column: only in length, or past the last column.
+const DIFFERS_UNSEEN: u64 = 1 << READER_BITS;
+/// The first reader stands on the end of the range. When it wins, the merge is over.
+const END_OF_RANGE: u64 = 0;
+
+const _: () = assert!((MAX_MERGE_LIMIT as u64) < READER_MASK);
+
+pub struct Merger<'a> {
+    readers: Vec<RunReader<'a>>,
+    /// Node `n` has the children `2n` and `2n + 1`; reader `r` is the leaf `readers.len() + r`.
+    losers: Vec<u64>,
+    winner: u64,
+}
+
+impl<'a> Merger<'a> {
+    /// The least memory that can merge `sources`. Any more is shared out to read ahead.
+    pub fn min_bytes(sources: &[Chain]) -> usize {
+        let boundary = plimsoll_common::task::BOUNDARY_BYTES + PADDING;
+        boundary + sources.iter().map(|chain| RunReader::min_bytes(chain)).sum::<usize>()
+    }
+
+    pub fn new(
+        sources: &'a [Chain],
+        range: &'a KeyRange,
+        scratch: &'a dyn Scratch,
+        memory: &'a mut [u8],
+    ) -> Result<Self> {
+        let read_ahead = (memory.len() - Self::min_bytes(sources)) / sources.len().max(1);
+        let (first, mut memory) = memory.split_at_mut(Self::min_bytes(&[]));
+        let mut readers = vec![RunReader::fixed(range.end.as_deref().unwrap_or(&[]), scratch, first)];
+        let mut has_record = vec![range.end.is_some()];
+        for chain in sources {
+            let bytes = RunReader::min_bytes(chain) + read_ahead / PADDING * PADDING;
+            let share = memory.split_off_mut(..bytes).expect("the shares add up to the memory");
+            let mut reader = RunReader::new(chain, Extent::Keys(range), scratch, share);
+            let mut found = false;
+            while !found && reader.advance()?.is_some() {
+                found = reader.record().key() >= &*range.start;
+            }
+            if found {
+                readers.push(reader);
+                has_record.push(true);
+            }
+        }
+        let mut merger = Self { losers: vec![0; readers.len()], readers, winner: 0 };
+        merger.winner = merger.build(1, &has_record);
+        Ok(merger)
+    }
+
+    /// Plays the first matches under `node`, with every key coded by its first column.
+    fn build(&mut self, node: usize, has_record: &[bool]) -> u64 {
+        if let Some(reader) = node.checked_sub(self.readers.len()) {
+            let first_column = || column(&self.readers[reader].record(), 0);
+            return reader as u64 | if has_record[reader] { first_column() } else { ENDED };
+        }
+        let (left, right) = (self.build(2 * node, has_record), self.build(2 * node + 1, has_record));
+        let (winner, loser) = play(&self.readers, left, right);
+        self.losers[node] = loser;
+        winner
+    }
+
+    #[inline(always)]
+    pub fn current(&self) -> Option<Record<'_>> {
+        let reader = self.winner & READER_MASK;
+        // An ended reader's code is the greatest, and among those the first reader's is least.
+        (reader != END_OF_RANGE).then(|| self.readers[reader as usize].record())
+    }
+
+    /// Whether the current key equals the one before it.
+    #[inline(always)]
+    pub fn repeats_key(&self) -> bool {
+        self.winner <= READER_MASK
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<()> {
+        let number = self.winner & READER_MASK;
+        let reader = &mut self.readers[number as usize];
+        let last_key_len = reader.record().key_len;
+        let mut winner = match reader.advance()? {
+            Some(shared) => code(&reader.record(), last_key_len, shared) | number,
+            None => ENDED | number,
+        };
+        // A repeated key wins again without a match: no earlier run can still hold it.
+        if winner > READER_MASK {
+            let mut node = (self.readers.len() + number as usize) / 2;
+            while node > 0 {
+                (winner, self.losers[node]) = play(&self.readers, winner, self.losers[node]);
+                node /= 2;
+            }
+        }
+        self.winner = winner;
+        Ok(())
+    }
+}
+
+/// Gives the winner and the loser of two keys coded against the same base.
+#[inline(always)]
+fn play(readers: &[RunReader<'_>], a: u64, b: u64) -> (u64, u64) {
+    let (low, high) = (a.min(b), a.max(b));
+    if (a ^ b) <= READER_MASK && low > READER_MASK && low < ENDED {
+        return break_tie(readers, low, high);
+    }
+    (low, high)
+}
+
+#[inline(never)]
+fn break_tie(readers: &[RunReader<'_>], earlier: u64, later: u64) -> (u64, u64) {
+    let record = |code: u64| readers[(code & READER_MASK) as usize].record();
+    let (a, b) = (record(earlier), record(later));
+    let shorter = a.key_len.min(b.key_len);
+    let agreed = ((COLUMNS - (earlier >> COLUMN_SHIFT) as usize) * COLUMN_BYTES).min(shorter);
+    let shared = agreed + common_prefix(&a.padded[agreed..], &b.padded[agreed..], shorter - agreed);
+    let later_wins =
+        if shared < shorter { b.padded[shared] < a.padded[shared] } else { b.key_len < a.key_len };
+    let (winner, loser, base, beaten) =
+        if later_wins { (later, earlier, b, a) } else { (earlier, later, a, b) };
+    (winner, code(&beaten, base.key_len, shared) | loser & READER_MASK)
+}
+
+/// Codes `record` against a key that is no greater, and whose record shares `shared` bytes with it.
+#[inline(always)]
+fn code(record: &Record<'_>, base_key_len: usize, shared: usize) -> u64 {
+    let mut differs_at = shared.min(base_key_len);
+    if differs_at >= record.key_len {
+        return 0;
+    }
+    // Columns are padded with zeros, so zeros past the end of the base differ in no column.
+    if record.padded[differs_at] == 0 {
+        match record.key()[differs_at..].iter().position(|&byte| byte != 0) {
+            Some(zeros) => differs_at += zeros,
+            None => return DIFFERS_UNSEEN,
+        }
+    }
+    match differs_at / COLUMN_BYTES {
+        number @ ..COLUMNS => column(record, number),
+        _ => DIFFERS_UNSEEN,
+    }
+}
+
+#[inline(always)]
+fn column(record: &Record<'_>, number: usize) -> u64 {
+    let at = number * COLUMN_BYTES;
+    let value = leading_word(record.padded, at, (record.key_len - at).min(COLUMN_BYTES));
+    ((COLUMNS - number) as u64) << COLUMN_SHIFT | value >> (u64::BITS - COLUMN_SHIFT)
+}

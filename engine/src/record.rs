@@ -1,0 +1,74 @@
+//! A record between the mapper and the reducer.
+//!
+//! It is one byte string. A prefix of it orders the record by `memcmp`, and a suffix of it is the
+//! user's text. The two overlap wherever the text can serve as its own key:
+//!
+//! ```text
+//! sort          [text                ]   key: all        text: all
+//! run           [partition][text     ]   key: to the tab text: after the partition
+//! sort -s -k2n  [encoded key][text   ]   key: the head   text: the rest
+//! sort -k2n     [encoded key][text   ]   key: all        text: the rest
+//! ```
+
+use plimsoll_common::Result;
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    /// The record, followed by at least [`crate::bytes::PADDING`] bytes that mean nothing.
+    pub(crate) padded: &'a [u8],
+    pub(crate) len: usize,
+    pub(crate) key_len: usize,
+    pub(crate) text_start: usize,
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn key(&self) -> &'a [u8] {
+        &self.padded[..self.key_len]
+    }
+
+    #[inline]
+    pub fn text(&self) -> &'a [u8] {
+        &self.padded[self.text_start..self.len]
+    }
+
+    #[inline]
+    pub fn keyed(&self) -> Keyed<'a> {
+        Keyed { head: &self.padded[..self.text_start], text: self.text(), key_len: self.key_len }
+    }
+}
+
+/// A record whose two halves have not been joined yet.
+#[derive(Clone, Copy)]
+pub struct Keyed<'a> {
+    pub head: &'a [u8],
+    pub text: &'a [u8],
+    /// Counted from the start of `head`.
+    pub key_len: usize,
+}
+
+impl Keyed<'_> {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.head.len() + self.text.len()
+    }
+
+    /// Replaces the content of `key`.
+    pub(crate) fn copy_key(&self, key: &mut Vec<u8>) {
+        key.clear();
+        key.extend_from_slice(self.head);
+        key.extend_from_slice(&self.text[..self.key_len - self.head.len()]);
+    }
+}
+
+/// Where `part` starts in `whole`, if it is a slice of it.
+#[inline(always)]
+pub(crate) fn position_in(whole: &[u8], part: &[u8]) -> Option<usize> {
+    let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+    (start <= whole.len()).then_some(start)
+}
+
+/// Where a map task puts its records.
+pub trait RecordSink {
+    fn push(&mut self, record: Keyed<'_>) -> Result<()>;
+}

@@ -1,0 +1,160 @@
+//! The reducers: built in, or a user's program. None of them holds a group in memory.
+
+use std::io::Write;
+
+use plimsoll_common::{
+    Result,
+    job::{self, Aggregate, Command, ShuffleSpec},
+};
+
+use super::Partition;
+use crate::{
+    decimal::Decimal, input::OutputFraming, keyer::Keyer, output::RecordWriter, task::TaskContext,
+};
+
+type Part<'a> = dyn Write + Send + 'a;
+
+pub trait Reducer {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()>;
+}
+
+pub fn reducer_for(shuffle: &ShuffleSpec) -> Box<dyn Reducer + '_> {
+    match &shuffle.reducer {
+        job::Reducer::Identity => Box::new(Identity),
+        job::Reducer::First => Box::new(First(shuffle)),
+        job::Reducer::Aggregate(aggregate) => Box::new(Total(aggregate)),
+        job::Reducer::Program(command) => Box::new(External(command)),
+    }
+}
+
+struct Identity;
+
+impl Reducer for Identity {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        copy_all(task, records, part)
+    }
+}
+
+fn copy_all(
+    task: &TaskContext<'_>,
+    records: &mut Partition<'_, '_>,
+    sink: &mut dyn Write,
+) -> Result<()> {
+    let mut writer = RecordWriter::new(task, sink)?;
+    records.for_each(|record, _| writer.write(record.text()))?;
+    writer.finish()
+}
+
+struct First<'a>(&'a ShuffleSpec);
+
+impl Reducer for First<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        let mut writer = RecordWriter::new(task, part)?;
+        if self.0.presorted {
+            // A record that was out of order carries another's key, so its own is taken again.
+            let mut keyer = Keyer::new(self.0, task.job.hash_partitions);
+            let (mut key, mut last) = (Vec::new(), Vec::new());
+            records.for_each(|record, repeats| {
+                keyer.key(record.text()).copy_key(&mut key);
+                std::mem::swap(&mut key, &mut last);
+                if repeats && key == last { Ok(()) } else { writer.write(record.text()) }
+            })?;
+        } else {
+            records.for_each(
+                |record, repeats| if repeats { Ok(()) } else { writer.write(record.text()) },
+            )?;
+        }
+        writer.finish()
+    }
+}
+
+/// Folds the `label TAB number` lines that the map side wrote.
+struct Total<'a>(&'a Aggregate);
+
+impl Reducer for Total<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        let mut writer = RecordWriter::framed(task, part, OutputFraming::lines())?;
+        // The key's first line. It is parsed only if a second one comes.
+        let mut line = Vec::new();
+        let mut total = None;
+        let mut end_key = |line: &mut Vec<u8>, total: Option<Decimal>| {
+            if let Some(total) = total {
+                line.truncate(number_start(line));
+                total.write(line);
+            }
+            if line.is_empty() { Ok(()) } else { writer.write(line) }
+        };
+        records.for_each(|record, repeats| {
+            if repeats {
+                self.fold(total.get_or_insert_with(|| number(&line)), number(record.text()));
+            } else {
+                end_key(&mut line, total.take())?;
+                record.text().clone_into(&mut line);
+            }
+            Ok(())
+        })?;
+        end_key(&mut line, total)?;
+        writer.finish()
+    }
+}
+
+impl Total<'_> {
+    fn fold(&self, total: &mut Decimal, value: Decimal) {
+        match self.0 {
+            Aggregate::Count | Aggregate::Sum(_) => total.add(&value),
+            Aggregate::Min(_) if value.compare(total).is_lt() => *total = value,
+            Aggregate::Max(_) if value.compare(total).is_gt() => *total = value,
+            Aggregate::Min(_) | Aggregate::Max(_) => {}
+        }
+    }
+}
+
+fn number_start(line: &[u8]) -> usize {
+    line.iter().rposition(|&byte| byte == b'\t').map_or(0, |tab| tab + 1)
+}
+
+fn number(line: &[u8]) -> Decimal {
+    Decimal::parse(&line[number_start(line)..]).expect("the map side wrote a number")
+}
+
+struct External<'a>(&'a Command);
+
+impl Reducer for External<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        let number = records.number();
+        let env = [("PLIMSOLL_PARTITION".into(), number.to_string().into())];
+        task.run_program(
+            self.0,
+            "reducer",
+            &env,
+            |input| copy_all(task, records, input),
+            |output| task.read_lines(output, |block| Ok(part.write_all(block.bytes())?)),
+        )
+        .map_err(|error| error.about(format_args!("partition {number}")))
+    }
+}

@@ -1,0 +1,150 @@
+//! One buffer that holds records and the entries that sort them, whatever their proportions.
+//!
+//! ```text
+//! [record][record]... -> [padding]   free   [scratch] <- [entry][entry]
+//! ```
+
+use plimsoll_common::Result;
+
+use super::kernel::{self, Entry};
+use crate::{
+    bytes::{PADDING, prefetch, u32_at},
+    memory::{Budget, Buffer},
+    record::{Keyed, Record},
+};
+
+/// A record's length, and where its text starts.
+const HEADER_BYTES: usize = 8;
+const ENTRY_BYTES: usize = size_of::<Entry>();
+/// Small tasks never leave this much, and so never pay for a large buffer's pages.
+const FIRST_BYTES: usize = 256 << 10;
+/// Entries hold 32-bit offsets.
+const MAX_BYTES: usize = u32::MAX as usize;
+const PREFETCH_DISTANCE: usize = 16;
+
+pub struct SortBuffer {
+    buffer: Buffer,
+    limit_bytes: usize,
+    data_end: usize,
+    records: usize,
+    text_bytes: u64,
+}
+
+impl SortBuffer {
+    /// What the buffer needs besides its limit, for a moment, while it grows.
+    pub const GROWTH_BYTES: usize = FIRST_BYTES;
+
+    pub fn new(budget: &Budget, limit_bytes: usize) -> Result<Self> {
+        let limit_bytes = whole_entries(limit_bytes.clamp(1 << 10, MAX_BYTES));
+        let buffer = budget.buffer(limit_bytes.min(FIRST_BYTES))?;
+        Ok(Self { buffer, limit_bytes, data_end: 0, records: 0, text_bytes: 0 })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records == 0
+    }
+
+    pub fn text_bytes(&self) -> u64 {
+        self.text_bytes
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.data_end + PADDING + 2 * ENTRY_BYTES * self.records
+    }
+
+    pub fn limit_bytes(&self) -> usize {
+        self.limit_bytes
+    }
+
+    /// Returns false when the buffer is full. An empty buffer takes a record of any size.
+    #[inline(always)]
+    pub fn push(&mut self, record: Keyed<'_>) -> Result<bool> {
+        let needed = self.used_bytes() + HEADER_BYTES + record.len() + 2 * ENTRY_BYTES;
+        if needed > self.buffer.len() && !self.grow(needed)? {
+            return Ok(false);
+        }
+        let bytes = &mut *self.buffer;
+        let start = self.data_end + HEADER_BYTES;
+        let header = record.len() as u64 | (record.head.len() as u64) << 32;
+        bytes[self.data_end..start].copy_from_slice(&header.to_le_bytes());
+        let text_start = start + record.head.len();
+        match record.head {
+            [] => {}
+            [partition] => bytes[start] = *partition,
+            head => bytes[start..text_start].copy_from_slice(head),
+        }
+        self.data_end = text_start + record.text.len();
+        bytes[text_start..self.data_end].copy_from_slice(record.text);
+        self.records += 1;
+        self.text_bytes += record.text.len() as u64 + 1;
+        let entry_start = bytes.len() - ENTRY_BYTES * self.records;
+        bytes[entry_start..][..ENTRY_BYTES]
+            .copy_from_slice(bytemuck::bytes_of(&Entry::new(start, record.key_len)));
+        Ok(true)
+    }
+
+    #[cold]
+    fn grow(&mut self, needed: usize) -> Result<bool> {
+        if needed > self.limit_bytes && !self.is_empty() {
+            return Ok(false);
+        }
+        if self.is_empty() {
+            self.buffer.resize(0, 0)?;
+        }
+        let size = self.limit_bytes.max(needed.next_multiple_of(ENTRY_BYTES));
+        let mut larger = self.buffer.budget().buffer(size)?;
+        let entry_bytes = ENTRY_BYTES * self.records;
+        larger[..self.data_end].copy_from_slice(&self.buffer[..self.data_end]);
+        larger[size - entry_bytes..]
+            .copy_from_slice(&self.buffer[self.buffer.len() - entry_bytes..]);
+        self.buffer = larger;
+        Ok(true)
+    }
+
+    /// Hands over the records in key order, equal keys in the order they came, and empties itself.
+    #[inline]
+    pub fn drain_sorted(&mut self, mut take: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
+        let records = self.records;
+        self.clear();
+        let scratch_start = self.buffer.len() - 2 * ENTRY_BYTES * records;
+        let (data, entries) = self.buffer.split_at_mut(scratch_start);
+        let (scratch, entries) = bytemuck::cast_slice_mut(entries).split_at_mut(records);
+        entries.reverse();
+        kernel::sort(data, entries, scratch);
+        for (position, entry) in entries.iter().enumerate() {
+            if let Some(ahead) = entries.get(position + PREFETCH_DISTANCE) {
+                let header = data.as_ptr().wrapping_add(ahead.offset as usize - HEADER_BYTES);
+                let key_end = HEADER_BYTES + (ahead.key_len as usize).min(3 * 64);
+                for distance in [0, 64, key_end.min(128), key_end] {
+                    prefetch(header.wrapping_add(distance));
+                }
+            }
+            let start = entry.offset as usize;
+            take(Record {
+                padded: &data[start..],
+                len: u32_at(data, start - HEADER_BYTES) as usize,
+                key_len: entry.key_len as usize,
+                text_start: u32_at(data, start - HEADER_BYTES / 2) as usize,
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn clear(&mut self) {
+        (self.records, self.data_end, self.text_bytes) = (0, 0, 0);
+    }
+
+    /// Lowers the limit of an empty buffer, and frees what lies above it.
+    pub fn shrink(&mut self, limit_bytes: usize) -> Result<()> {
+        assert!(self.is_empty(), "entries would be lost");
+        self.limit_bytes = self.limit_bytes.min(whole_entries(limit_bytes));
+        if self.buffer.len() > self.limit_bytes {
+            self.buffer.resize(0, 0)?;
+        }
+        Ok(())
+    }
+}
+
+fn whole_entries(bytes: usize) -> usize {
+    bytes - bytes % ENTRY_BYTES
+}

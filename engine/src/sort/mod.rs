@@ -1,0 +1,6 @@
+//! Sorting in memory.
+
+mod buffer;
+mod kernel;
+
+pub use buffer::SortBuffer;

@@ -1,0 +1,101 @@
+//! Everything that a task server lends to one attempt.
+
+use std::{
+    ffi::OsString,
+    io::{Read, Write},
+    path::PathBuf,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use plimsoll_common::{
+    Result,
+    ids::{AttemptId, TaskId},
+    job::{Command, Mapper},
+    task::PlannedJob,
+};
+
+use super::Sizes;
+use crate::{
+    input::{Block, Inputs, LineReader, OutputFraming},
+    memory::Budget,
+    output::Outputs,
+    program::{Launcher, Program, Watch},
+    run::Scratch,
+};
+
+pub struct TaskContext<'a> {
+    pub job: &'a PlannedJob,
+    pub id: TaskId,
+    pub attempt: AttemptId,
+    pub budget: Budget,
+    pub sizes: Sizes,
+    pub inputs: &'a dyn Inputs,
+    pub scratch: &'a dyn Scratch,
+    pub outputs: &'a dyn Outputs,
+    pub home: ProgramHome,
+    pub watch: &'a Watch,
+    /// Bytes of the task's input that it has read.
+    pub progress: &'a AtomicU64,
+}
+
+/// Where users' programs run.
+pub struct ProgramHome {
+    pub launcher: Launcher,
+    pub folder: PathBuf,
+    pub log: Option<PathBuf>,
+    pub echo_stderr: bool,
+}
+
+impl TaskContext<'_> {
+    /// Reports progress, and fails if the task has been stopped.
+    pub(crate) fn advance(&self, bytes: u64) -> Result<()> {
+        self.progress.fetch_add(bytes, Relaxed);
+        self.watch.check()
+    }
+
+    /// The form of the mapper's output.
+    pub(crate) fn framing(&self) -> OutputFraming {
+        match self.job.spec.mapper {
+            Mapper::Identity => OutputFraming::of(&self.job.spec.input),
+            _ => OutputFraming::lines(),
+        }
+    }
+
+    pub(crate) fn run_program(
+        &self,
+        command: &Command,
+        role: &str,
+        env: &[(OsString, OsString)],
+        feed: impl FnOnce(&mut dyn Write) -> Result<()>,
+        drain: impl FnOnce(&mut dyn Read) -> Result<()> + Send,
+    ) -> Result<()> {
+        let ProgramHome { launcher, folder, log, echo_stderr } = &self.home;
+        let mut env = env.to_vec();
+        env.push(("PLIMSOLL_TASK".into(), self.id.to_string().into()));
+        env.push(("PLIMSOLL_ATTEMPT".into(), self.attempt.to_string().into()));
+        let program = Program {
+            command,
+            role,
+            folder,
+            env: &env,
+            settings: &self.job.spec.programs,
+            log: log.as_deref(),
+            echo_stderr: *echo_stderr,
+        };
+        launcher.run(&program, self.watch, feed, drain)
+    }
+
+    /// Reads a program's output as blocks of whole lines.
+    pub(crate) fn read_lines(
+        &self,
+        output: &mut dyn Read,
+        mut take: impl FnMut(Block<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let limit = self.job.spec.input.max_record_bytes;
+        let mut lines = LineReader::new(output, &self.budget, self.sizes.io_bytes, limit)?;
+        while let Some(block) = lines.next_block()? {
+            take(block)?;
+        }
+        Ok(())
+    }
+}

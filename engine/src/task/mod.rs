@@ -1,0 +1,88 @@
+//! The four kinds of task, each from its inputs to its outcome.
+
+mod context;
+mod shuffle;
+mod sizes;
+
+pub use context::{ProgramHome, TaskContext};
+use plimsoll_common::{
+    Error, Result,
+    input::Split,
+    job::ShuffleSpec,
+    summary::PartSummary,
+    task::{MapOutput, Outcome, Work},
+};
+pub use sizes::{Limits, Needs, Sizes};
+
+use crate::{
+    map::{Batch, Sorter, collect, mapper_for},
+    output::{RecordWriter, write_part},
+    record::RecordSink,
+    run::{RunReader, RunWriter},
+};
+
+pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
+    let mut outcome = Outcome::default();
+    let shuffle = || task.job.spec.shuffle.as_ref().ok_or_else(|| Error::usage("no shuffle"));
+    match work {
+        Work::Map { number, split, output } => {
+            outcome.counters.input_bytes = split.bytes();
+            match output {
+                MapOutput::Part => outcome.parts.push(map_only(task, *number, split)?),
+                MapOutput::Unsorted => map(task, shuffle()?, split, &mut outcome)?,
+                MapOutput::Sorted => emap(task, shuffle()?, split, &mut outcome)?,
+            }
+        }
+        Work::Sort { run, slice, slices } => {
+            let mut sorter = Sorter::new(task, shuffle()?)?;
+            RunReader::for_each(task, run, (*slice, *slices), |record| sorter.push(record.keyed()))?;
+            (outcome.runs, outcome.samples) = sorter.finish()?;
+        }
+        Work::Shuffle { sources, range, output } => {
+            shuffle::run(task, shuffle()?, sources, range, output, &mut outcome)?;
+        }
+    }
+    outcome.counters.runs = outcome.runs.len() as u64;
+    outcome.counters.run_bytes = outcome.runs.iter().map(|run| run.stored_bytes()).sum();
+    outcome.counters.output_bytes = outcome.parts.iter().map(|part| part.output_bytes).sum();
+    outcome.counters.user = task.watch.take_counters();
+    Ok(outcome)
+}
+
+fn map_only(task: &TaskContext<'_>, number: u32, split: &Split) -> Result<PartSummary> {
+    let output_bytes = write_part(task, number, |part| {
+        mapper_for(&task.job.spec.mapper).map(task, &split.pieces, &mut |batch| match batch {
+            Batch::Records(block) => Ok(part.write_all(block.bytes())?),
+            Batch::Words(_) => {
+                let mut writer = RecordWriter::new(task, part)?;
+                batch.for_each(|word| writer.write(word))?;
+                writer.finish()
+            }
+        })
+    })?;
+    Ok(PartSummary { number, input_bytes: split.bytes(), output_bytes, ..PartSummary::default() })
+}
+
+fn map(
+    task: &TaskContext<'_>,
+    shuffle: &ShuffleSpec,
+    split: &Split,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let mut writer = RunWriter::new(task.scratch, &task.budget, split.bytes())?;
+    collect(task, shuffle, &split.pieces, &mut writer, outcome)?;
+    outcome.runs.extend(writer.finish()?);
+    Ok(())
+}
+
+fn emap(
+    task: &TaskContext<'_>,
+    shuffle: &ShuffleSpec,
+    split: &Split,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let mut sorter = Sorter::new(task, shuffle)?;
+    collect(task, shuffle, &split.pieces, &mut sorter, outcome)?;
+    (outcome.runs, outcome.samples) = sorter.finish()?;
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! The Shuffle task: merges one key range of its sources into a run, or into reducers.
+
+use plimsoll_common::{
+    Result,
+    ids::RunId,
+    job::ShuffleSpec,
+    task::{Chain, KeyRange, Outcome, RunInfo, ShuffleOutput},
+};
+
+use super::TaskContext;
+use crate::{
+    memory::Buffer,
+    merge::Merger,
+    output::write_part,
+    reduce::{Partition, reducer_for},
+    run::{RunReader, RunWriter},
+};
+
+pub(super) fn run(
+    task: &TaskContext<'_>,
+    shuffle: &ShuffleSpec,
+    sources: &[Chain],
+    range: &KeyRange,
+    output: &ShuffleOutput,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let mut memory = task.budget.buffer(task.sizes.merge_bytes)?;
+    let sources = narrow(task, sources.to_vec(), range, &mut memory)?;
+    match output {
+        ShuffleOutput::Run => outcome.runs.extend(merge_to_run(task, &sources, range, &mut memory)?),
+        ShuffleOutput::Parts(parts) => {
+            let mut merger = Merger::new(&sources, range, task.scratch, &mut memory)?;
+            let reducer = reducer_for(shuffle);
+            for part in parts.clone() {
+                let mut records = Partition::new(task, &mut merger, part);
+                let written = write_part(task, part, |out| reducer.reduce(task, &mut records, out))?;
+                outcome.parts.push(records.finish()?);
+                outcome.parts.last_mut().expect("just pushed").output_bytes = written;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Merges neighbours until one merge can read all that is left.
+///
+/// The planner keeps to the merge limit where it can. This covers what it cannot foresee: a small
+/// grant, very long records, or one map task that wrote more runs than the limit.
+fn narrow(
+    task: &TaskContext<'_>,
+    mut sources: Vec<Chain>,
+    range: &KeyRange,
+    memory: &mut Buffer,
+) -> Result<Vec<Chain>> {
+    let limit = task.job.merge_limit as usize;
+    let mut own: Vec<RunId> = Vec::new();
+    let mut next = 0;
+    while widest_merge(&sources, limit, memory.len()) < sources.len() {
+        if next + 1 >= sources.len() {
+            next = 0;
+        }
+        let excess = sources.len() - widest_merge(&sources, limit, memory.len());
+        let count = widest_merge(&sources[next..], limit, memory.len()).min(excess + 1).max(2);
+        let group = &sources[next..next + count];
+        if Merger::min_bytes(group) > memory.len() {
+            memory.resize(Merger::min_bytes(group), 0)?;
+        }
+        let merged = merge_to_run(task, group, range, memory)?;
+        for run in group.iter().flatten().filter(|run| own.contains(&run.info.id)) {
+            task.scratch.remove(run.info.id);
+        }
+        own.extend(merged.map(|info| info.id));
+        sources.splice(next..next + count, merged.map(|info| vec![task.scratch.locate(info)]));
+        next += usize::from(merged.is_some());
+    }
+    Ok(sources)
+}
+
+/// How many of the first `sources` one merge can read.
+fn widest_merge(sources: &[Chain], limit: usize, memory_bytes: usize) -> usize {
+    let mut bytes = Merger::min_bytes(&[]);
+    let fitting = sources.iter().take(limit).take_while(|chain| {
+        bytes += RunReader::min_bytes(chain);
+        bytes <= memory_bytes
+    });
+    fitting.count()
+}
+
+fn merge_to_run(
+    task: &TaskContext<'_>,
+    sources: &[Chain],
+    range: &KeyRange,
+    memory: &mut [u8],
+) -> Result<Option<RunInfo>> {
+    let mut merger = Merger::new(sources, range, task.scratch, memory)?;
+    let expected_bytes = sources.iter().flatten().map(|run| run.info.block_bytes).max();
+    let mut writer = RunWriter::new(task.scratch, &task.budget, expected_bytes.unwrap_or(0))?;
+    let mut unreported = 0;
+    while let Some(record) = merger.current() {
+        writer.write(record)?;
+        unreported += record.len as u64;
+        if unreported >= 1 << 20 {
+            task.advance(std::mem::take(&mut unreported))?;
+        }
+        merger.advance()?;
+    }
+    writer.finish()
+}
