@@ -20,8 +20,10 @@ pub enum ErrorKind {
     Io,
     /// The task needs more memory than the node has.
     Memory,
-    /// The server has no core or memory free now, or took them back. It costs no attempt.
-    Refused,
+    /// The server has no core or memory free now, and did not start the task.
+    Busy,
+    /// The server stopped the task to free memory. It costs no attempt.
+    Evicted,
     /// A run is unreachable or corrupt, and must be made again.
     RunLost(RunId),
     /// The planner or a signal stopped the work.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ids::{AttemptId, JobId, NodeId, RunId, TaskId},
     input::Split,
-    job::JobSpec,
+    job::{Compression, JobSpec, Mapper, Reducer},
     summary::{Counters, PartSummary, TaskKind},
 };
 
@@ -90,6 +90,12 @@ pub struct RunInfo {
     pub compressed: bool,
 }
 
+impl PlannedJob {
+    pub fn part_name(&self, part: u32) -> String {
+        format!("part-{part:05}{}", self.spec.output.compression.map_or("", Compression::extension))
+    }
+}
+
 impl RunInfo {
     pub fn stored_bytes(&self) -> u64 {
         self.block_bytes + u64::from(self.index_bytes)
@@ -149,6 +155,21 @@ impl MapOutput {
 }
 
 impl Work {
+    pub fn runs_program(&self, spec: &JobSpec) -> bool {
+        let shuffle = spec.shuffle.as_ref();
+        let combines = shuffle.is_some_and(|shuffle| shuffle.combiner.is_some());
+        match self {
+            Self::Map { output, .. } => {
+                matches!(spec.mapper, Mapper::Program(_)) || combines && *output == MapOutput::Sorted
+            }
+            Self::Sort { .. } => combines,
+            Self::Shuffle { output, .. } => {
+                let reduces = shuffle.is_some_and(|s| matches!(s.reducer, Reducer::Program(_)));
+                reduces && *output != ShuffleOutput::Run
+            }
+        }
+    }
+
     pub fn kind(&self) -> TaskKind {
         match self {
             Self::Map { output, .. } => output.kind(),

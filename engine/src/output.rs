@@ -8,7 +8,7 @@ use crate::{codec::Encoder, input::OutputFraming, memory::Buffer, task::TaskCont
 
 /// Where the finished parts of a task go.
 pub trait Outputs: Sync {
-    fn create(&self, part: u32) -> Result<Box<dyn PartSink + '_>>;
+    fn create(&self, part: u32) -> Result<Box<dyn PartSink>>;
 }
 
 pub trait PartSink: Write + Send {

@@ -279,6 +279,10 @@ impl OutputFraming {
         Self { open: Vec::new(), close: b"\n".to_vec() }
     }
 
+    pub fn is_lines(&self) -> bool {
+        self.open.is_empty() && self.close == b"\n"
+    }
+
     #[inline]
     pub fn open(&self) -> &[u8] {
         &self.open

@@ -79,7 +79,7 @@ impl<'a> Sorter<'a> {
 
     fn write_run(&mut self) -> Result<()> {
         let text_bytes = self.buffer.text_bytes();
-        let mut writer = RunWriter::new(self.task.scratch, &self.task.budget, text_bytes)?;
+        let mut writer = RunWriter::new(self.task.scratch, &self.task.budget)?;
         self.sampler.start_run(text_bytes);
         self.buffer.drain_sorted(|record| {
             self.sampler.see(&record);
@@ -93,7 +93,7 @@ impl<'a> Sorter<'a> {
     fn combine(&mut self, combiner: &Command) -> Result<()> {
         let Self { task, shuffle, .. } = *self;
         let mut keyer = Keyer::new(shuffle, task.job.hash_partitions);
-        let mut combined = RunWriter::new(task.scratch, &task.budget, 0)?;
+        let mut combined = RunWriter::new(task.scratch, &task.budget)?;
         let feed = |input: &mut dyn Write| {
             let mut lines = RecordWriter::new(task, input)?;
             self.buffer.drain_sorted(|record| lines.write(record.text()))?;

@@ -11,3 +11,4 @@ mod region;
 pub use budget::{Budget, Buffer, Lease};
 pub use ledger::Ledger;
 pub use pool::{Pool, Reservation};
+pub use region::mapped_bytes;

@@ -31,7 +31,7 @@ pub use writer::RunWriter;
 
 /// Where a task keeps its runs and finds those of others. It alone knows memory from disk.
 pub trait Scratch: Sync {
-    fn create(&self, expected_bytes: u64) -> Result<Box<dyn RunSink + '_>>;
+    fn create(&self) -> Result<Box<dyn RunSink + '_>>;
     fn open(&self, run: &RunRef) -> Result<Arc<dyn ReadAt>>;
     /// A run that this task wrote, as it would be handed to another.
     fn locate(&self, info: RunInfo) -> RunRef;

@@ -42,9 +42,9 @@ impl<'a> RunWriter<'a> {
     /// What a writer holds, as long as records are shorter than a block.
     pub const MEMORY_BYTES: usize = BATCH_BYTES + 2 * index::MAX_BYTES + 4 * TARGET_BYTES;
 
-    pub fn new(scratch: &'a dyn Scratch, budget: &Budget, expected_bytes: u64) -> Result<Self> {
+    pub fn new(scratch: &'a dyn Scratch, budget: &Budget) -> Result<Self> {
         Ok(Self {
-            sink: scratch.create(expected_bytes)?,
+            sink: scratch.create()?,
             batch: budget.buffer(BATCH_BYTES)?,
             block_start: 0,
             end: 0,

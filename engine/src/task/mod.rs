@@ -17,7 +17,7 @@ pub use sizes::{Limits, Needs, Sizes};
 use crate::{
     map::{Batch, Sorter, collect, mapper_for},
     output::{RecordWriter, write_part},
-    record::RecordSink,
+    record::RecordSink as _,
     run::{RunReader, RunWriter},
 };
 
@@ -69,7 +69,7 @@ fn map(
     split: &Split,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let mut writer = RunWriter::new(task.scratch, &task.budget, split.bytes())?;
+    let mut writer = RunWriter::new(task.scratch, &task.budget)?;
     collect(task, shuffle, &split.pieces, &mut writer, outcome)?;
     outcome.runs.extend(writer.finish()?);
     Ok(())

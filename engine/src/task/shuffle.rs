@@ -93,8 +93,7 @@ fn merge_to_run(
     memory: &mut [u8],
 ) -> Result<Option<RunInfo>> {
     let mut merger = Merger::new(sources, range, task.scratch, memory)?;
-    let expected_bytes = sources.iter().flatten().map(|run| run.info.block_bytes).max();
-    let mut writer = RunWriter::new(task.scratch, &task.budget, expected_bytes.unwrap_or(0))?;
+    let mut writer = RunWriter::new(task.scratch, &task.budget)?;
     let mut unreported = 0;
     while let Some(record) = merger.current() {
         writer.write(record)?;

@@ -53,8 +53,8 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// `writer_bytes` is what the storage of the output holds for one open part.
-    pub fn of(job: &PlannedJob, work: &Work, limits: Limits, writer_bytes: usize, remote: bool) -> Self {
+    /// `lent_bytes` is what the server holds for the task: connections, and an open part.
+    pub fn of(job: &PlannedJob, work: &Work, limits: Limits, lent_bytes: usize, remote: bool) -> Self {
         let spec = &job.spec;
         let io_bytes = limits.buffer_bytes.clamp(4 << 10, IO_BYTES);
         let mut most = Sizes {
@@ -63,13 +63,13 @@ impl Needs {
             tight_sort_bytes: limits.tight_sort_bytes.max(MIN_SORT_BYTES),
             table_bytes: 0,
             merge_bytes: 0,
-            unseen_bytes: SMALL_CHANGE_BYTES,
+            unseen_bytes: SMALL_CHANGE_BYTES + lent_bytes,
         };
         let sort_limit = limits.sort_bytes.min(spec.tuning.sort_bytes.unwrap_or(u64::MAX) as usize);
         let shuffle = spec.shuffle.as_ref();
         let combines = shuffle.is_some_and(|shuffle| shuffle.combiner.is_some());
         let aggregates = shuffle.is_some_and(|s| matches!(s.reducer, Reducer::Aggregate(_)));
-        let part_bytes = writer_bytes + encoder_bytes(spec.output.compression);
+        let part_bytes = encoder_bytes(spec.output.compression);
         let sorter_bytes =
             RunWriter::MEMORY_BYTES + SortBuffer::GROWTH_BYTES + usize::from(combines) * 2 * io_bytes;
         let (mut fixed_bytes, mut min_flexible_bytes) = (io_bytes, MIN_SORT_BYTES);

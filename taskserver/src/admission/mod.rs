@@ -1,0 +1,310 @@
+//! Decides which task may start, with how much memory, and which must stop.
+//!
+//! This is a state machine without I/O. The caller passes the `buf` ledger and the time, and
+//! charges the pool as it is told.
+
+mod appetite;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, time::Duration};
+
+use appetite::Appetite;
+use plimsoll_common::{
+    Error, ErrorKind,
+    ids::{JobId, TaskId},
+    size::{GIB, MIB, Size},
+    status::WaitReason,
+    summary::TaskKind,
+};
+use plimsoll_engine::memory::Ledger;
+
+/// A job that was refused this recently is taken to be still waiting.
+const WAITING_FOR: Duration = Duration::from_millis(250);
+/// An unknown program has shown its need once it has not grown for this long.
+const SETTLED_AFTER: Duration = Duration::from_millis(40);
+/// One that grows without end holds the others up no longer than this.
+const LONGEST_RAMP: Duration = Duration::from_secs(2);
+/// With this much room for each core, unknown programs all start at once.
+const AMPLE_BYTES_PER_CORE: u64 = GIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub job: JobId,
+    pub task: TaskId,
+    pub kind: TaskKind,
+    pub min_bytes: u64,
+    pub most_bytes: u64,
+    /// For a task that runs a program: what the user declared, or zero.
+    pub program_bytes: Option<u64>,
+    /// False for a task whose output cannot be taken back.
+    pub stoppable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub ticket: Ticket,
+    pub buffer_bytes: u64,
+    pub program_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Decision {
+    Admit(Grant),
+    Wait(WaitReason),
+    Impossible(Error),
+}
+
+/// What the node has now.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Capacity {
+    pub cores: u32,
+    pub ram_bytes: u64,
+    /// What the system could still give, which matters once neighbours have taken the rest.
+    pub available_bytes: u64,
+}
+
+struct Running {
+    request: Request,
+    grant: Grant,
+    measured_bytes: u64,
+    started: Duration,
+    last_growth: (Duration, u64),
+    stopping: bool,
+}
+
+impl Running {
+    fn program_charge(&self) -> u64 {
+        self.grant.program_bytes.max(self.measured_bytes)
+    }
+
+    fn charge(&self) -> u64 {
+        self.grant.buffer_bytes + self.program_charge()
+    }
+}
+
+pub(crate) struct Admission {
+    pub capacity: Capacity,
+    pub draining: bool,
+    /// The oldest first.
+    running: Vec<Running>,
+    appetites: HashMap<(JobId, TaskKind), Appetite>,
+    /// Tasks that ran out of buffers, and get the whole pool next time.
+    loners: Vec<(JobId, TaskId)>,
+    refused: HashMap<JobId, (Duration, WaitReason)>,
+    next_ticket: u64,
+}
+
+impl Admission {
+    pub fn new(capacity: Capacity) -> Self {
+        Self {
+            capacity,
+            draining: false,
+            running: Vec::new(),
+            appetites: HashMap::new(),
+            loners: Vec::new(),
+            refused: HashMap::new(),
+            next_ticket: 0,
+        }
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    /// Why a task was last handed back, if its job is still waiting.
+    pub fn waiting(&self, now: Duration) -> Option<WaitReason> {
+        let latest = self.refused.values().max_by_key(|(time, _)| *time)?;
+        (now < latest.0 + WAITING_FOR).then_some(latest.1)
+    }
+
+    pub fn offer(&mut self, request: Request, buf: &Ledger, now: Duration) -> Decision {
+        let decision = self.decide(&request, buf, now);
+        match decision {
+            Decision::Admit(grant) => {
+                self.next_ticket += 1;
+                self.refused.remove(&request.job);
+                let (measured_bytes, last_growth) = (0, (now, 0));
+                let started = now;
+                self.running.push(Running {
+                    request,
+                    grant,
+                    measured_bytes,
+                    started,
+                    last_growth,
+                    stopping: false,
+                });
+            }
+            Decision::Wait(reason) => drop(self.refused.insert(request.job, (now, reason))),
+            Decision::Impossible(_) => {}
+        }
+        decision
+    }
+
+    fn decide(&self, request: &Request, buf: &Ledger, now: Duration) -> Decision {
+        if self.draining {
+            return Decision::Wait(WaitReason::Draining);
+        }
+        if let Some(reason) = self.core_shortage(request, now) {
+            return Decision::Wait(reason);
+        }
+        let program_bytes = self.expected_program_bytes(request);
+        // Running programs are expected to grow as large as the largest of their kind.
+        let promised = self.running.iter().map(|task| {
+            self.expected_program_bytes(&task.request).saturating_sub(task.program_charge())
+        });
+        let free = buf.marks().max.saturating_sub(buf.used() + promised.sum::<u64>());
+        if self.running.is_empty() {
+            if let Some(error) = self.impossibility(request, buf) {
+                return Decision::Impossible(error);
+            }
+        } else if let Some(reason) = self.memory_shortage(request, buf, free, now) {
+            return Decision::Wait(reason);
+        }
+        // Each core gets a share that keeps the pool under its high mark when all are busy.
+        let others = buf.used().saturating_sub(self.running.iter().map(Running::charge).sum());
+        let share = (buf.marks().high / 8 * 7).saturating_sub(others) / u64::from(self.capacity.cores);
+        let room = if self.is_loner(request) { 0 } else { share.min(free) };
+        let buffer_bytes =
+            room.saturating_sub(program_bytes).clamp(request.min_bytes, request.most_bytes);
+        // Only a lone program gets here with less than it needs, and its measured use will count.
+        let program_bytes = program_bytes.min(free.saturating_sub(buffer_bytes));
+        Decision::Admit(Grant { ticket: Ticket(self.next_ticket), buffer_bytes, program_bytes })
+    }
+
+    fn core_shortage(&self, request: &Request, now: Duration) -> Option<WaitReason> {
+        if self.running.len() >= self.capacity.cores as usize {
+            return Some(WaitReason::Cores);
+        }
+        let held = |job| self.running.iter().filter(|task| task.request.job == job).count();
+        let own = held(request.job);
+        let is_owed = |(&job, &(time, _)): (&JobId, &(Duration, WaitReason))| {
+            let earlier = self.refused.get(&request.job).is_none();
+            job != request.job
+                && now < time + WAITING_FOR
+                && (held(job) < own || held(job) == own && earlier)
+        };
+        // On an idle server only a job that has not yet waited its turn stands back.
+        self.refused.iter().any(is_owed).then_some(WaitReason::FairShare)
+    }
+
+    fn memory_shortage(
+        &self,
+        request: &Request,
+        buf: &Ledger,
+        free: u64,
+        now: Duration,
+    ) -> Option<WaitReason> {
+        let needed = request.min_bytes + self.expected_program_bytes(request);
+        let has_loner = self.running.iter().any(|task| self.is_loner(&task.request));
+        if needed > free || has_loner || self.is_loner(request) {
+            return Some(WaitReason::Memory);
+        }
+        if buf.is_squeezed() && 2 * needed > self.capacity.available_bytes {
+            return Some(WaitReason::Neighbours);
+        }
+        let room = buf.marks().max.min(self.capacity.available_bytes);
+        let is_short = room / u64::from(self.capacity.cores) < AMPLE_BYTES_PER_CORE;
+        let is_unknown = request.program_bytes == Some(0) && !self.appetite(request).is_known();
+        let is_growing = |task: &Running| {
+            (task.request.job, task.request.kind) == (request.job, request.kind)
+                && now < task.last_growth.0 + SETTLED_AFTER
+                && now < task.started + LONGEST_RAMP
+        };
+        (is_short && is_unknown && self.running.iter().any(is_growing)).then_some(WaitReason::RampUp)
+    }
+
+    fn impossibility(&self, request: &Request, buf: &Ledger) -> Option<Error> {
+        let (max, ram) = (buf.marks().max, self.capacity.ram_bytes);
+        let buffers = buf.used() + request.min_bytes;
+        let declared = request.program_bytes.unwrap_or(0);
+        if buffers > max {
+            let (buffers, max) = (Size(buffers), Size(max));
+            let message = format!("it needs {buffers} for buffers, but the limit (mr_buf_max) is {max}");
+            return Some(Error::new(ErrorKind::Memory, message));
+        }
+        (buffers + declared > ram).then(|| too_large(declared, buffers, ram))
+    }
+
+    fn appetite(&self, request: &Request) -> Appetite {
+        self.appetites.get(&(request.job, request.kind)).copied().unwrap_or_default()
+    }
+
+    fn expected_program_bytes(&self, request: &Request) -> u64 {
+        request.program_bytes.map_or(0, |declared| declared.max(self.appetite(request).bytes()))
+    }
+
+    fn is_loner(&self, request: &Request) -> bool {
+        self.loners.contains(&(request.job, request.task))
+    }
+
+    /// Takes a measurement of a task's programs, and returns what to charge for them.
+    pub fn measure(&mut self, ticket: Ticket, bytes: u64, now: Duration) -> u64 {
+        let Some(task) = self.running.iter_mut().find(|task| task.grant.ticket == ticket) else {
+            return 0;
+        };
+        task.measured_bytes = bytes;
+        if bytes > task.last_growth.1 + (task.last_growth.1 / 32).max(MIB / 2) {
+            task.last_growth = (now, bytes);
+        }
+        self.appetites.entry((task.request.job, task.request.kind)).or_default().see(bytes);
+        task.program_charge()
+    }
+
+    /// The next task to stop, and why. Call it after measuring, until it names none.
+    pub fn victim(&mut self, buf: &Ledger) -> Option<(Ticket, Error)> {
+        let leaving: u64 = self.running.iter().filter(|task| task.stopping).map(Running::charge).sum();
+        let used = buf.used().saturating_sub(leaving);
+        let (max, ram) = (buf.marks().max, self.capacity.ram_bytes);
+        let mut staying: Vec<_> = self.running.iter_mut().filter(|task| !task.stopping).collect();
+        let (task, error) = match &mut staying[..] {
+            [lone] if used > ram && leaving == 0 && lone.measured_bytes > 0 => {
+                let error = too_large(lone.measured_bytes, used - lone.program_charge(), ram);
+                (lone, error)
+            }
+            [_, younger @ ..] if used > max => {
+                // Built-in tasks hold no more than they were granted, and soon end by themselves.
+                let is_at_fault = |task: &&mut &mut Running| {
+                    task.request.stoppable && task.request.program_bytes.is_some()
+                };
+                let youngest = younger.iter_mut().rfind(is_at_fault)?;
+                (youngest, Error::new(ErrorKind::Evicted, "stopped to free memory"))
+            }
+            _ => return None,
+        };
+        task.stopping = true;
+        Some((task.grant.ticket, error))
+    }
+
+    /// Ends a task. Returns true if it ran out of buffers and deserves a try with the whole pool.
+    pub fn finish(&mut self, ticket: Ticket, failure: Option<ErrorKind>, peak_bytes: u64) -> bool {
+        let position = self.running.iter().position(|task| task.grant.ticket == ticket);
+        let Some(task) = position.map(|position| self.running.remove(position)) else { return false };
+        let Request { job, task: id, kind, .. } = task.request;
+        self.appetites.entry((job, kind)).or_default().learn(peak_bytes, failure.is_none());
+        let was_loner = self.is_loner(&task.request);
+        self.loners.retain(|&loner| loner != (job, id));
+        let again = failure == Some(ErrorKind::Memory) && !task.stopping && !was_loner;
+        if again {
+            self.loners.push((job, id));
+        }
+        again
+    }
+
+    pub fn forget(&mut self, job: JobId) {
+        self.appetites.retain(|&(owner, _), _| owner != job);
+        self.loners.retain(|&(owner, _)| owner != job);
+        self.refused.remove(&job);
+    }
+}
+
+fn too_large(program_bytes: u64, other_bytes: u64, ram_bytes: u64) -> Error {
+    let [program, other, ram] = [program_bytes, other_bytes, ram_bytes].map(Size);
+    let message = format!(
+        "its program needs at least {program} of memory and Plimsoll {other}, but the limit is {ram}"
+    );
+    Error::new(ErrorKind::Memory, message)
+}

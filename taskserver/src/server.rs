@@ -1,0 +1,234 @@
+//! The task server: one node's pools, its admission, and the jobs that have a session on it.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+use plimsoll_common::{
+    Error, ErrorKind, Result,
+    config::{Config, NodeSettings},
+    status::{NodeStatus, Pools, TaskCounts},
+};
+use plimsoll_engine::{
+    memory::{Budget, Pool, Reservation},
+    program::{Launcher, Watch},
+    task::Limits,
+};
+
+use crate::{
+    admission::{Admission, Capacity, Decision, Request, Ticket},
+    monitor::Monitor,
+    probe::{self, Machine, Overrides, Probe},
+    session::Session,
+    store::{self, Disk},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct ServerOptions {
+    pub config: Config,
+    pub overrides: Overrides,
+    /// Replaces the config's `mr_task_tmpdir`.
+    pub tmpdir: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Server(pub(crate) Arc<Node>);
+
+pub(crate) struct Node {
+    pub name: String,
+    pub tmpdir: PathBuf,
+    pub buf: Pool,
+    pub shm: Pool,
+    pub disk: Arc<Disk>,
+    pub launcher: Launcher,
+    pub setup: RwLock<Setup>,
+    pub tasks: Mutex<Tasks>,
+    /// Signalled when a task starts or ends.
+    pub tasks_changed: Condvar,
+    pub sessions: Mutex<Vec<Weak<Session>>>,
+    /// The most that the process and its programs were measured to hold together.
+    pub peak_bytes: AtomicU64,
+    started: Instant,
+}
+
+pub(crate) struct Setup {
+    pub config: Config,
+    pub machine: Machine,
+    pub settings: NodeSettings,
+}
+
+pub(crate) struct Tasks {
+    pub admission: Admission,
+    /// The tasks that run programs, and what those are charged.
+    pub programs: BTreeMap<Ticket, (Watch, Reservation)>,
+    counts: TaskCounts,
+}
+
+impl Server {
+    pub fn start(options: ServerOptions) -> Result<Self> {
+        let ServerOptions { config, overrides, tmpdir } = options;
+        let probe = Probe::new(overrides);
+        let (name, machine) = (probe::node_name(), probe.machine());
+        let (cores, ram_bytes) = (machine.cores.total, machine.memory.total_bytes);
+        let settings = config.node_settings(&name, ram_bytes)?;
+        let tmpdir = tmpdir.or(settings.tmpdir.clone()).unwrap_or_else(probe::default_tmpdir);
+        store::sweep(&tmpdir);
+        let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes: u64::MAX });
+        let tasks = Tasks { admission, programs: BTreeMap::new(), counts: TaskCounts::default() };
+        let node = Arc::new(Node {
+            name,
+            tmpdir: std::path::absolute(tmpdir)?,
+            buf: Pool::new("buf", settings.buf),
+            shm: Pool::new("shm", settings.shm),
+            disk: Arc::default(),
+            launcher: Launcher::new(),
+            setup: RwLock::new(Setup { config, machine, settings }),
+            tasks: Mutex::new(tasks),
+            tasks_changed: Condvar::new(),
+            sessions: Mutex::default(),
+            peak_bytes: AtomicU64::new(0),
+            started: Instant::now(),
+        });
+        let monitor = Monitor::new(&node, probe);
+        thread::Builder::new().name("monitor".into()).spawn(|| monitor.run())?;
+        Ok(Self(node))
+    }
+
+    pub fn status(&self) -> NodeStatus {
+        self.0.status()
+    }
+
+    pub fn tmpdir(&self) -> &std::path::Path {
+        &self.0.tmpdir
+    }
+
+    /// The pool from which a planner in this process takes its own buffers.
+    pub fn buffers(&self) -> &Pool {
+        &self.0.buf
+    }
+
+    /// Applies new watermarks and buffer sizes under running tasks. On an error nothing changes.
+    pub fn reload(&self, config: Config) -> Result<()> {
+        let machine = self.0.setup.read().machine.clone();
+        self.0.configure(config, machine)
+    }
+
+    /// Takes no more tasks, and waits for those that run.
+    pub fn drain(&self) {
+        let mut tasks = self.0.tasks.lock();
+        tasks.admission.draining = true;
+        self.0.tasks_changed.wait_while(&mut tasks, |tasks| tasks.admission.running() > 0);
+        drop(tasks);
+        self.0.live_sessions().iter().for_each(|session| session.close(true));
+    }
+}
+
+impl Node {
+    pub fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn live_sessions(&self) -> Vec<Arc<Session>> {
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|session| session.strong_count() > 0);
+        let live: Vec<_> = sessions.iter().filter_map(Weak::upgrade).collect();
+        drop(sessions);
+        live.into_iter().filter(|session| session.is_open()).collect()
+    }
+
+    pub fn configure(&self, config: Config, machine: Machine) -> Result<()> {
+        let settings = config.node_settings(&self.name, machine.memory.total_bytes)?;
+        self.buf.set_marks(settings.buf);
+        self.shm.set_marks(settings.shm);
+        let mut tasks = self.tasks.lock();
+        tasks.admission.capacity.cores = machine.cores.total;
+        tasks.admission.capacity.ram_bytes = machine.memory.total_bytes;
+        drop(tasks);
+        *self.setup.write() = Setup { config, machine, settings };
+        Ok(())
+    }
+
+    pub fn status(&self) -> NodeStatus {
+        let Machine { cores, memory } = self.setup.read().machine.clone();
+        let jobs = self.live_sessions().len() as u32;
+        let tasks = self.tasks.lock();
+        NodeStatus {
+            node: self.name.clone(),
+            cores,
+            memory,
+            pools: Pools { buf: self.buf.status(), shm: self.shm.status() },
+            tasks: TaskCounts { running: tasks.admission.running() as u32, ..tasks.counts },
+            jobs,
+            waiting: tasks.admission.waiting(self.now()),
+            scratch_bytes: self.disk.used_bytes(),
+            spilled_bytes: self.disk.written_bytes(),
+        }
+    }
+
+    /// The buffer sizes that hold in the pool's present state.
+    pub fn limits(&self) -> Limits {
+        let settings = &self.setup.read().settings;
+        let tight_sort_bytes = settings.sort_bytes.min(settings.tight_buffer_bytes) as usize;
+        let (buffer_bytes, sort_bytes) = match self.buf.is_scarce() {
+            true => (settings.tight_buffer_bytes as usize, tight_sort_bytes),
+            false => (settings.buffer_bytes as usize, settings.sort_bytes as usize),
+        };
+        Limits { buffer_bytes, sort_bytes, tight_sort_bytes }
+    }
+
+    /// Takes a core and memory for a task, or says at once why not.
+    pub fn admit(&self, request: Request, watch: &Watch) -> Result<(Ticket, Budget)> {
+        let mut tasks = self.tasks.lock();
+        let grant = match tasks.admission.offer(request, &self.buf.ledger(), self.now()) {
+            Decision::Admit(grant) => grant,
+            Decision::Impossible(error) => return Err(error),
+            Decision::Wait(reason) => {
+                tasks.counts.refused += 1;
+                return Err(Error::new(ErrorKind::Busy, format_args!("waiting for {reason:?}")));
+            }
+        };
+        let Some(buffers) = self.buf.try_reserve(grant.buffer_bytes) else {
+            // A running task's buffers grew since the ledger was read.
+            tasks.admission.finish(grant.ticket, Some(ErrorKind::Busy), 0);
+            return Err(Error::new(ErrorKind::Busy, "waiting for memory"));
+        };
+        if request.program_bytes.is_some() {
+            let mut charge = self.buf.reservation();
+            charge.try_grow(grant.program_bytes);
+            tasks.programs.insert(grant.ticket, (watch.clone(), charge));
+            self.tasks_changed.notify_all();
+        }
+        Ok((grant.ticket, Budget::new(buffers)))
+    }
+
+    /// Gives back a task's core. A task that may do better alone is handed back rather than failed.
+    pub fn finish<T>(&self, ticket: Ticket, watch: &Watch, result: Result<T>) -> Result<T> {
+        let mut tasks = self.tasks.lock();
+        tasks.programs.remove(&ticket);
+        let failure = result.as_ref().err().map(Error::kind);
+        let again = tasks.admission.finish(ticket, failure, watch.peak_bytes());
+        let result = result.map_err(|error| if again { error.with_kind(ErrorKind::Evicted) } else { error });
+        match result.as_ref().map_err(Error::kind) {
+            Ok(_) => tasks.counts.completed += 1,
+            Err(ErrorKind::Evicted) => tasks.counts.refused += 1,
+            Err(ErrorKind::Cancelled) => {}
+            Err(_) => tasks.counts.failed += 1,
+        }
+        if tasks.admission.draining {
+            self.tasks_changed.notify_all();
+        }
+        result
+    }
+
+    pub fn note_peak(&self, bytes: u64) -> u64 {
+        self.peak_bytes.fetch_max(bytes, Relaxed).max(bytes)
+    }
+}

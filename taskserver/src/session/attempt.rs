@@ -1,0 +1,219 @@
+//! Runs one attempt: admits it, lends it the node's resources, and clears up after it.
+
+use std::{
+    io::{self, Write},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use plimsoll_common::{
+    Error, Result,
+    ids::RunId,
+    input::Source,
+    io::ReadAt,
+    job::Target,
+    location::InputFile,
+    task::{Outcome, RunInfo, RunRef, TaskSpec},
+};
+use plimsoll_engine::{
+    input::Inputs,
+    output::{Outputs, PartSink},
+    program::Watch,
+    run::{RunSink, Scratch},
+    task::{self, Needs, ProgramHome, TaskContext},
+};
+use plimsoll_storage::PartWriter;
+
+use super::{Fetch, Host, Session};
+use crate::{admission::Request, store::SpoolWriter, transport::Channel};
+
+struct Attempt<'a> {
+    session: &'a Session,
+    task: &'a TaskSpec,
+    host: &'a dyn Host,
+    runs_made: AtomicU32,
+    spilled_bytes: AtomicU64,
+}
+
+impl Session {
+    /// Runs a task on this thread, or hands it back at once.
+    pub fn run(&self, task: &TaskSpec, host: &dyn Host) -> Result<Outcome> {
+        let (watch, progress) = (Watch::new(), Arc::new(AtomicU64::new(0)));
+        let mut attempts = self.attempts.lock();
+        if attempts.cancelled.remove(&task.attempt) || !self.is_open() {
+            return Err(Error::cancelled());
+        }
+        attempts.running.insert(task.attempt, (watch.clone(), progress.clone()));
+        drop(attempts);
+        let (runs_made, spilled_bytes) = Default::default();
+        let attempt = Attempt { session: self, task, host, runs_made, spilled_bytes };
+        let result = attempt.run(&watch, &progress);
+        let published = result.as_ref().map_or(&[][..], |outcome| &outcome.runs);
+        for number in 0..attempt.runs_made.into_inner() {
+            if !self.is_open() || published.iter().all(|run| run.id.number != number) {
+                self.runs.remove(RunId { attempt: task.attempt, number });
+            }
+        }
+        self.attempts.lock().running.remove(&task.attempt);
+        self.attempt_ended.notify_all();
+        result
+    }
+}
+
+impl Attempt<'_> {
+    fn run(&self, watch: &Watch, progress: &AtomicU64) -> Result<Outcome> {
+        let Self { session, task, .. } = *self;
+        let (node, job) = (&session.node, &session.job);
+        let channels = session.peers.as_ref().map_or(0, |_| 1 + task.peers.len().min(8));
+        let lent_bytes = channels * Channel::BUFFER_BYTES
+            + session.staging.as_ref().map_or(0, |staging| staging.writer_bytes());
+        let needs = Needs::of(job, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
+        let runs_program = task.work.runs_program(&job.spec);
+        let request = Request {
+            job: job.id,
+            task: task.id,
+            kind: task.work.kind(),
+            min_bytes: needs.min_bytes(),
+            most_bytes: needs.most_bytes(),
+            program_bytes: runs_program.then(|| job.spec.programs.memory_bytes.unwrap_or(0)),
+            stoppable: matches!(job.spec.output.target, Target::Folder { .. }),
+        };
+        let (ticket, budget) = node.admit(request, watch)?;
+        let sizes = needs.sizes(budget.available() as u64);
+        let log = session.own_folder.path().join(format!("task-{}-{}.log", task.id, task.attempt));
+        let execute = || {
+            let _unseen = budget.lease(sizes.unseen_bytes)?;
+            let log = (runs_program && session.own_folder.create().is_ok()).then_some(log);
+            let home = ProgramHome {
+                launcher: node.launcher.clone(),
+                folder: session.program_folder.clone(),
+                log,
+                echo_stderr: session.echo_stderr,
+            };
+            let (id, attempt) = (task.id, task.attempt);
+            let (inputs, scratch, outputs) = (self, self, self);
+            let context = TaskContext {
+                job, id, attempt, budget, sizes, inputs, scratch, outputs, home, watch, progress,
+            };
+            task::execute(&context, &task.work)
+        };
+        // A fault of ours must cost one task, and not hang the job or end the server.
+        let result = catch_unwind(AssertUnwindSafe(execute))
+            .unwrap_or_else(|_| Err(Error::io("the task panicked; this is a fault in Plimsoll")));
+        let mut outcome = node.finish(ticket, watch, result)?;
+        outcome.counters.spilled_bytes = self.spilled_bytes.load(Relaxed);
+        Ok(outcome)
+    }
+
+    /// Whether this node has the very file that the planner listed.
+    fn sees(&self, file: &InputFile) -> Result<bool> {
+        let session = self.session;
+        if session.peers.is_none() {
+            return Ok(true);
+        }
+        if let Some(&known) = session.verified.lock().get(file) {
+            return Ok(known);
+        }
+        let own = (!file.location.is_stdin()).then(|| session.storage.fingerprint(file));
+        let same = match own {
+            Some(Ok(own)) => own == self.host.fingerprint(file)?,
+            _ => false,
+        };
+        session.verified.lock().insert(file.clone(), same);
+        Ok(same)
+    }
+}
+
+impl Inputs for Attempt<'_> {
+    fn open(&self, source: &Source) -> Result<Arc<dyn ReadAt>> {
+        match source {
+            Source::File(file) if self.sees(file)? => self.session.storage.open(file),
+            Source::File(file) => self.host.open(&Fetch::Input(file.clone())),
+            Source::Chunk { id, .. } => self.host.open(&Fetch::Chunk(*id)),
+        }
+    }
+}
+
+impl Outputs for Attempt<'_> {
+    fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
+        let Session { staging: Some(staging), storage, job, .. } = self.session else {
+            return self.host.create(part);
+        };
+        Ok(Box::new(StagedPart(storage.create_part(staging, self.task.attempt, &job.part_name(part))?)))
+    }
+}
+
+/// A part on its way into the output's staging.
+pub struct StagedPart(pub Box<dyn PartWriter>);
+
+impl Write for StagedPart {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl PartSink for StagedPart {
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.0.finish()
+    }
+}
+
+impl Scratch for Attempt<'_> {
+    fn create(&self) -> Result<Box<dyn RunSink + '_>> {
+        let id = RunId { attempt: self.task.attempt, number: self.runs_made.fetch_add(1, Relaxed) };
+        Ok(Box::new(NewRun { attempt: self, id, writer: self.session.runs.writer(id), bytes: 0 }))
+    }
+
+    fn open(&self, run: &RunRef) -> Result<Arc<dyn ReadAt>> {
+        let Session { number, runs, peers, job, .. } = self.session;
+        if run.node == *number {
+            return Ok(runs.get(run.info.id)?);
+        }
+        let address = self.task.peers.iter().find(|(node, _)| *node == run.node);
+        match (peers, address) {
+            (Some(peers), Some((_, address))) => Ok(peers.open(address, job.id, run.info.id)),
+            _ => Err(Error::io("its node is unknown")),
+        }
+    }
+
+    fn locate(&self, info: RunInfo) -> RunRef {
+        RunRef { info, node: self.session.number }
+    }
+
+    fn remove(&self, run: RunId) {
+        self.session.runs.remove(run);
+    }
+}
+
+struct NewRun<'a> {
+    attempt: &'a Attempt<'a>,
+    id: RunId,
+    writer: SpoolWriter,
+    bytes: u64,
+}
+
+impl RunSink for NewRun<'_> {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.bytes += bytes.len() as u64;
+        self.writer.append(bytes)
+    }
+
+    fn wants_compression(&self) -> bool {
+        self.writer.wants_compression()
+    }
+
+    fn finish(self: Box<Self>) -> Result<RunId> {
+        if self.writer.is_on_disk() {
+            self.attempt.spilled_bytes.fetch_add(self.bytes, Relaxed);
+        }
+        self.attempt.session.runs.insert(self.id, self.writer.finish()?);
+        Ok(self.id)
+    }
+}

@@ -1,0 +1,23 @@
+//! What a task may ask of its planner: the bytes that its node cannot reach by itself.
+
+use std::sync::Arc;
+
+use plimsoll_common::{Result, ids::ChunkId, io::ReadAt, location::InputFile};
+use plimsoll_engine::output::PartSink;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fetch {
+    Input(InputFile),
+    Chunk(ChunkId),
+    /// A position in [`super::OpenJob::shipments`].
+    Shipment(usize),
+}
+
+pub trait Host: Send + Sync {
+    fn open(&self, what: &Fetch) -> Result<Arc<dyn ReadAt>>;
+    /// The fingerprint of an input as the planner sees it.
+    fn fingerprint(&self, file: &InputFile) -> Result<u64>;
+    /// A task writes one part at a time.
+    fn create(&self, part: u32) -> Result<Box<dyn PartSink>>;
+}

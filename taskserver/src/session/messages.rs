@@ -1,0 +1,57 @@
+//! What a planner says to a session, apart from tasks. It is the same in one process and over TLS.
+
+use std::ffi::OsString;
+
+use plimsoll_common::{
+    ids::{AttemptId, JobId, NodeId, RunId},
+    status::NodeStatus,
+    task::{PlannedJob, RunInfo},
+};
+use plimsoll_storage::{Staging, StorageSettings};
+use serde::{Deserialize, Serialize};
+
+use super::Shipment;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OpenJob {
+    pub job: PlannedJob,
+    pub number: NodeId,
+    pub storage: StorageSettings,
+    /// The inode of the planner's current folder, by which a node tells that it has the same one.
+    pub folder_inode: u64,
+    pub staging: Option<Staging>,
+    pub shipments: Vec<Shipment>,
+    /// Where runs go on a node that sees this folder.
+    pub work_dir: Option<OsString>,
+    /// An interrupted job that will now never resume.
+    pub replaces: Option<JobId>,
+    pub echo_stderr: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Control {
+    /// Also the sign that the planner is alive.
+    Poll { cancel: Vec<AttemptId>, release: Vec<RunId> },
+    /// Makes runs survive the end of the server, and of the machine's power.
+    Save(Vec<RunId>),
+    /// Asks for runs that an earlier session saved.
+    Adopt(Vec<RunInfo>),
+    Close { keep: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Report(Box<Report>),
+    Adopted(Vec<RunId>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub status: NodeStatus,
+    pub peak_bytes: u64,
+    /// The bytes that each running attempt has read.
+    pub progress: Vec<(AttemptId, u64)>,
+    /// A program's latest `reporter:status:` line.
+    pub message: Option<String>,
+}
