@@ -14,6 +14,8 @@ pub enum ErrorKind {
     Usage,
     /// The input is missing, malformed or changing: another attempt would fail the same way.
     Input,
+    /// The one output stream cannot be written.
+    Output,
     /// A user's program failed or timed out. It costs an attempt.
     Program,
     /// A disk, socket or service failed. Another node may do better.
@@ -33,12 +35,20 @@ pub enum ErrorKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Error(Box<(ErrorKind, String)>);
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    /// The part of the output that a reducer was writing.
+    part: Option<u32>,
+}
 
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new((kind, message.to_string())))
+        Self(Box::new(Details { kind, message: message.to_string(), part: None }))
     }
 
     pub fn usage(message: impl fmt::Display) -> Self {
@@ -58,23 +68,39 @@ impl Error {
     }
 
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
 
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.0 = kind;
+        self.0.kind = kind;
         self
     }
 
     /// Puts `subject: ` before the message.
-    pub fn about(self, subject: impl fmt::Display) -> Self {
-        Self::new(self.kind(), format_args!("{subject}: {self}"))
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.0.message = format!("{subject}: {self}");
+        self
+    }
+
+    /// Adds a line after the message.
+    pub fn with_note(mut self, note: impl fmt::Display) -> Self {
+        self.0.message = format!("{self}\n{note}");
+        self
+    }
+
+    pub fn in_part(mut self, part: u32) -> Self {
+        self.0.part = Some(part);
+        self
+    }
+
+    pub fn part(&self) -> Option<u32> {
+        self.0.part
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(&self.0.message)
     }
 }
 

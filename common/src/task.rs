@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::{AttemptId, JobId, NodeId, RunId, TaskId},
-    input::Split,
+    input::{Piece, Source, Split},
     job::{Compression, JobSpec, Mapper, Reducer},
+    location::InputFile,
     summary::{Counters, PartSummary, TaskKind},
 };
 
@@ -76,7 +77,7 @@ impl KeyRange {
 }
 
 /// All that a reader must know of a run before it reads a byte.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunInfo {
     pub id: RunId,
     /// The stored size of the blocks. The index follows them.
@@ -125,7 +126,7 @@ pub enum Work {
     /// `number` counts splits in input order.
     Map { number: u32, split: Split, output: MapOutput },
     /// Sorts one of `slices` equal stretches of a Map's output.
-    Sort { run: RunRef, slice: u32, slices: u32 },
+    Sort { run: Option<RunRef>, slice: u32, slices: u32 },
     /// Equal keys leave in the order of `sources`.
     Shuffle { sources: Vec<Chain>, range: KeyRange, output: ShuffleOutput },
 }
@@ -155,12 +156,30 @@ impl MapOutput {
 }
 
 impl Work {
+    pub fn runs(&self) -> impl Iterator<Item = &RunRef> {
+        let (run, sources) = match self {
+            Self::Map { .. } => (None, &[][..]),
+            Self::Sort { run, .. } => (run.as_ref(), &[][..]),
+            Self::Shuffle { sources, .. } => (None, &sources[..]),
+        };
+        sources.iter().flatten().chain(run)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &InputFile> {
+        let pieces = if let Self::Map { split, .. } = self { &split.pieces[..] } else { &[] };
+        pieces.iter().flat_map(Piece::sources).filter_map(|source| match source {
+            Source::File(file) => Some(file),
+            Source::Chunk { .. } => None,
+        })
+    }
+
     pub fn runs_program(&self, spec: &JobSpec) -> bool {
         let shuffle = spec.shuffle.as_ref();
         let combines = shuffle.is_some_and(|shuffle| shuffle.combiner.is_some());
         match self {
             Self::Map { output, .. } => {
-                matches!(spec.mapper, Mapper::Program(_)) || combines && *output == MapOutput::Sorted
+                matches!(spec.mapper, Mapper::Program(_))
+                    || combines && *output == MapOutput::Sorted
             }
             Self::Sort { .. } => combines,
             Self::Shuffle { output, .. } => {

@@ -43,7 +43,9 @@ pub(crate) fn common_prefix(a: &[u8], b: &[u8], limit: usize) -> usize {
     let mut at = 0;
     loop {
         let (a, b): ([u8; 32], [u8; 32]) = (array_at(a, at), array_at(b, at));
-        let half = |from| u8x16::new(array_at(&a, from)).simd_eq(u8x16::new(array_at(&b, from)));
+        let half = |from| {
+            u8x16::from_array(array_at(&a, from)).simd_eq(u8x16::from_array(array_at(&b, from)))
+        };
         let equal = half(0).to_bitmask() | half(16).to_bitmask() << 16;
         at += equal.trailing_ones() as usize;
         if equal != u32::MAX || at >= limit {

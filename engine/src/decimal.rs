@@ -5,6 +5,7 @@
 
 use std::cmp::Ordering;
 
+use bytemuck::{Pod, Zeroable};
 use num_bigint::{BigInt, BigUint, Sign};
 
 use crate::keys::{Digits, split_exponent, split_sign};
@@ -38,7 +39,8 @@ impl<'a> Literal<'a> {
 }
 
 /// A number of about 18 digits at most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C, packed(4))]
 pub struct Small {
     units: i64,
     scale: u32,
@@ -81,7 +83,7 @@ impl Small {
     #[inline]
     pub fn compare(&self, other: &Self) -> Ordering {
         if self.scale == other.scale {
-            return self.units.cmp(&other.units);
+            return { self.units }.cmp(&{ other.units });
         }
         let scale = self.scale.max(other.scale);
         (self.units_at(scale), self.scale).cmp(&(other.units_at(scale), other.scale))

@@ -2,18 +2,18 @@
 //!
 //! Everything here is synchronous and knows nothing of networks or scheduling.
 
+mod bytes;
 pub mod codec;
 pub mod decimal;
 pub mod input;
-pub mod keys;
-pub mod memory;
-mod platform;
-pub mod program;
-mod bytes;
 pub mod keyer;
+pub mod keys;
 pub mod map;
+pub mod memory;
 pub mod merge;
 pub mod output;
+mod platform;
+pub mod program;
 pub mod record;
 pub mod reduce;
 pub mod run;

@@ -60,7 +60,8 @@ impl<'a> Merger<'a> {
     ) -> Result<Self> {
         let read_ahead = (memory.len() - Self::min_bytes(sources)) / sources.len().max(1);
         let (first, mut memory) = memory.split_at_mut(Self::min_bytes(&[]));
-        let mut readers = vec![RunReader::fixed(range.end.as_deref().unwrap_or(&[]), scratch, first)];
+        let mut readers =
+            vec![RunReader::fixed(range.end.as_deref().unwrap_or(&[]), scratch, first)];
         let mut has_record = vec![range.end.is_some()];
         for chain in sources {
             let bytes = RunReader::min_bytes(chain) + read_ahead / PADDING * PADDING;
@@ -86,7 +87,8 @@ impl<'a> Merger<'a> {
             let first_column = || column(&self.readers[reader].record(), 0);
             return reader as u64 | if has_record[reader] { first_column() } else { ENDED };
         }
-        let (left, right) = (self.build(2 * node, has_record), self.build(2 * node + 1, has_record));
+        let (left, right) =
+            (self.build(2 * node, has_record), self.build(2 * node + 1, has_record));
         let (winner, loser) = play(&self.readers, left, right);
         self.losers[node] = loser;
         winner

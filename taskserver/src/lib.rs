@@ -1,10 +1,10 @@
 //! The server on each node: it probes the machine, admits tasks and runs them.
 
-pub mod http;
-mod platform;
 mod admission;
+pub mod http;
 mod monitor;
 pub mod net;
+mod platform;
 pub mod probe;
 mod server;
 pub mod session;

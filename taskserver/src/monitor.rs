@@ -168,7 +168,9 @@ impl Monitor {
             .spawn(move || {
                 for session in node.live_sessions() {
                     let is_above_low = || node.shm.ledger().state() != PoolState::Normal;
-                    while (is_needed(&node) || is_above_low()) && session.runs.evict_one() == Ok(true) {
+                    while (is_needed(&node) || is_above_low())
+                        && session.runs.evict_one() == Ok(true)
+                    {
                         node.shm.drop_cache();
                     }
                 }

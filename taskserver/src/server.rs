@@ -27,7 +27,7 @@ use crate::{
     admission::{Admission, Capacity, Decision, Request, Ticket},
     monitor::Monitor,
     probe::{self, Machine, Overrides, Probe},
-    session::Session,
+    session::{Ending, Session},
     store::{self, Disk},
 };
 
@@ -110,6 +110,11 @@ impl Server {
         &self.0.tmpdir
     }
 
+    /// The configured size of a sort buffer.
+    pub fn sort_bytes(&self) -> u64 {
+        self.0.setup.read().settings.sort_bytes
+    }
+
     /// The pool from which a planner in this process takes its own buffers.
     pub fn buffers(&self) -> &Pool {
         &self.0.buf
@@ -127,7 +132,7 @@ impl Server {
         tasks.admission.draining = true;
         self.0.tasks_changed.wait_while(&mut tasks, |tasks| tasks.admission.running() > 0);
         drop(tasks);
-        self.0.live_sessions().iter().for_each(|session| session.close(true));
+        self.0.live_sessions().iter().for_each(|session| session.close(Ending::Suspended));
     }
 }
 
@@ -215,7 +220,8 @@ impl Node {
         tasks.programs.remove(&ticket);
         let failure = result.as_ref().err().map(Error::kind);
         let again = tasks.admission.finish(ticket, failure, watch.peak_bytes());
-        let result = result.map_err(|error| if again { error.with_kind(ErrorKind::Evicted) } else { error });
+        let result =
+            result.map_err(|error| if again { error.with_kind(ErrorKind::Evicted) } else { error });
         match result.as_ref().map_err(Error::kind) {
             Ok(_) => tasks.counts.completed += 1,
             Err(ErrorKind::Evicted) => tasks.counts.refused += 1,

@@ -38,7 +38,8 @@ impl Mapper for External<'_> {
     fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()> {
         let per_file = task.job.spec.programs.per_file;
         for pieces in pieces.chunks(if per_file { 1 } else { pieces.len().max(1) }) {
-            let file = per_file.then(|| ("PLIMSOLL_INPUT_FILE".into(), pieces[0].source.location().0.clone()));
+            let file = per_file
+                .then(|| ("PLIMSOLL_INPUT_FILE".into(), pieces[0].source.location().0.clone()));
             task.run_program(
                 self.0,
                 "mapper",
@@ -57,7 +58,8 @@ fn read(
     mut take: impl FnMut(Block<'_>) -> Result<()>,
 ) -> Result<()> {
     let input = &task.job.spec.input;
-    let mut reader = SplitReader::new(input, pieces, task.inputs, &task.budget, task.sizes.io_bytes)?;
+    let mut reader =
+        SplitReader::new(input, pieces, task.inputs, &task.budget, task.sizes.io_bytes)?;
     let mut reported = 0;
     while let Some(block) = reader.next_block()? {
         take(block)?;

@@ -37,7 +37,8 @@ impl<'a> Sorter<'a> {
     pub fn new(task: &'a TaskContext<'a>, shuffle: &'a ShuffleSpec) -> Result<Self> {
         // A combiner may run zero times. It does so where a hash table has done its work, and
         // where records are not the lines that it would write back.
-        let combines = !matches!(shuffle.reducer, Reducer::Aggregate(_)) && task.framing().is_lines();
+        let combines =
+            !matches!(shuffle.reducer, Reducer::Aggregate(_)) && task.framing().is_lines();
         Ok(Self {
             task,
             shuffle,
@@ -90,7 +91,7 @@ impl<'a> Sorter<'a> {
     }
 
     /// The combiner's output is keyed and sorted afresh, so it may be in any order.
-    fn combine(&mut self, combiner: &Command) -> Result<()> {
+    fn combine(&mut self, combiner: &'a Command) -> Result<()> {
         let Self { task, shuffle, .. } = *self;
         let mut keyer = Keyer::new(shuffle, task.job.hash_partitions);
         let mut combined = RunWriter::new(task.scratch, &task.budget)?;

@@ -33,6 +33,7 @@ struct Slot {
     /// The key's bytes and length; or its hash, and its place in the arena.
     key: [u64; 2],
     value: Small,
+    unused: u32,
 }
 
 impl Slot {
@@ -90,9 +91,9 @@ impl<F: Fold> Table<F> {
             return self.add_labelled(key, &[], value);
         }
         let wide = position_in(around, key).and_then(|start| around[start..].first_chunk());
-        let bytes: [u8; 16] = wide.copied().unwrap_or_else(|| {
-            std::array::from_fn(|at| key.get(at).copied().unwrap_or(0))
-        });
+        let bytes: [u8; 16] = wide
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
         const MASKS: [u128; 16] = {
             let mut masks = [0; 16];
             let mut len = 0;
@@ -104,7 +105,7 @@ impl<F: Fold> Table<F> {
         };
         let bits = u128::from_le_bytes(bytes) & MASKS[key.len()];
         let key = [bits as u64, (bits >> 64) as u64 | (key.len() as u64 + 1) << 56];
-        self.enqueue(self.hash_inline(key), Slot { key, value })
+        self.enqueue(self.hash_inline(key), Slot { key, value, unused: 0 })
     }
 
     /// Adds a key that prints as `label`. The first label of a key is the one kept.
@@ -121,7 +122,7 @@ impl<F: Fold> Table<F> {
             self.queued_entries.extend_from_slice(bytes);
         }
         let hash = self.hasher.hash_one(key);
-        self.enqueue(hash, Slot { key: [hash, IN_ARENA | place], value })
+        self.enqueue(hash, Slot { key: [hash, IN_ARENA | place], value, unused: 0 })
     }
 
     /// Hands on everything, and gives back the memory that lies above `limit_bytes`.
@@ -290,7 +291,8 @@ impl<F: Fold> Table<F> {
         larger.fill(0);
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut larger);
         for slot in filled(&self.slots) {
-            let hash = if slot.place().is_some() { slot.key[0] } else { self.hash_inline(slot.key) };
+            let hash =
+                if slot.place().is_some() { slot.key[0] } else { self.hash_inline(slot.key) };
             let mut at = home(hash, slots.len());
             while slots[at].key[1] != 0 {
                 at = (at + 1) % slots.len();

@@ -49,7 +49,7 @@ fn space_mask(text: &[u8]) -> u64 {
         last
     });
     [0, 16, 32, 48].into_iter().fold(0, |mask, at| {
-        let lane = u8x16::new(array_at(&bytes, at));
+        let lane = u8x16::from_array(array_at(&bytes, at));
         // Tab, LF, VT, FF and CR are the five bytes from 9.
         let from_tab = lane - u8x16::splat(b'\t');
         let controls = from_tab.min(u8x16::splat(4)).simd_eq(from_tab);
@@ -65,7 +65,8 @@ mod tests {
     fn words_are_those_of_a_plain_split() {
         let mut random = SmallRng::seed_from_u64(1);
         for _ in 0..2000 {
-            let alphabet = [&b"a \t\n\x0b\x0c\r\x08\x0e\xa0\0"[..], b"a ", b"aaaaaaaaaaaaab ", b"a"];
+            let alphabet =
+                [&b"a \t\n\x0b\x0c\r\x08\x0e\xa0\0"[..], b"a ", b"aaaaaaaaaaaaab ", b"a"];
             let alphabet = alphabet[random.random_range(0..alphabet.len())];
             let len = [0, 63, 64, 65, 1024, 1025, random.random_range(0..3000)];
             let text: Vec<u8> = (0..len[random.random_range(0..len.len())])

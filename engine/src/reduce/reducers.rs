@@ -155,6 +155,5 @@ impl Reducer for External<'_> {
             |input| copy_all(task, records, input),
             |output| task.read_lines(output, |block| Ok(part.write_all(block.bytes())?)),
         )
-        .map_err(|error| error.about(format_args!("partition {number}")))
     }
 }

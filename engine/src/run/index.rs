@@ -76,7 +76,12 @@ pub(super) fn blocks_of_keys(index: &[u8], block_bytes: u64, range: &KeyRange) -
 }
 
 /// The blocks of one of `slices` stretches of about equal size.
-pub(super) fn blocks_of_slice(index: &[u8], block_bytes: u64, slice: u32, slices: u32) -> Range<u64> {
+pub(super) fn blocks_of_slice(
+    index: &[u8],
+    block_bytes: u64,
+    slice: u32,
+    slices: u32,
+) -> Range<u64> {
     let start_of = |slice: u32| {
         let wanted = (u128::from(block_bytes) * u128::from(slice) / u128::from(slices)) as u64;
         let mut offsets = entries(index).map(|(offset, _)| offset);

@@ -155,7 +155,8 @@ impl Blocks<'_> {
         self.fetch(window, HEADER_BYTES)?;
         let Header { stored_len, raw_len } = Header::read(&window[self.fetched.clone()]);
         self.fetch(window, HEADER_BYTES + stored_len)?;
-        let stored = self.fetched.start + HEADER_BYTES..self.fetched.start + HEADER_BYTES + stored_len;
+        let stored =
+            self.fetched.start + HEADER_BYTES..self.fetched.start + HEADER_BYTES + stored_len;
         if !block::is_intact(&window[self.fetched.start..stored.end]) {
             return Err(self.corrupt());
         }

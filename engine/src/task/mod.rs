@@ -17,7 +17,7 @@ pub use sizes::{Limits, Needs, Sizes};
 use crate::{
     map::{Batch, Sorter, collect, mapper_for},
     output::{RecordWriter, write_part},
-    record::RecordSink as _,
+    record::RecordSink,
     run::{RunReader, RunWriter},
 };
 
@@ -35,7 +35,11 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
         }
         Work::Sort { run, slice, slices } => {
             let mut sorter = Sorter::new(task, shuffle()?)?;
-            RunReader::for_each(task, run, (*slice, *slices), |record| sorter.push(record.keyed()))?;
+            if let Some(run) = run {
+                RunReader::for_each(task, run, (*slice, *slices), |record| {
+                    sorter.push(record.keyed())
+                })?;
+            }
             (outcome.runs, outcome.samples) = sorter.finish()?;
         }
         Work::Shuffle { sources, range, output } => {

@@ -4,6 +4,7 @@ use plimsoll_common::{
     Result,
     ids::RunId,
     job::ShuffleSpec,
+    summary::PartSummary,
     task::{Chain, KeyRange, Outcome, RunInfo, ShuffleOutput},
 };
 
@@ -27,15 +28,18 @@ pub(super) fn run(
     let mut memory = task.budget.buffer(task.sizes.merge_bytes)?;
     let sources = narrow(task, sources.to_vec(), range, &mut memory)?;
     match output {
-        ShuffleOutput::Run => outcome.runs.extend(merge_to_run(task, &sources, range, &mut memory)?),
+        ShuffleOutput::Run => {
+            outcome.runs.extend(merge_to_run(task, &sources, range, &mut memory)?)
+        }
         ShuffleOutput::Parts(parts) => {
             let mut merger = Merger::new(&sources, range, task.scratch, &mut memory)?;
             let reducer = reducer_for(shuffle);
             for part in parts.clone() {
                 let mut records = Partition::new(task, &mut merger, part);
-                let written = write_part(task, part, |out| reducer.reduce(task, &mut records, out))?;
-                outcome.parts.push(records.finish()?);
-                outcome.parts.last_mut().expect("just pushed").output_bytes = written;
+                let output_bytes =
+                    write_part(task, part, |out| reducer.reduce(task, &mut records, out))
+                        .map_err(|error| error.in_part(part))?;
+                outcome.parts.push(PartSummary { output_bytes, ..records.finish()? });
             }
         }
     }

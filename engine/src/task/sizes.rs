@@ -54,7 +54,13 @@ pub struct Needs {
 
 impl Needs {
     /// `lent_bytes` is what the server holds for the task: connections, and an open part.
-    pub fn of(job: &PlannedJob, work: &Work, limits: Limits, lent_bytes: usize, remote: bool) -> Self {
+    pub fn of(
+        job: &PlannedJob,
+        work: &Work,
+        limits: Limits,
+        lent_bytes: usize,
+        remote: bool,
+    ) -> Self {
         let spec = &job.spec;
         let io_bytes = limits.buffer_bytes.clamp(4 << 10, IO_BYTES);
         let mut most = Sizes {
@@ -70,8 +76,9 @@ impl Needs {
         let combines = shuffle.is_some_and(|shuffle| shuffle.combiner.is_some());
         let aggregates = shuffle.is_some_and(|s| matches!(s.reducer, Reducer::Aggregate(_)));
         let part_bytes = encoder_bytes(spec.output.compression);
-        let sorter_bytes =
-            RunWriter::MEMORY_BYTES + SortBuffer::GROWTH_BYTES + usize::from(combines) * 2 * io_bytes;
+        let sorter_bytes = RunWriter::MEMORY_BYTES
+            + SortBuffer::GROWTH_BYTES
+            + usize::from(combines) * 2 * io_bytes;
         let (mut fixed_bytes, mut min_flexible_bytes) = (io_bytes, MIN_SORT_BYTES);
         match work {
             Work::Map { split, output, .. } => {
@@ -88,9 +95,9 @@ impl Needs {
                 }
             }
             Work::Sort { run, .. } => {
-                fixed_bytes += sorter_bytes + RunReader::min_bytes(&[*run]);
+                fixed_bytes += sorter_bytes + RunReader::min_bytes(run.as_slice());
                 most.sort_bytes = sort_limit;
-                min_flexible_bytes += run.info.longest_record as usize;
+                min_flexible_bytes += run.map_or(0, |run| run.info.longest_record as usize);
             }
             Work::Shuffle { sources, output, .. } => {
                 fixed_bytes += io_bytes + RunWriter::MEMORY_BYTES;
@@ -101,7 +108,8 @@ impl Needs {
                 fixed_bytes += widest.unwrap_or(0) / 2;
                 let read_ahead = if remote { REMOTE_READ_AHEAD_BYTES } else { READ_AHEAD_BYTES };
                 let read_ahead = (sources.len() * read_ahead).min(limits.buffer_bytes);
-                most.merge_bytes = (Merger::min_bytes(sources) + read_ahead).max(min_flexible_bytes);
+                most.merge_bytes =
+                    (Merger::min_bytes(sources) + read_ahead).max(min_flexible_bytes);
             }
         }
         let mut needs = Self { fixed_bytes, min_flexible_bytes, most };

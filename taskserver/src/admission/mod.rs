@@ -166,7 +166,8 @@ impl Admission {
         }
         // Each core gets a share that keeps the pool under its high mark when all are busy.
         let others = buf.used().saturating_sub(self.running.iter().map(Running::charge).sum());
-        let share = (buf.marks().high / 8 * 7).saturating_sub(others) / u64::from(self.capacity.cores);
+        let share =
+            (buf.marks().high / 8 * 7).saturating_sub(others) / u64::from(self.capacity.cores);
         let room = if self.is_loner(request) { 0 } else { share.min(free) };
         let buffer_bytes =
             room.saturating_sub(program_bytes).clamp(request.min_bytes, request.most_bytes);
@@ -214,7 +215,8 @@ impl Admission {
                 && now < task.last_growth.0 + SETTLED_AFTER
                 && now < task.started + LONGEST_RAMP
         };
-        (is_short && is_unknown && self.running.iter().any(is_growing)).then_some(WaitReason::RampUp)
+        (is_short && is_unknown && self.running.iter().any(is_growing))
+            .then_some(WaitReason::RampUp)
     }
 
     fn impossibility(&self, request: &Request, buf: &Ledger) -> Option<Error> {
@@ -223,7 +225,8 @@ impl Admission {
         let declared = request.program_bytes.unwrap_or(0);
         if buffers > max {
             let (buffers, max) = (Size(buffers), Size(max));
-            let message = format!("it needs {buffers} for buffers, but the limit (mr_buf_max) is {max}");
+            let message =
+                format!("it needs {buffers} for buffers, but the limit (mr_buf_max) is {max}");
             return Some(Error::new(ErrorKind::Memory, message));
         }
         (buffers + declared > ram).then(|| too_large(declared, buffers, ram))
@@ -256,7 +259,8 @@ impl Admission {
 
     /// The next task to stop, and why. Call it after measuring, until it names none.
     pub fn victim(&mut self, buf: &Ledger) -> Option<(Ticket, Error)> {
-        let leaving: u64 = self.running.iter().filter(|task| task.stopping).map(Running::charge).sum();
+        let leaving: u64 =
+            self.running.iter().filter(|task| task.stopping).map(Running::charge).sum();
         let used = buf.used().saturating_sub(leaving);
         let (max, ram) = (buf.marks().max, self.capacity.ram_bytes);
         let mut staying: Vec<_> = self.running.iter_mut().filter(|task| !task.stopping).collect();
@@ -282,7 +286,9 @@ impl Admission {
     /// Ends a task. Returns true if it ran out of buffers and deserves a try with the whole pool.
     pub fn finish(&mut self, ticket: Ticket, failure: Option<ErrorKind>, peak_bytes: u64) -> bool {
         let position = self.running.iter().position(|task| task.grant.ticket == ticket);
-        let Some(task) = position.map(|position| self.running.remove(position)) else { return false };
+        let Some(task) = position.map(|position| self.running.remove(position)) else {
+            return false;
+        };
         let Request { job, task: id, kind, .. } = task.request;
         self.appetites.entry((job, kind)).or_default().learn(peak_bytes, failure.is_none());
         let was_loner = self.is_loner(&task.request);

@@ -89,7 +89,8 @@ fn random_histories_keep_every_promise() {
             match random.random_range(0..8) {
                 0..4 => {
                     let job = random.random_range(0..4);
-                    let declared = random.random_range(0..2) * random.random_range(0..ram_bytes / 2);
+                    let declared =
+                        random.random_range(0..2) * random.random_range(0..ram_bytes / 2);
                     let program = (job % 2 == 1).then_some(declared);
                     let offered = Request { task: TaskId(step), ..request(job, program) };
                     if let Decision::Wait(_) = model.offer(offered) {

@@ -50,7 +50,10 @@ impl RemoteSession {
     ) -> Result<Self> {
         let mut channel = dialer.connect(address)?;
         channel.set_timeout(Some(patience));
-        channel.send(&Request::Open { job: Box::new(job), patience: patience * SERVER_PATIENCE_FACTOR }, &[])?;
+        channel.send(
+            &Request::Open { job: Box::new(job), patience: patience * SERVER_PATIENCE_FACTOR },
+            &[],
+        )?;
         let Call::Opened(token) = host::serve(&mut channel, host).context(|| address)? else {
             return Err(out_of_turn());
         };

@@ -80,7 +80,9 @@ pub(super) fn serve(channel: &mut Channel, host: &dyn Host) -> Result<Call> {
                 channel.read_payload(&mut buffer)?;
                 part.as_mut().ok_or_else(no_part)?.write_all(&buffer)?;
             }
-            (Call::FinishPart, _) => channel.send(&part.take().ok_or_else(no_part)?.finish(), &[])?,
+            (Call::FinishPart, _) => {
+                channel.send(&part.take().ok_or_else(no_part)?.finish(), &[])?
+            }
             (last @ (Call::Opened(_) | Call::Finished(_)), _) => return Ok(last),
         }
     }

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     Server,
-    session::Session,
+    session::{Ending, Session},
     transport::{Acceptor, Dialer, Secret},
 };
 
@@ -88,7 +88,7 @@ impl Port {
         };
         if let Some((session, _)) = opened.filter(|(session, _)| session.is_open()) {
             tracing::info!(job = %session.job.id, %error, "the planner is gone");
-            session.close(true);
+            session.close(Ending::Suspended);
         }
     }
 
@@ -111,7 +111,9 @@ impl Port {
                 let peers = Peers::new(self.dialer.clone(), patience);
                 let token = Session::open(node, *job, planner, Some(peers)).map(|session| {
                     let token = session.token;
-                    opened.replace((session, patience)).inspect(|(earlier, _)| earlier.close(true));
+                    opened
+                        .replace((session, patience))
+                        .inspect(|(earlier, _)| earlier.close(Ending::Suspended));
                     token
                 });
                 channel.lock().send(&Call::Opened(token), &[])

@@ -37,10 +37,15 @@ impl Peers {
     }
 
     /// Lends a connection, and keeps it if `talk` leaves it in order.
-    pub(super) fn with<T>(&self, address: &str, talk: impl FnOnce(&mut Channel) -> Result<T>) -> Result<T> {
+    pub(super) fn with<T>(
+        &self,
+        address: &str,
+        talk: impl FnOnce(&mut Channel) -> Result<T>,
+    ) -> Result<T> {
         let mut idle = self.0.idle.lock();
         idle.retain(|(_, _, since)| since.elapsed() < IDLE_LIMIT / 2);
-        let kept = idle.iter().rposition(|(peer, ..)| peer == address).and_then(|at| idle.remove(at));
+        let kept =
+            idle.iter().rposition(|(peer, ..)| peer == address).and_then(|at| idle.remove(at));
         drop(idle);
         let mut channel = match kept {
             Some((_, channel, _)) => channel,

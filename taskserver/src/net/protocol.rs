@@ -55,7 +55,10 @@ pub(super) struct Span {
     pub len: u32,
 }
 
-pub(super) fn ask<T: DeserializeOwned>(channel: &mut Channel, message: &impl Serialize) -> Result<T> {
+pub(super) fn ask<T: DeserializeOwned>(
+    channel: &mut Channel,
+    message: &impl Serialize,
+) -> Result<T> {
     channel.send(message, &[])?;
     Ok(channel.receive()?.0)
 }
@@ -91,7 +94,8 @@ pub(super) fn read_data<M: Serialize>(
     let mut filled = Ok(0);
     for part in now.chunks_mut(TRANSFER_BYTES) {
         let (result, len): (Result<()>, usize) = channel.receive()?;
-        let part = part.get_mut(..len).ok_or_else(|| Error::io("more data came than was asked for"))?;
+        let part =
+            part.get_mut(..len).ok_or_else(|| Error::io("more data came than was asked for"))?;
         channel.read_payload(part)?;
         filled = result.and(filled).map(|filled| filled + len);
     }

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
@@ -10,7 +11,7 @@ use std::{
 };
 
 use plimsoll_common::{
-    Error, Result,
+    Error, ErrorKind, Result,
     ids::RunId,
     input::Source,
     io::ReadAt,
@@ -29,6 +30,8 @@ use plimsoll_storage::PartWriter;
 
 use super::{Fetch, Host, Session};
 use crate::{admission::Request, store::SpoolWriter, transport::Channel};
+
+const SHOWN_LOG_BYTES: u64 = 1 << 10;
 
 struct Attempt<'a> {
     session: &'a Session,
@@ -86,7 +89,7 @@ impl Attempt<'_> {
         let log = session.own_folder.path().join(format!("task-{}-{}.log", task.id, task.attempt));
         let execute = || {
             let _unseen = budget.lease(sizes.unseen_bytes)?;
-            let log = (runs_program && session.own_folder.create().is_ok()).then_some(log);
+            let log = (runs_program && session.own_folder.create().is_ok()).then(|| log.clone());
             let home = ProgramHome {
                 launcher: node.launcher.clone(),
                 folder: session.program_folder.clone(),
@@ -96,16 +99,39 @@ impl Attempt<'_> {
             let (id, attempt) = (task.id, task.attempt);
             let (inputs, scratch, outputs) = (self, self, self);
             let context = TaskContext {
-                job, id, attempt, budget, sizes, inputs, scratch, outputs, home, watch, progress,
+                job,
+                id,
+                attempt,
+                budget,
+                sizes,
+                inputs,
+                scratch,
+                outputs,
+                home,
+                watch,
+                progress,
             };
             task::execute(&context, &task.work)
         };
         // A fault of ours must cost one task, and not hang the job or end the server.
         let result = catch_unwind(AssertUnwindSafe(execute))
             .unwrap_or_else(|_| Err(Error::io("the task panicked; this is a fault in Plimsoll")));
-        let mut outcome = node.finish(ticket, watch, result)?;
+        let mut outcome =
+            node.finish(ticket, watch, result).map_err(|error| self.keep_log(&log, error))?;
         outcome.counters.spilled_bytes = self.spilled_bytes.load(Relaxed);
         Ok(outcome)
+    }
+
+    /// Keeps a failed program's log, where it says more than the error can show.
+    fn keep_log(&self, log: &Path, error: Error) -> Error {
+        let is_long = log.metadata().is_ok_and(|log| log.len() > SHOWN_LOG_BYTES);
+        let folder = self.session.failure_logs();
+        let kept = folder.path().join(format!("task-{}.log", self.task.id));
+        let is_kept = error.kind() == ErrorKind::Program
+            && is_long
+            && folder.keep().is_ok()
+            && std::fs::rename(log, &kept).is_ok();
+        if is_kept { error.with_note(format_args!("  log: {}", kept.display())) } else { error }
     }
 
     /// Whether this node has the very file that the planner listed.
@@ -142,7 +168,11 @@ impl Outputs for Attempt<'_> {
         let Session { staging: Some(staging), storage, job, .. } = self.session else {
             return self.host.create(part);
         };
-        Ok(Box::new(StagedPart(storage.create_part(staging, self.task.attempt, &job.part_name(part))?)))
+        Ok(Box::new(StagedPart(storage.create_part(
+            staging,
+            self.task.attempt,
+            &job.part_name(part),
+        )?)))
     }
 }
 

@@ -44,10 +44,13 @@ fn list(path: &Path, name: &Path, shipments: &mut Vec<Shipment>) -> Result<()> {
         let entries = fs::read_dir(path).map_err(unreadable)?.map(|entry| Ok(entry?.file_name()));
         let mut entries = entries.collect::<io::Result<Vec<_>>>().map_err(unreadable)?;
         entries.sort();
-        return entries.iter().try_for_each(|entry| list(&path.join(entry), &name.join(entry), shipments));
+        return entries
+            .iter()
+            .try_for_each(|entry| list(&path.join(entry), &name.join(entry), shipments));
     }
     if !metadata.is_file() || shipments.iter().any(|other| other.name == name) {
-        let reason = if metadata.is_file() { "two files have this name" } else { "not a regular file" };
+        let reason =
+            if metadata.is_file() { "two files have this name" } else { "not a regular file" };
         return Err(Error::usage(format_args!("cannot ship {}: {reason}", path.display())));
     }
     let digest = File::open(path).and_then(|file| copy(file, io::sink())).map_err(unreadable)?;
@@ -89,7 +92,11 @@ pub(super) fn program_folder(
         };
         let place = || {
             let path = inside(&folder, Path::new(&shipment.name))?;
-            if is_remote { through_cache(node, shipment, &path, fetch)? } else { fetch(&path)? }
+            if is_remote {
+                through_cache(node, shipment, &path, fetch)?
+            } else {
+                fetch(&path)?
+            }
             let mode = if shipment.executable { 0o700 } else { 0o600 };
             Ok::<_, Error>(fs::set_permissions(&path, Permissions::from_mode(mode))?)
         };

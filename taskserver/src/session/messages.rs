@@ -31,12 +31,24 @@ pub struct OpenJob {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Control {
     /// Also the sign that the planner is alive.
-    Poll { cancel: Vec<AttemptId>, release: Vec<RunId> },
+    Poll {
+        cancel: Vec<AttemptId>,
+        release: Vec<RunId>,
+    },
     /// Makes runs survive the end of the server, and of the machine's power.
     Save(Vec<RunId>),
     /// Asks for runs that an earlier session saved.
     Adopt(Vec<RunInfo>),
-    Close { keep: bool },
+    Close(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Done,
+    /// The logs that an error message named stay.
+    Failed,
+    /// Saved runs stay too.
+    Suspended,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

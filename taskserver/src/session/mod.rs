@@ -17,7 +17,7 @@ use std::{
 pub use attempt::StagedPart;
 pub use files::{Shipment, list_shipments};
 pub use host::{Fetch, Host};
-pub use messages::{Control, OpenJob, Reply, Report};
+pub use messages::{Control, Ending, OpenJob, Reply, Report};
 use parking_lot::{Condvar, Mutex};
 use plimsoll_common::{
     Error, Result,
@@ -88,7 +88,12 @@ impl Server {
     pub fn planner_spooler(&self) -> Spooler {
         let name = format!("{:016x}", rand::random::<u64>());
         let folder = Arc::new(ScratchFolder::new(&self.0.tmpdir, &name));
-        Spooler { pool: self.0.buf.clone(), folder, disk: self.0.disk.clone(), under_high_mark: true }
+        Spooler {
+            pool: self.0.buf.clone(),
+            folder,
+            disk: self.0.disk.clone(),
+            under_high_mark: true,
+        }
     }
 }
 
@@ -101,7 +106,8 @@ impl Session {
     ) -> Result<Arc<Self>> {
         let token = rand::random();
         let own_folder = Arc::new(ScratchFolder::new(&node.tmpdir, &format!("{token:016x}")));
-        let program_folder = files::program_folder(node, &open, &own_folder, host, peers.is_some())?;
+        let program_folder =
+            files::program_folder(node, &open, &own_folder, host, peers.is_some())?;
         let work_dir = open.work_dir.as_ref().map(Path::new).filter(|folder| folder.is_dir());
         let root = work_dir.unwrap_or(&node.tmpdir);
         open.replaces.inspect(|&earlier| run_folder(root, earlier).discard());
@@ -152,11 +158,15 @@ impl Session {
             }
             Control::Save(runs) => self.runs.save(&runs).map(|()| Reply::Done),
             Control::Adopt(runs) => self.runs.adopt(&runs).map(Reply::Adopted),
-            Control::Close { keep } => {
-                self.close(keep);
+            Control::Close(ending) => {
+                self.close(ending);
                 Ok(Reply::Report(Box::new(self.report())))
             }
         }
+    }
+
+    fn failure_logs(&self) -> ScratchFolder {
+        ScratchFolder::new(&self.node.tmpdir, &format!("logs-{}", self.job.id))
     }
 
     fn cancel(&self, attempt: AttemptId) {
@@ -178,8 +188,8 @@ impl Session {
         }
     }
 
-    /// Stops the job's tasks and removes what it holds; with `keep`, apart from saved runs.
-    pub(crate) fn close(&self, keep: bool) {
+    /// Stops the job's tasks and removes what it holds.
+    pub(crate) fn close(&self, ending: Ending) {
         let mut attempts = self.attempts.lock();
         if !self.open.swap(false, Relaxed) {
             return;
@@ -192,8 +202,11 @@ impl Session {
         drop(attempts);
         self.runs.clear();
         self.own_folder.discard();
-        if !keep {
+        if ending != Ending::Suspended {
             self.run_folder.discard();
+        }
+        if ending == Ending::Done {
+            self.failure_logs().discard();
         }
         self.node.tasks.lock().admission.forget(self.job.id);
         tracing::info!(job = %self.job.id, "job closed");

@@ -118,7 +118,8 @@ impl FileWriter {
             let nanos_per_kib = start.elapsed().as_nanos() as u64 * KIB / count;
             // The cap keeps one pause of the process from passing for a slow disk.
             let capped = nanos_per_kib.min(64 * SLOW_NANOS_PER_KIB);
-            disk.nanos_per_kib.store((255 * disk.nanos_per_kib.load(Relaxed) + capped) / 256, Relaxed);
+            disk.nanos_per_kib
+                .store((255 * disk.nanos_per_kib.load(Relaxed) + capped) / 256, Relaxed);
         }
         disk.used_bytes.fetch_add(count, Relaxed);
         disk.written_bytes.fetch_add(count, Relaxed);

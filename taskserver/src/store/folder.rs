@@ -40,7 +40,8 @@ impl ScratchFolder {
     pub fn create(&self) -> Result<&Path> {
         let mut lock = self.lock.lock();
         while lock.is_none() {
-            *lock = self.try_hold().context(|| format!("scratch folder {}", self.path.display()))?;
+            *lock =
+                self.try_hold().context(|| format!("scratch folder {}", self.path.display()))?;
         }
         Ok(&self.path)
     }
@@ -82,6 +83,8 @@ impl ScratchFolder {
 
     /// Removes the folder now, whoever else holds it.
     pub fn discard(&self) {
+        let mut lock = self.lock.lock();
+        *lock = None;
         if is_ours(&self.path).unwrap_or(false) {
             let _ = fs::remove_dir_all(&self.path);
         }

@@ -35,6 +35,11 @@ impl Spooler {
         SpoolWriter { spooler: self.clone(), name, budget, memory, file: None }
     }
 
+    /// Removes the files of all spools, also of those that a stuck thread still holds.
+    pub fn discard(&self) {
+        self.folder.discard();
+    }
+
     /// Takes over the file that an earlier process saved, if it is there in full.
     pub(super) fn adopt(&self, name: String, len: u64) -> Option<Spool> {
         let path = self.folder.path().join(&name);

@@ -1,0 +1,64 @@
+//! Running one task of a job again, on this machine and to the terminal.
+
+use std::{fmt, str::FromStr};
+
+use plimsoll_common::{
+    Error, Result,
+    job::{JobSpec, Reducer},
+};
+
+/// Written `map:3@8` or `part:0@8`. The capacity pins the plan, wherever the job first ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replay {
+    pub subject: Subject,
+    pub capacity: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Map(u32),
+    /// Its input is made again first.
+    Part(u32),
+}
+
+impl Replay {
+    /// Cuts the job down to what the task ran. Its splits must have been planned before.
+    pub fn narrow(&self, spec: &mut JobSpec) {
+        spec.programs.attempts = 1;
+        spec.output.compression = None;
+        if let Subject::Map(_) = self.subject {
+            spec.shuffle.take_if(|shuffle| shuffle.combiner.is_none());
+            spec.shuffle.iter_mut().for_each(|shuffle| shuffle.reducer = Reducer::Identity);
+        }
+    }
+}
+
+impl FromStr for Replay {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let (task, capacity) = match text.split_once('@') {
+                Some((task, capacity)) => (task, Some(capacity.parse().ok().filter(|&n| n > 0)?)),
+                None => (text, None),
+            };
+            let subject = match task.split_once(':')? {
+                ("map", number) => Subject::Map(number.parse().ok()?),
+                ("part", number) => Subject::Part(number.parse().ok()?),
+                _ => return None,
+            };
+            Some(Self { subject, capacity })
+        };
+        parse().ok_or_else(|| Error::usage(format_args!("--replay {text}: write map:N or part:N")))
+    }
+}
+
+impl fmt::Display for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.subject {
+            Subject::Map(number) => write!(f, "map:{number}")?,
+            Subject::Part(number) => write!(f, "part:{number}")?,
+        }
+        self.capacity.map_or(Ok(()), |capacity| write!(f, "@{capacity}"))
+    }
+}

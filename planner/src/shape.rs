@@ -1,0 +1,213 @@
+//! The numbers that shape a job, each with its reason. A resumed job keeps those it began with.
+
+use plimsoll_common::{
+    Error, Result,
+    job::{JobSpec, Reducer, Target},
+    size::{KIB, MIB, Size},
+    status::NodeStatus,
+    task::{HashPartitions, MAX_MERGE_LIMIT},
+};
+use serde::{Deserialize, Serialize};
+
+pub const MAX_PARTITIONS: u32 = 1_000_000;
+const MAX_CAPACITY: f64 = 10_000_000.0;
+const DEFAULT_SPLIT_LIMIT: u32 = 64;
+/// Where the planner has not asked the nodes what they hold.
+const CLUSTER_MERGE_LIMIT: u32 = 256;
+/// What a merge would like for each run: a block, and room to read ahead.
+const BYTES_PER_MERGED_RUN: u64 = 48 * KIB;
+/// A sort buffer of this size mostly stays in the processor's cache.
+const CACHED_SORT_BYTES: u64 = 16 * MIB;
+/// Larger jobs get larger sort buffers, so as to make about this many runs.
+const COMFORTABLE_RUNS: u64 = 64;
+const MAX_CHUNK_BYTES: u64 = 32 * MIB;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub capacity: u32,
+    /// `None` for a map-only job, and for one stream, whose ranges follow from the data.
+    pub partitions: Option<u32>,
+    pub cut: Cut,
+    pub emap: bool,
+    pub merge_limit: u32,
+    pub split_limit: u32,
+    /// What one Sort task takes of a Map's output.
+    pub slice_bytes: u64,
+    pub chunk_bytes: u64,
+}
+
+/// How the output is cut into parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cut {
+    BySplit,
+    ByHash,
+    ByRange,
+    /// Ranges too, but as many as keep the cores busy, written one after another.
+    Stream,
+}
+
+/// What the planner knows of the machines.
+pub struct Fleet<'a> {
+    /// The planner's own machine.
+    pub local: &'a NodeStatus,
+    /// How many task nodes are named. Zero means this process.
+    pub remote_count: usize,
+    /// Those that were asked and answered.
+    pub remote: &'a [NodeStatus],
+    pub load_limit: Option<f64>,
+    pub sort_bytes: u64,
+}
+
+/// What was chosen, and why.
+pub type Reasons = Vec<(String, String)>;
+
+impl Shape {
+    pub fn choose(
+        spec: &JobSpec,
+        fleet: &Fleet<'_>,
+        capacity: Option<u32>,
+    ) -> Result<(Self, Reasons)> {
+        let mut reasons = Reasons::new();
+        let mut because = |what: &str, why: String| reasons.push((what.into(), why));
+        let nodes =
+            if fleet.remote_count == 0 { std::slice::from_ref(fleet.local) } else { fleet.remote };
+
+        let (load_limit, source) = match fleet.load_limit {
+            Some(limit) => (limit, "mr_task_load_limit".into()),
+            None => {
+                let cores = nodes.iter().map(|node| node.cores.total).max().unwrap_or(1);
+                let per_core = tasks_per_core(spec, fleet);
+                (f64::from(cores * per_core), format!("{per_core} for each of {cores} cores"))
+            }
+        };
+        let node_count = fleet.remote_count.max(1);
+        // 3 x 1.1 must not become 4 by way of 3.3000000000000003, nor 10 x 1.1 become 12.
+        let product = ((node_count as f64 * load_limit * 1e9).round() / 1e9).ceil().max(1.0);
+        if product > MAX_CAPACITY {
+            return Err(Error::usage(format_args!(
+                "a capacity of {product} is above {MAX_CAPACITY}"
+            )));
+        }
+        let capacity = capacity.unwrap_or(product as u32);
+        because(
+            "capacity",
+            format!("{capacity}: {node_count} x {load_limit} tasks a node ({source})"),
+        );
+
+        let shuffle = spec.shuffle.as_ref();
+        let cut = match shuffle {
+            None => Cut::BySplit,
+            Some(_) if !matches!(spec.output.target, Target::Folder { .. }) => Cut::Stream,
+            Some(shuffle) if shuffle.partitioning.total_order => Cut::ByRange,
+            Some(_) => Cut::ByHash,
+        };
+        let asked = shuffle.and_then(|shuffle| shuffle.partitioning.partitions);
+        let partitions = matches!(cut, Cut::ByHash | Cut::ByRange)
+            .then(|| asked.unwrap_or(capacity.min(MAX_PARTITIONS)));
+        if let Some(count) = partitions {
+            check(spec, count, cut)?;
+            let why = if asked.is_some() { "as asked" } else { "the capacity" };
+            because("partitions", format!("{count}: {why}"));
+        }
+
+        let sort_bytes = fleet.sort_bytes.min(spec.tuning.sort_bytes.unwrap_or(u64::MAX));
+        let room = nodes.iter().map(|node| node.pools.buf.max_bytes).max().unwrap_or(u64::MAX);
+        let crowded =
+            spec.programs.memory_bytes.filter(|bytes| bytes + sort_bytes.min(room / 4) > room);
+        let emap = !spec.tuning.no_emap && crowded.is_none();
+        let share = fleet.local.pools.buf.high_bytes / 4 * 3 / u64::from(fleet.local.cores.total);
+        let (merge_limit, source) = match spec.tuning.merge_limit {
+            Some(limit) => (limit.clamp(2, MAX_MERGE_LIMIT), "as asked".into()),
+            None if fleet.remote_count > 0 => {
+                (CLUSTER_MERGE_LIMIT, "the default for a cluster".into())
+            }
+            None => {
+                let limit = (share / BYTES_PER_MERGED_RUN).clamp(16, 1000) as u32;
+                (limit, format!("what a core's {} of buffers can read, up to 1000", Size(share)))
+            }
+        };
+        let split_limit = spec.tuning.split_limit.unwrap_or(DEFAULT_SPLIT_LIMIT).max(1);
+        if shuffle.is_some() {
+            because(
+                "map kind",
+                match crowded {
+                    _ if emap => "Emap: each task maps and sorts in one pass".into(),
+                    None => "Map + Sort: as asked".into(),
+                    Some(bytes) => format!(
+                        "Map + Sort: a mapper of {} and a sort buffer do not fit in {}",
+                        Size(bytes),
+                        Size(room)
+                    ),
+                },
+            );
+            because("merge limit", format!("{merge_limit} runs in one merge: {source}"));
+            let source = if spec.tuning.split_limit.is_some() { "as asked" } else { "the default" };
+            because(
+                "split limit",
+                format!("{split_limit} partitions or ranges from one merge: {source}"),
+            );
+        }
+        let chunks = u64::from(chunks_in_flight(fleet.local.cores.total));
+        let chunk_bytes =
+            (fleet.local.pools.buf.low_bytes / 2 / chunks).clamp(64 * KIB, MAX_CHUNK_BYTES);
+        let slice_bytes = sort_bytes / 2 + 1;
+        let shape = Self {
+            capacity,
+            partitions,
+            cut,
+            emap,
+            merge_limit,
+            split_limit,
+            slice_bytes,
+            chunk_bytes,
+        };
+        Ok((shape, reasons))
+    }
+
+    pub fn hash_partitions(&self) -> HashPartitions {
+        HashPartitions(self.partitions.filter(|_| self.cut == Cut::ByHash).unwrap_or(1))
+    }
+}
+
+/// One for each core, one that waits, and the one that is being read.
+pub fn chunks_in_flight(cores: u32) -> u32 {
+    cores + 2
+}
+
+/// The sort buffer that suits a job of `input_bytes`.
+pub fn sort_bytes(spec: &JobSpec, input_bytes: Option<u64>) -> u64 {
+    // Each run costs a combiner one process, and fewer runs let it combine more.
+    match spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_some()) {
+        true => u64::MAX,
+        false => {
+            CACHED_SORT_BYTES.max((input_bytes.unwrap_or(0) / COMFORTABLE_RUNS).next_power_of_two())
+        }
+    }
+}
+
+/// More tasks even out unequal nodes and slow programs; fewer let a hash table fold more.
+fn tasks_per_core(spec: &JobSpec, fleet: &Fleet<'_>) -> u32 {
+    let folds = spec.shuffle.as_ref().is_some_and(|s| matches!(s.reducer, Reducer::Aggregate(_)));
+    match fleet.remote_count {
+        0 if folds && !spec.runs_programs() => 1,
+        0 => 2,
+        _ => 4,
+    }
+}
+
+fn check(spec: &JobSpec, partitions: u32, cut: Cut) -> Result<()> {
+    if !(1..=MAX_PARTITIONS).contains(&partitions) {
+        return Err(Error::usage(format_args!(
+            "{partitions} partitions: the count must be from 1 to {MAX_PARTITIONS}"
+        )));
+    }
+    let Some(shuffle) = spec.shuffle.as_ref().filter(|_| cut == Cut::ByRange) else {
+        return Ok(());
+    };
+    if shuffle.partitioning.key.as_ref().is_some_and(|key| !key.is_prefix_of(&shuffle.keys)) {
+        return Err(Error::usage(
+            "with --total-order, --partition-key must name the same fields as the first -k keys",
+        ));
+    }
+    Ok(())
+}
