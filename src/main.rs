@@ -1,6 +1,7 @@
 //! The command line: each verb turns its arguments into a job or a question, and shows the answer.
 
 mod args;
+mod execute;
 mod report;
 mod signals;
 mod terminal;

@@ -1,6 +1,6 @@
 //! The flags of `run`, `sort` and `count` alike.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use plimsoll_common::{
@@ -11,7 +11,7 @@ use plimsoll_common::{
     location::Location,
 };
 
-use super::{NodeArgs, SharedArgs, records::RecordArgs};
+use super::{NodeArgs, SharedArgs, duration, records::RecordArgs};
 
 #[derive(Args, Clone, Debug)]
 pub struct JobArgs {
@@ -29,6 +29,11 @@ pub struct JobArgs {
 
     #[command(flatten)]
     pub nodes: NodeArgs,
+
+    /// Count a node as lost when it has been silent this long [default: 15s]
+    #[arg(long, value_name = "DURATION", env = "PLIMSOLL_NODE_TIMEOUT", value_parser = duration)]
+    #[arg(help_heading = "Cluster")]
+    pub node_timeout: Option<Duration>,
 
     /// Keep the job's journal and finished work here, so that other nodes can resume it
     #[arg(long, value_name = "DIR", help_heading = "Resuming")]

@@ -2,12 +2,15 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStrExt};
 
-use bstr::ByteVec;
 use clap::Args;
 use plimsoll_common::{
     Result,
+    input::Cleaning,
+    job::JobSpec,
     keys::{Fields, KeyFlags, KeySpec},
 };
+
+use super::{JobArgs, records::unescape};
 
 #[derive(Args, Clone, Debug)]
 pub struct KeyArgs {
@@ -22,9 +25,17 @@ pub struct KeyArgs {
 
 impl KeyArgs {
     pub fn fields(&self) -> Fields {
-        self.field_separator.as_ref().map_or_else(Fields::tabs, |text| {
-            Fields::Separator(text.to_str().map_or(text.as_bytes().to_vec(), Vec::unescape_bytes))
-        })
+        self.field_separator
+            .as_ref()
+            .map_or_else(Fields::tabs, |text| Fields::Separator(unescape(text)))
+    }
+
+    /// A job on lines as the record flags change it. Lines lose a BOM and end in LF.
+    pub fn with_record_form(&self, mut spec: JobSpec, job: &JobArgs) -> Result<JobSpec> {
+        spec.input.cleaning = Cleaning::Windows;
+        let separator = self.field_separator.as_ref().map(unescape);
+        job.records.apply(&mut spec, separator.as_deref(), !self.keys.is_empty())?;
+        Ok(spec)
     }
 
     /// The keys that `texts` name, or `None` if there are none.

@@ -6,7 +6,7 @@ mod keys;
 mod records;
 mod shared;
 
-use std::net::TcpListener;
+use std::{net::TcpListener, time::Duration};
 
 use clap::{Args, Command, FromArgMatches};
 pub use job::JobArgs;
@@ -28,6 +28,15 @@ pub fn listen(what: &str, address: &str, default_port: u16) -> Result<TcpListene
         _ => parse_address(address, default_port).context(|| what)?,
     };
     TcpListener::bind(&address).context(|| format!("{what}: cannot listen on {address}"))
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| Error::usage("write a time above zero, such as 90s, 10m or 2h"))
 }
 
 /// What clap found wrong, without its heading and usage.

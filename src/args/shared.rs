@@ -7,7 +7,7 @@ use plimsoll_common::{
     Context, Error, Result,
     config::{Config, parse_addresses, parse_positive_size},
 };
-use plimsoll_taskserver::{probe::Overrides, transport::Secret};
+use plimsoll_taskserver::{ServerOptions, probe::Overrides, transport::Secret};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "This machine")]
@@ -41,6 +41,10 @@ impl SharedArgs {
 
     pub fn overrides(&self) -> Overrides {
         Overrides { memory: self.memory, cores: self.cores }
+    }
+
+    pub fn server_options(&self, config: Config) -> ServerOptions {
+        ServerOptions { config, overrides: self.overrides(), tmpdir: self.tmpdir.clone() }
     }
 
     pub fn secret_path(&self) -> PathBuf {

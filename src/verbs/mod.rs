@@ -1,7 +1,12 @@
 //! The verbs, one module each.
 
+mod count;
 mod generate;
+mod plan;
 mod probe;
+mod run;
+mod serve;
+mod status;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -14,8 +19,18 @@ use crate::{args::job_file, terminal::log};
 #[derive(Parser)]
 #[command(name = "plimsoll", version, args_override_self = true, max_term_width = 100)]
 pub enum Verb {
+    /// Run a job: map, sort by key and reduce, with your own programs or built-in ones
+    Run(run::RunArgs),
+    /// Show the tasks that `run` would make, and why, without running them
+    Plan(plan::PlanArgs),
+    /// Count or sum records by key, as `sort | uniq -c` would
+    Count(count::CountArgs),
+    /// Run this node's task server
+    Serve(serve::ServeArgs),
     /// Show this machine's cores and memory, and the watermarks it would get
     Probe(probe::ProbeArgs),
+    /// Show the cores, pools and tasks of every task node
+    Status(status::StatusArgs),
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Generate(generate::GenerateArgs),
@@ -41,9 +56,16 @@ impl Verb {
     }
 
     pub fn run(self) -> Result<ExitCode> {
-        log::show_warnings();
+        if !matches!(self, Self::Serve(_)) {
+            log::show_warnings();
+        }
         match self {
+            Self::Run(args) => run::run(args),
+            Self::Plan(args) => plan::run(args),
+            Self::Count(args) => count::run(args),
+            Self::Serve(args) => serve::run(args),
             Self::Probe(args) => probe::run(args),
+            Self::Status(args) => status::run(args),
             Self::Generate(args) => generate::run(args),
         }
     }

@@ -1,0 +1,100 @@
+//! The task graph as SVG: a column for each stage, with neighbouring tasks grouped when many.
+
+use std::collections::{BTreeSet, HashMap};
+
+use maud::{Markup, html};
+use plimsoll_common::summary::TaskKind;
+use plimsoll_planner::{Plan, PlannedTask};
+
+use super::{sources, stages, work};
+use crate::terminal::{count, printable};
+
+const MOST_BOXES: usize = 12;
+const BOX_WIDTH: usize = 170;
+const BOX_HEIGHT: usize = 44;
+const COLUMN_PITCH: usize = 290;
+const ROW_PITCH: usize = 54;
+const MARGIN: usize = 24;
+const TOP: usize = 92;
+
+struct Group<'a> {
+    tasks: &'a [&'a PlannedTask],
+    x: usize,
+    y: usize,
+}
+
+pub(super) fn draw(plan: &Plan) -> Markup {
+    let stages = stages(plan);
+    let columns: Vec<Vec<_>> = stages
+        .iter()
+        .map(|stage| stage.tasks.chunks(stage.tasks.len().div_ceil(MOST_BOXES)).collect())
+        .collect();
+    let rows = columns.iter().map(Vec::len).max().unwrap_or(0);
+    let left = |column| MARGIN + column * COLUMN_PITCH;
+    let mut groups = Vec::new();
+    for (column, chunks) in columns.iter().enumerate() {
+        let top = TOP + (rows - chunks.len()) * ROW_PITCH / 2;
+        let group = |(row, &tasks)| Group { tasks, x: left(column), y: top + row * ROW_PITCH };
+        groups.extend(chunks.iter().enumerate().map(group));
+    }
+    let members =
+        || groups.iter().enumerate().flat_map(|(i, it)| it.tasks.iter().map(move |task| (task, i)));
+    let homes: HashMap<_, _> = members().map(|(task, group)| (task.id, group)).collect();
+    let mut edges = BTreeSet::new();
+    for (task, to) in members() {
+        edges.extend(task.needs.iter().filter_map(|need| Some((*homes.get(need)?, to))));
+    }
+
+    let width = left(columns.len().max(2) - 1) + BOX_WIDTH + MARGIN;
+    let height = TOP + rows * ROW_PITCH + MARGIN / 2;
+    html! {
+        svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height)
+            viewBox={ "0 0 " (width) " " (height) }
+            font-family="Inter, system-ui, sans-serif" font-size="13" fill="#16232c"
+        {
+            rect width="100%" height="100%" fill="#fff" {}
+            text x=(MARGIN) y="34" font-size="16" font-weight="600" {
+                (count(plan.tasks.len() as u64, "task")) ", capacity " (plan.capacity) ", "
+                (count(plan.partitions.into(), "partition"))
+            }
+            @for (column, stage) in stages.iter().enumerate() {
+                text x=(left(column)) y=(TOP - 14) fill="#586a76" {
+                    (stage.name) ": " (count(stage.tasks.len() as u64, "task"))
+                }
+            }
+            g fill="none" stroke="#8496a3" stroke-opacity="0.45" {
+                @for (from, to) in edges { path d=(curve(&groups[from], &groups[to])) {} }
+            }
+            @for group in &groups { (boxed(group)) }
+        }
+    }
+}
+
+fn curve(from: &Group<'_>, to: &Group<'_>) -> String {
+    let (x1, y1, x2, y2) =
+        (from.x + BOX_WIDTH, from.y + BOX_HEIGHT / 2, to.x, to.y + BOX_HEIGHT / 2);
+    let middle = x1.midpoint(x2);
+    format!("M{x1},{y1} C{middle},{y1} {middle},{y2} {x2},{y2}")
+}
+
+fn boxed(group: &Group<'_>) -> Markup {
+    let first = group.tasks[0];
+    let (stroke, fill) = match first.kind {
+        TaskKind::Map | TaskKind::Emap => ("#1f6fb2", "#e6f0f9"),
+        TaskKind::Sort => ("#7653c4", "#efeafa"),
+        TaskKind::Shuffle => ("#1b7a58", "#e4f4ee"),
+    };
+    html! {
+        g transform={ "translate(" (group.x) " " (group.y) ")" } {
+            @if group.tasks.len() == 1 { title { (printable(&sources(first))) } }
+            rect width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="7" fill=(fill) stroke=(stroke) {}
+            text x="12" y="18" font-weight="600" {
+                @match group.tasks {
+                    [_, .., last] => { "tasks " (first.id) "-" (last.id) }
+                    _ => { "task " (first.id) }
+                }
+            }
+            text x="12" y="35" font-size="12" fill="#586a76" { (work(group.tasks)) }
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! `run`: a job from its flags.
+
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use bstr::ByteSlice;
+use clap::{
+    Args,
+    builder::{OsStringValueParser, TypedValueParser},
+    value_parser,
+};
+use plimsoll_common::{
+    Context, Error, Result,
+    config::parse_positive_size,
+    job::{
+        Aggregate, Command, JobSpec, Mapper, Partitioning, ProgramSettings, Reducer, ShippedFile,
+        ShuffleSpec, Target, Ties,
+    },
+    keys::{Fields, KeySpec},
+};
+
+use crate::{
+    args::{JobArgs, KeyArgs, duration},
+    execute::execute,
+};
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// A file with the same settings as these flags; flags win
+    #[arg(value_name = "JOB.yaml")]
+    job_file: Option<PathBuf>,
+
+    /// Files, folders, globs or URLs; - is standard input
+    #[arg(short, long = "input", value_name = "INPUT", num_args = 1..)]
+    inputs: Vec<OsString>,
+
+    /// The folder for part-00000... and _SUCCESS
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<OsString>,
+
+    /// Replace an earlier job's output, once this job has succeeded
+    #[arg(long)]
+    overwrite: bool,
+
+    /// Shell text that turns records into lines, or @words [default: the identity]
+    #[arg(long, value_name = "CMD")]
+    mapper: Option<OsString>,
+
+    /// Shell text that shortens sorted lines before the shuffle; it runs zero or more times
+    #[arg(long, value_name = "CMD")]
+    combiner: Option<OsString>,
+
+    /// Shell text that reads lines sorted by key, or one of @identity, @first, @count, @sum, @min
+    /// and @max [default: none, so the job is map-only]
+    #[arg(long, value_name = "CMD")]
+    reducer: Option<OsString>,
+
+    /// The field that @sum, @min and @max read [default: 2]
+    #[arg(long, value_name = "FIELD", visible_alias = "sum")]
+    value: Option<OsString>,
+
+    #[command(flatten)]
+    keys: KeyArgs,
+
+    /// The fields that decide the partition, in the syntax of -k [default: all keys]
+    #[arg(long = "partition-key", value_name = "KEY")]
+    partition_keys: Vec<OsString>,
+
+    /// The number of part files [default: the cluster's capacity]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    partitions: Option<u32>,
+
+    /// Partition by key range, so that the parts joined are in order
+    #[arg(long)]
+    total_order: bool,
+
+    #[command(flatten)]
+    pub job: JobArgs,
+
+    #[command(flatten)]
+    programs: ProgramArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Programs")]
+struct ProgramArgs {
+    /// Ship this file to every node; programs find it in their folder under its base name
+    #[arg(long = "file", value_name = "PATH")]
+    files: Vec<OsString>,
+
+    /// Set a variable for the programs
+    #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
+    env: Vec<(OsString, OsString)>,
+
+    /// Give each mapper process one input file, named in PLIMSOLL_INPUT_FILE
+    #[arg(long)]
+    per_file: bool,
+
+    /// Take this exit status as success too, such as 1 for grep
+    #[arg(long, value_name = "STATUS", value_delimiter = ',')]
+    ok_exit: Vec<u8>,
+
+    /// What one program is expected to need; otherwise it is learnt as the job runs
+    #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
+    task_memory: Option<u64>,
+
+    /// Stop a task after this long, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    task_timeout: Option<Duration>,
+
+    /// Fail the job when one task has failed this often
+    #[arg(long, value_name = "N", default_value_t = ProgramSettings::default().attempts)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    attempts: u32,
+
+    /// Give slow tasks a second attempt beside the first; only for programs without side effects
+    #[arg(long)]
+    backup_tasks: bool,
+}
+
+pub fn run(args: RunArgs) -> Result<ExitCode> {
+    let output = args.output.as_ref();
+    let output = output.ok_or_else(|| Error::usage("no output: name a folder with -o DIR"))?;
+    execute(args.spec(output)?, &args.job)
+}
+
+impl RunArgs {
+    pub fn spec(&self, output: &OsStr) -> Result<JobSpec> {
+        if self.inputs.is_empty() {
+            return Err(Error::usage("no input: name files with -i, or standard input with -i -"));
+        }
+        let target = Target::Folder { location: output.into(), overwrite: self.overwrite };
+        let spec = JobSpec {
+            input: self.job.input(&self.inputs)?,
+            mapper: self.mapper().context(|| "--mapper")?,
+            shuffle: self.shuffle()?,
+            output: self.job.output(target),
+            programs: self.programs.settings()?,
+            tuning: self.job.tuning(),
+        };
+        self.keys.with_record_form(spec, &self.job)
+    }
+
+    fn mapper(&self) -> Result<Mapper> {
+        match self.mapper.as_deref().map(OsStr::as_bytes) {
+            None | Some(b"@identity") => Ok(Mapper::Identity),
+            Some(b"@words") => Ok(Mapper::Words),
+            Some(text) => {
+                shell(text, "the built-in ones are @identity and @words").map(Mapper::Program)
+            }
+        }
+    }
+
+    fn shuffle(&self) -> Result<Option<ShuffleSpec>> {
+        let Some(reducer) = &self.reducer else {
+            return self.check_map_only().map(|()| None);
+        };
+        let fields = self.keys.fields();
+        // A built-in reducer combines by itself.
+        let builtin = |text: &&OsString| *text == reducer && text.as_bytes().starts_with(b"@");
+        let combiner = self.combiner.as_ref().filter(|text| !builtin(text));
+        let combiner = combiner.map(|text| shell(text.as_bytes(), "built-in reducers need none"));
+        let keys = KeyArgs::parse(&fields, &self.keys.keys)?;
+        Ok(Some(ShuffleSpec {
+            keys: keys.unwrap_or_else(|| KeySpec::field(fields.clone(), 0)),
+            ties: Ties::InputOrder,
+            partitioning: Partitioning {
+                partitions: self.partitions,
+                key: KeyArgs::parse(&fields, &self.partition_keys).context(|| "--partition-key")?,
+                total_order: self.total_order,
+            },
+            combiner: combiner.transpose().context(|| "--combiner")?,
+            reducer: self.reducer(reducer.as_bytes(), fields)?,
+            presorted: false,
+        }))
+    }
+
+    fn reducer(&self, text: &[u8], fields: Fields) -> Result<Reducer> {
+        let of_field: fn(KeySpec) -> Aggregate = match text {
+            b"@sum" => Aggregate::Sum,
+            b"@min" => Aggregate::Min,
+            b"@max" => Aggregate::Max,
+            _ if self.value.is_some() => {
+                return Err(Error::usage("--value is for the reducers @sum, @min and @max"));
+            }
+            b"@identity" => return Ok(Reducer::Identity),
+            b"@first" => return Ok(Reducer::First),
+            b"@count" => return Ok(Reducer::Aggregate(Aggregate::Count)),
+            _ => {
+                let known = "the built-in ones are @identity, @first, @count, @sum, @min and @max";
+                return shell(text, known).map(Reducer::Program).context(|| "--reducer");
+            }
+        };
+        let field = self.value.as_deref().map_or(&b"2"[..], OsStr::as_bytes);
+        let field = KeySpec::parse_field(fields, field).context(|| "--value")?;
+        Ok(Reducer::Aggregate(of_field(field)))
+    }
+
+    /// Whoever gave these flags expects a sort, and would not get one.
+    fn check_map_only(&self) -> Result<()> {
+        let flags = [
+            ("--combiner", self.combiner.is_some()),
+            ("--key", !self.keys.keys.is_empty()),
+            ("--partition-key", !self.partition_keys.is_empty()),
+            ("--total-order", self.total_order),
+            ("--value", self.value.is_some()),
+        ];
+        if let Some((flag, _)) = flags.iter().find(|(_, given)| *given) {
+            return Err(Error::usage(format_args!(
+                "{flag} needs a reducer, since a map-only job is not sorted; \
+                 add --reducer CMD, or --reducer @identity to keep every line"
+            )));
+        }
+        if self.partitions.is_some() {
+            tracing::warn!("--partitions has no effect without a reducer: each map writes a part");
+        }
+        Ok(())
+    }
+}
+
+impl ProgramArgs {
+    fn settings(&self) -> Result<ProgramSettings> {
+        let mut files = Vec::<ShippedFile>::new();
+        for path in &self.files {
+            let about =
+                |message| Error::usage(format_args!("--file {}: {message}", path.display()));
+            let name = Path::new(path).file_name().ok_or_else(|| about("it has no base name"))?;
+            if files.iter().any(|file| file.name == name) {
+                return Err(about("another shipped file has the same base name"));
+            }
+            files.push(ShippedFile { path: path.into(), name: name.to_owned() });
+        }
+        Ok(ProgramSettings {
+            env: self.env.clone(),
+            files,
+            ok_exit: self.ok_exit.iter().map(|&status| status.into()).collect(),
+            per_file: self.per_file,
+            memory_bytes: self.task_memory,
+            timeout: self.task_timeout,
+            attempts: self.attempts,
+            backups: self.backup_tasks,
+            ..ProgramSettings::default()
+        })
+    }
+}
+
+fn shell(text: &[u8], builtins: &str) -> Result<Command> {
+    match text.trim_ascii() {
+        [] => Err(Error::usage("the command is empty")),
+        [b'@', ..] => {
+            Err(Error::usage(format_args!("{:?} is unknown; {builtins}", text.as_bstr())))
+        }
+        _ => Ok(Command::Shell(OsStr::from_bytes(text).to_owned())),
+    }
+}
+
+fn variable(text: OsString) -> Result<(OsString, OsString)> {
+    let pair = text.as_bytes().split_once_str("=").filter(|(name, _)| !name.is_empty());
+    let (name, value) = pair.ok_or_else(|| Error::usage("write NAME=VALUE"))?;
+    Ok((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(value).to_owned()))
+}

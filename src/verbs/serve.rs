@@ -1,0 +1,103 @@
+//! `serve`: the daemon on each node.
+
+use std::{process::ExitCode, sync::mpsc};
+
+use clap::Args;
+use plimsoll_common::Result;
+use plimsoll_taskserver::{Server, http, probe, transport::Secret};
+use sd_notify::NotifyState;
+use signal_hook::consts::SIGHUP;
+use tracing::{error, info};
+
+use crate::{
+    args::{SharedArgs, listen},
+    signals,
+    terminal::log::{self, LogFormat},
+};
+
+const LOOPBACK: &str = "127.0.0.1";
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The task port: HOST, HOST:PORT or PORT; port 0 takes a free one [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+
+    /// The status port, likewise [default: 127.0.0.1:7421]
+    #[arg(long, value_name = "ADDR")]
+    status_listen: Option<String>,
+
+    /// The form of the log on standard error; PLIMSOLL_LOG sets its level
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "PLIMSOLL_LOG_FORMAT")]
+    log_format: LogFormat,
+
+    #[command(flatten)]
+    shared: SharedArgs,
+}
+
+pub fn run(args: ServeArgs) -> Result<ExitCode> {
+    log::start_server_log(args.log_format);
+    let (sender, received) = mpsc::channel();
+    signals::on_stop(&[SIGHUP], move |signal| _ = sender.send(signal))?;
+    let server = start(&args)?;
+    notify(&[NotifyState::Ready]);
+    while received.recv() == Ok(SIGHUP) {
+        reload(&server, &args.shared);
+    }
+    notify(&[NotifyState::Stopping]);
+    info!(running = server.status().tasks.running, "draining; a second signal stops at once");
+    server.drain();
+    info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start(args: &ServeArgs) -> Result<Server> {
+    let config = args.shared.config()?;
+    let machine = probe::Probe::new(args.shared.overrides()).machine();
+    let settings = config.node_settings(&probe::node_name(), machine.memory.total_bytes)?;
+    let open = |name, flag: &Option<String>, key: &Option<String>, port| {
+        listen(name, flag.as_deref().or(key.as_deref()).unwrap_or(LOOPBACK), port)
+    };
+    let tasks = open("the task port", &args.listen, &settings.task_bind, config.task_port)?;
+    let status =
+        open("the status port", &args.status_listen, &settings.status_bind, config.status_port)?;
+    let (task_address, status_address) = (tasks.local_addr()?, status.local_addr()?);
+    let secret = Secret::load_or_create(&args.shared.secret_path())?;
+
+    let server = Server::start(args.shared.server_options(config))?;
+    server.listen(tasks, &secret)?;
+    let source = server.clone();
+    http::serve(status, move || source.status())?;
+    let node = server.status();
+    info!(
+        %task_address,
+        %status_address,
+        node = node.node,
+        cores = node.cores.total,
+        memory_bytes = node.memory.total_bytes,
+        "listening"
+    );
+    Ok(server)
+}
+
+fn reload(server: &Server, shared: &SharedArgs) {
+    if let Ok(now) = NotifyState::monotonic_usec_now() {
+        notify(&[NotifyState::Reloading, now]);
+    }
+    match shared.config().and_then(|config| server.reload(config)) {
+        Ok(()) => {
+            let pools = server.status().pools;
+            let (buf_max_bytes, shm_max_bytes) = (pools.buf.max_bytes, pools.shm.max_bytes);
+            info!(buf_max_bytes, shm_max_bytes, "reloaded the configuration");
+        }
+        Err(cause) => error!("kept the old configuration: {cause}"),
+    }
+    notify(&[NotifyState::Ready]);
+}
+
+/// Does nothing unless systemd asked to be told.
+fn notify(state: &[NotifyState<'_>]) {
+    if let Err(cause) = sd_notify::notify(state) {
+        error!("cannot notify systemd: {cause}");
+    }
+}
