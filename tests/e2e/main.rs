@@ -1,3 +1,8 @@
 //! Tests of the real binary, one module a topic. They share one executable, which links once.
 
+mod monitoring;
+mod plan;
+mod serve;
+mod settings;
 pub mod support;
+mod terminal;
