@@ -4,7 +4,7 @@ use std::{ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{input::InputSpec, keys::KeySpec, location::Location};
+use crate::{hadoop::HadoopSpec, input::InputSpec, keys::KeySpec, location::Location};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
@@ -15,6 +15,8 @@ pub struct JobSpec {
     pub output: OutputSpec,
     pub programs: ProgramSettings,
     pub tuning: Tuning,
+    /// Where set, records are Hadoop's pairs, and this takes the place of the shuffle's keys.
+    pub hadoop: Option<Box<HadoopSpec>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +88,16 @@ impl Aggregate {
 pub struct OutputSpec {
     pub target: Target,
     pub compression: Option<Compression>,
+    pub parts: Parts,
+}
+
+/// Which parts a folder gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Parts {
+    All,
+    NonEmpty,
+    /// The job runs for its programs' side effects.
+    None,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,6 +157,8 @@ pub struct ProgramSettings {
     /// The longest that a program may go without reading, writing or reporting, as in Hadoop.
     pub idle_timeout: Option<Duration>,
     pub attempts: u32,
+    /// Where reducers get another number of attempts.
+    pub reduce_attempts: Option<u32>,
     /// Whether a slow task may get a second attempt beside the first.
     pub backups: bool,
 }
@@ -160,6 +174,7 @@ impl Default for ProgramSettings {
             timeout: None,
             idle_timeout: None,
             attempts: 3,
+            reduce_attempts: None,
             backups: false,
         }
     }

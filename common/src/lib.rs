@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod error;
+pub mod hadoop;
 pub mod ids;
 pub mod input;
 pub mod io;

@@ -5,6 +5,7 @@
 mod bytes;
 pub mod codec;
 pub mod decimal;
+mod hadoop;
 pub mod input;
 pub mod keyer;
 pub mod keys;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use plimsoll_common::Result;
+use plimsoll_common::{Result, job::Parts};
 
 use crate::{codec::Encoder, input::OutputFraming, memory::Buffer, task::TaskContext};
 
@@ -21,6 +21,9 @@ pub(crate) fn write_part(
     part: u32,
     fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<u64> {
+    if task.job.spec.output.parts == Parts::None {
+        return fill(&mut io::sink()).map(|()| 0);
+    }
     let encoder = Encoder::new(task.job.spec.output.compression, task.outputs.create(part)?);
     let mut counted = Counted { inner: encoder, bytes: 0 };
     fill(&mut counted)?;

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Reducer},
+    job::{JobSpec, Parts, Reducer},
 };
 
 /// Written `map:3@8` or `part:0@8`. The capacity pins the plan, wherever the job first ran.
@@ -24,11 +24,12 @@ pub enum Subject {
 impl Replay {
     /// Cuts the job down to what the task ran. Its splits must have been planned before.
     pub fn narrow(&self, spec: &mut JobSpec) {
-        spec.programs.attempts = 1;
-        spec.output.compression = None;
+        (spec.programs.attempts, spec.programs.reduce_attempts) = (1, None);
+        (spec.output.compression, spec.output.parts) = (None, Parts::All);
         if let Subject::Map(_) = self.subject {
             spec.shuffle.take_if(|shuffle| shuffle.combiner.is_none());
             spec.shuffle.iter_mut().for_each(|shuffle| shuffle.reducer = Reducer::Identity);
+            spec.hadoop.iter_mut().for_each(|hadoop| hadoop.reduce_class = None);
         }
     }
 }

@@ -7,7 +7,7 @@ use plimsoll_common::{
     Result,
     config::parse_positive_size,
     input::InputSpec,
-    job::{Compression, OutputSpec, Target, Tuning},
+    job::{Compression, OutputSpec, Parts, Target, Tuning},
     location::Location,
 };
 
@@ -104,7 +104,7 @@ impl JobArgs {
             Codec::Bgzf => Compression::Bgzf,
             Codec::Zstd => Compression::Zstd,
         });
-        OutputSpec { target, compression }
+        OutputSpec { target, compression, parts: Parts::All }
     }
 
     /// One stream: to the file of `-o`, or else to standard output.

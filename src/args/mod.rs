@@ -12,6 +12,7 @@ use clap::{Args, Command, FromArgMatches};
 pub use job::JobArgs;
 pub use keys::KeyArgs;
 use plimsoll_common::{Context, Error, Result, config::parse_address};
+pub use records::unescape;
 pub use shared::{NodeArgs, SharedArgs};
 
 /// The flags of `A` as the `PLIMSOLL_*` variables set them, for a verb whose arguments are not ours.

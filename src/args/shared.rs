@@ -7,6 +7,7 @@ use plimsoll_common::{
     Context, Error, Result,
     config::{Config, parse_addresses, parse_positive_size},
 };
+use plimsoll_storage::{Storage, StorageSettings};
 use plimsoll_taskserver::{ServerOptions, probe::Overrides, transport::Secret};
 
 #[derive(Args, Clone, Debug)]
@@ -37,6 +38,10 @@ pub struct SharedArgs {
 impl SharedArgs {
     pub fn config(&self) -> Result<Config> {
         Config::load(self.config.as_deref())
+    }
+
+    pub fn storage(&self) -> Result<Storage> {
+        Ok(Storage::new(StorageSettings::here(&self.config()?)))
     }
 
     pub fn overrides(&self) -> Overrides {

@@ -62,6 +62,7 @@ pub fn run(args: CountArgs) -> Result<ExitCode> {
         output: args.job.stream_output(args.output.as_ref()),
         programs: ProgramSettings::default(),
         tuning: args.job.tuning(),
+        hadoop: None,
     };
     execute(args.keys.with_record_form(spec, &args.job)?, &args.job)
 }

@@ -6,7 +6,9 @@ mod plan;
 mod probe;
 mod run;
 mod serve;
+mod sort;
 mod status;
+mod streaming;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -23,8 +25,12 @@ pub enum Verb {
     Run(run::RunArgs),
     /// Show the tasks that `run` would make, and why, without running them
     Plan(plan::PlanArgs),
+    /// Sort records, with the flags and the output of `LC_ALL=C sort`
+    Sort(sort::SortArgs),
     /// Count or sum records by key, as `sort | uniq -c` would
     Count(count::CountArgs),
+    /// Run a Hadoop Streaming job, given its own arguments
+    Streaming(streaming::StreamingArgs),
     /// Run this node's task server
     Serve(serve::ServeArgs),
     /// Show this machine's cores and memory, and the watermarks it would get
@@ -40,6 +46,8 @@ impl Verb {
     /// Exits after `--help`, or with status 2 at a wrong argument.
     pub fn from_command_line() -> Result<Self> {
         let mut arguments: Vec<OsString> = env::args_os().collect();
+        let flags = arguments.iter_mut().take_while(|word| *word != "--");
+        flags.for_each(keep_equals_as_separator);
         let mut command = Self::command();
         let mut parse = |arguments: &[OsString]| {
             command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit())
@@ -63,6 +71,8 @@ impl Verb {
             Self::Run(args) => run::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Count(args) => count::run(args),
+            Self::Sort(args) => sort::run(args),
+            Self::Streaming(args) => streaming::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Probe(args) => probe::run(args),
             Self::Status(args) => status::run(args),
@@ -72,7 +82,16 @@ impl Verb {
 
     /// The exit status of any failure but a wrong argument.
     pub fn failure_status(&self) -> u8 {
-        1
+        if matches!(self, Self::Sort(_)) { 2 } else { 1 }
+    }
+}
+
+/// `-t=` cuts fields at `=`, but clap takes that sign for syntax unless it is doubled.
+fn keep_equals_as_separator(word: &mut OsString) {
+    if let [b'-', flags @ .., b't', b'='] = word.as_encoded_bytes()
+        && flags.iter().all(|flag| b"bcCfghmnrsuVz".contains(flag))
+    {
+        word.push("=");
     }
 }
 

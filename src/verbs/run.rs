@@ -142,6 +142,7 @@ impl RunArgs {
             output: self.job.output(target),
             programs: self.programs.settings()?,
             tuning: self.job.tuning(),
+            hadoop: None,
         };
         self.keys.with_record_form(spec, &self.job)
     }

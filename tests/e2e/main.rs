@@ -4,5 +4,7 @@ mod monitoring;
 mod plan;
 mod serve;
 mod settings;
+mod sort;
+mod streaming;
 pub mod support;
 mod terminal;

@@ -18,6 +18,7 @@ pub struct Block<'a> {
     /// Where `bytes` began in the source, and where their first record counts as starting.
     pub(super) offset: u64,
     pub(super) first_offset: u64,
+    pub(super) lone_crs: usize,
     pub(super) origin: Origin<'a>,
 }
 
@@ -29,7 +30,16 @@ impl<'a> Block<'a> {
         piece: usize,
         origin: Origin<'a>,
     ) -> Self {
-        Self { bytes, searched: bytes.len(), framing, piece, offset: 0, first_offset: 0, origin }
+        Self {
+            bytes,
+            searched: bytes.len(),
+            framing,
+            piece,
+            offset: 0,
+            first_offset: 0,
+            lone_crs: 0,
+            origin,
+        }
     }
 
     /// The records in their framing: exactly what a mapper program is fed.
@@ -58,6 +68,11 @@ impl<'a> Block<'a> {
     /// Whether each record is one line, ended by LF.
     pub fn is_lines(&self) -> bool {
         matches!(self.framing, Framing::Byte(b'\n'))
+    }
+
+    /// How many of these lines a CR alone ended, which only Hadoop's cleaning allows.
+    pub fn lone_crs(&self) -> usize {
+        self.lone_crs
     }
 
     /// Which of the reader's pieces this is from.

@@ -11,6 +11,10 @@ pub(super) fn is_utf16(head: &[u8]) -> bool {
     matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && head.contains(&0)
 }
 
+pub(super) fn count_lone_crs(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\r', bytes).filter(|&at| bytes.get(at + 1) != Some(&b'\n')).count()
+}
+
 /// Turns CRLF into LF, and a lone CR into `lone_cr`.
 pub(super) fn line_ends(bytes: &mut [u8], lone_cr: u8) -> usize {
     let (mut read, mut written) = (0, 0);

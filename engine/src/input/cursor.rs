@@ -28,6 +28,8 @@ pub struct Cursor<R = Bytes> {
     pub(super) budget: Budget,
     pub(super) step: usize,
     keeps_offsets: bool,
+    /// How many of the lines just cleaned a CR alone had ended.
+    lone_crs: usize,
     pub(super) max_record_bytes: usize,
     /// The length of the BOM that the source began with.
     pub(super) bom_bytes: u64,
@@ -63,6 +65,7 @@ impl<R: Read> Cursor<R> {
             framing,
             cleaning: spec.cleaning,
             budget: budget.clone(),
+            lone_crs: 0,
             keeps_offsets: spec.offsets,
             max_record_bytes: spec.max_record_bytes,
             bom_bytes: 0,
@@ -235,6 +238,9 @@ impl<R: Read> Cursor<R> {
                 "the record at byte {offset} is not followed by its delimiter after {length} bytes"
             )));
         }
+        if let Framing::AnyLine = self.framing {
+            self.lone_crs = clean::count_lone_crs(bytes);
+        }
         let length = match (self.cleaning, &self.framing) {
             (Cleaning::Windows, _) if rewrites_lines => clean::line_ends(bytes, b'\r'),
             (_, Framing::AnyLine) if rewrites_lines => clean::line_ends(bytes, b'\n'),
@@ -271,7 +277,16 @@ impl<R: Read> Cursor<R> {
         };
         let first_offset = if offset == self.bom_bytes { 0 } else { offset };
         let searched = bytes.len() - passed.added;
-        Block { bytes, searched, framing, piece, offset, first_offset, origin }
+        Block {
+            bytes,
+            searched,
+            framing,
+            piece,
+            offset,
+            first_offset,
+            lone_crs: self.lone_crs,
+            origin,
+        }
     }
 
     /// Moves to the first boundary at or after `offset`, or to the end of the source.

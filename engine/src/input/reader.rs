@@ -150,7 +150,8 @@ impl<'a> SplitReader<'a> {
         let (size, cursor) = (file.size.unwrap_or(0), &mut self.cursor);
         let seekable = is_seekable(&self.spec.form);
         let is_fixed = matches!(cursor.framing, Framing::Fixed { .. });
-        let hadoop = matches!(self.spec.splitting, Splitting::Hadoop { .. });
+        let hadoop =
+            matches!(self.spec.splitting, Splitting::Hadoop { .. } | Splitting::WithinFiles);
         let shift = u64::from(hadoop && seekable && !is_fixed);
         let (start, end) = (piece.offset + shift, piece.offset + piece.length + shift);
         let end = if end >= size { u64::MAX } else { end };

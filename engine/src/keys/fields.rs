@@ -14,7 +14,7 @@ enum Form {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Cutter {
+pub(crate) struct Cutter {
     form: Form,
     separator: Vec<u8>,
     /// The bytes between one field's end and the next one's start.
@@ -76,8 +76,9 @@ impl Cutter {
         visit(&self.unquoted[start..end]);
     }
 
+    /// The text that the span lies in, and its start and end there.
     #[inline(always)]
-    fn locate<'a>(&'a mut self, record: &'a [u8], span: &Span) -> (&'a [u8], usize, usize) {
+    pub fn locate<'a>(&'a mut self, record: &'a [u8], span: &Span) -> (&'a [u8], usize, usize) {
         let csv = matches!(self.form, Form::Csv(_));
         let fields = match span.end {
             Some(end) => span.start.field.max(end.field) + 1,

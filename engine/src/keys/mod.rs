@@ -13,11 +13,13 @@ mod version;
 
 use plimsoll_common::keys::{Key, KeySpec, OrderKind, Ordering};
 
-use self::fields::Cutter;
 pub use self::plain::PlainKey;
 pub(crate) use self::{
+    fields::Cutter,
     float::{split_exponent, split_sign},
-    number::Digits,
+    number::{Digits, encode_scientific},
+    plain::field_end,
+    text::encode as encode_text,
 };
 
 #[derive(Clone, Debug)]
@@ -110,7 +112,7 @@ fn encode_key<'a>(mut key: &'a [u8], order: Ordering, folded: &'a mut Vec<u8>, o
 }
 
 #[inline]
-fn invert(bytes: &mut [u8]) {
+pub(crate) fn invert(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 

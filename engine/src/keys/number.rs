@@ -3,7 +3,8 @@
 //! A magnitude is a length byte, then twice the integer part in as few bytes as hold it, plus one
 //! if a fraction follows. A six-digit integer takes four bytes. A negative number is inverted.
 
-use super::{invert, is_blank, split_while};
+use super::{invert, is_blank, split_exponent, split_sign, split_while};
+use crate::decimal::MAX_EXPONENT;
 
 const ZERO: u8 = 0x80;
 /// The length byte of an integer part that is written digit by digit.
@@ -64,6 +65,21 @@ pub(super) fn encode_human(key: &[u8], out: &mut Vec<u8>) {
         unit => b"KMGTPEZYRQ".iter().position(|known| Some(known) == unit).map_or(0, |at| at + 1),
     } as u8;
     out.push(if negative { ZERO - unit } else { ZERO + unit });
+    encode_signed(negative, &digits, out);
+}
+
+/// Like [`encode`], but reads a plus sign and an exponent too. `shifted` is scratch space.
+pub(crate) fn encode_scientific(key: &[u8], shifted: &mut Vec<u8>, out: &mut Vec<u8>) {
+    let (negative, text) = split_sign(key.trim_ascii_start());
+    let mut digits = Digits::read(text);
+    let exponent = split_exponent(digits.rest).0.clamp(-MAX_EXPONENT, MAX_EXPONENT) as isize;
+    if exponent != 0 {
+        let zeros = |count: isize| std::iter::repeat_n(b'0', count.max(0) as usize);
+        shifted.clear();
+        shifted.extend(zeros(-exponent).chain(digits.iter()).chain(zeros(exponent)));
+        let point = digits.integer.len() + exponent.max(0) as usize;
+        (digits.integer, digits.fraction) = shifted.split_at(point);
+    }
     encode_signed(negative, &digits, out);
 }
 

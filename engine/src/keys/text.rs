@@ -3,7 +3,7 @@
 use wide::u8x16;
 
 #[inline]
-pub(super) fn encode(text: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn encode(text: &[u8], out: &mut Vec<u8>) {
     if needs_escapes(text) {
         escape(text, out);
     } else {

@@ -2,7 +2,7 @@
 
 use plimsoll_common::{
     Result,
-    input::Piece,
+    input::{Piece, Split},
     job::{self, Reducer, ShuffleSpec},
     task::Outcome,
 };
@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Batch, mapper_for, totals::Totals};
 use crate::{
+    hadoop,
     keyer::Keyer,
     record::{Keyed, RecordSink},
     task::TaskContext,
@@ -19,10 +20,13 @@ use crate::{
 pub(crate) fn collect<S: RecordSink + Send>(
     task: &TaskContext<'_>,
     shuffle: &ShuffleSpec,
-    pieces: &[Piece],
+    (number, Split { pieces }): (u32, &Split),
     sink: &mut S,
     outcome: &mut Outcome,
 ) -> Result<()> {
+    if let Some(spec) = &task.job.spec.hadoop {
+        return hadoop::collect(task, spec, (number, pieces), sink, outcome);
+    }
     let mut keyer = Keyer::new(shuffle, task.job.hash_partitions);
     let mut records = 0;
     outcome.digest = if let Reducer::Aggregate(aggregate) = &shuffle.reducer {

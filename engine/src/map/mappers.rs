@@ -52,7 +52,7 @@ impl Mapper for External<'_> {
     }
 }
 
-fn read(
+pub(crate) fn read(
     task: &TaskContext<'_>,
     pieces: &[Piece],
     mut take: impl FnMut(Block<'_>) -> Result<()>,

@@ -11,6 +11,7 @@ mod totals;
 mod words;
 
 pub(crate) use collect::collect;
+pub(crate) use mappers::read;
 pub use mappers::{Mapper, mapper_for};
 use plimsoll_common::Result;
 pub(crate) use sorter::Sorter;

@@ -10,6 +10,7 @@ use plimsoll_common::{
 
 use super::sampler::Sampler;
 use crate::{
+    hadoop,
     keyer::Keyer,
     memory::Pool,
     output::RecordWriter,
@@ -100,11 +101,14 @@ impl<'a> Sorter<'a> {
             self.buffer.drain_sorted(|record| lines.write(record.text()))?;
             lines.finish()
         };
-        task.run_program(combiner, "combiner", &[], feed, |output| {
-            task.read_lines(output, |block| {
-                block.for_each_record(|text| combined.push(keyer.key(text)))
-            })
-        })?;
+        match &task.job.spec.hadoop {
+            Some(spec) => hadoop::combine(task, spec, combiner, feed, &mut combined)?,
+            None => task.run_program(combiner, "combiner", &[], feed, |output| {
+                task.read_lines(output, |block| {
+                    block.for_each_record(|text| combined.push(keyer.key(text)))
+                })
+            })?,
+        }
         // A combiner that never read its input has left it in the buffer.
         self.buffer.clear();
         let Some(info) = combined.finish()? else { return Ok(()) };

@@ -115,7 +115,7 @@ impl Watch {
         memory.peak_bytes = memory.peak_bytes.max(held_bytes);
     }
 
-    pub(super) fn count(&self, group: &str, name: &str, amount: i64) -> Result<()> {
+    pub(crate) fn count(&self, group: &str, name: &str, amount: i64) -> Result<()> {
         let mut reports = self.0.reports.lock();
         if let Some(total) = reports.counters.get_mut(group).and_then(|names| names.get_mut(name)) {
             *total = total.saturating_add(amount);

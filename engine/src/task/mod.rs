@@ -15,6 +15,7 @@ use plimsoll_common::{
 pub use sizes::{Limits, Needs, Sizes};
 
 use crate::{
+    hadoop,
     map::{Batch, Sorter, collect, mapper_for},
     output::{RecordWriter, write_part},
     record::RecordSink,
@@ -29,8 +30,8 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
             outcome.counters.input_bytes = split.bytes();
             match output {
                 MapOutput::Part => outcome.parts.push(map_only(task, *number, split)?),
-                MapOutput::Unsorted => map(task, shuffle()?, split, &mut outcome)?,
-                MapOutput::Sorted => emap(task, shuffle()?, split, &mut outcome)?,
+                MapOutput::Unsorted => map(task, shuffle()?, (*number, split), &mut outcome)?,
+                MapOutput::Sorted => emap(task, shuffle()?, (*number, split), &mut outcome)?,
             }
         }
         Work::Sort { run, slice, slices } => {
@@ -55,6 +56,9 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
 
 fn map_only(task: &TaskContext<'_>, number: u32, split: &Split) -> Result<PartSummary> {
     let output_bytes = write_part(task, number, |part| {
+        if let Some(spec) = &task.job.spec.hadoop {
+            return hadoop::map_only(task, spec, (number, &split.pieces), part);
+        }
         mapper_for(&task.job.spec.mapper).map(task, &split.pieces, &mut |batch| match batch {
             Batch::Records(block) => Ok(part.write_all(block.bytes())?),
             Batch::Words(_) => {
@@ -70,11 +74,11 @@ fn map_only(task: &TaskContext<'_>, number: u32, split: &Split) -> Result<PartSu
 fn map(
     task: &TaskContext<'_>,
     shuffle: &ShuffleSpec,
-    split: &Split,
+    split: (u32, &Split),
     outcome: &mut Outcome,
 ) -> Result<()> {
     let mut writer = RunWriter::new(task.scratch, &task.budget)?;
-    collect(task, shuffle, &split.pieces, &mut writer, outcome)?;
+    collect(task, shuffle, split, &mut writer, outcome)?;
     outcome.runs.extend(writer.finish()?);
     Ok(())
 }
@@ -82,11 +86,11 @@ fn map(
 fn emap(
     task: &TaskContext<'_>,
     shuffle: &ShuffleSpec,
-    split: &Split,
+    split: (u32, &Split),
     outcome: &mut Outcome,
 ) -> Result<()> {
     let mut sorter = Sorter::new(task, shuffle)?;
-    collect(task, shuffle, &split.pieces, &mut sorter, outcome)?;
+    collect(task, shuffle, split, &mut sorter, outcome)?;
     (outcome.runs, outcome.samples) = sorter.finish()?;
     Ok(())
 }

@@ -10,6 +10,7 @@ use plimsoll_common::{
 
 use super::TaskContext;
 use crate::{
+    hadoop,
     memory::Buffer,
     merge::Merger,
     output::write_part,
@@ -33,7 +34,10 @@ pub(super) fn run(
         }
         ShuffleOutput::Parts(parts) => {
             let mut merger = Merger::new(&sources, range, task.scratch, &mut memory)?;
-            let reducer = reducer_for(shuffle);
+            let reducer = match &task.job.spec.hadoop {
+                Some(spec) => Box::new(hadoop::Reduce(spec, &shuffle.reducer)),
+                None => reducer_for(shuffle),
+            };
             for part in parts.clone() {
                 let mut records = Partition::new(task, &mut merger, part);
                 let output_bytes =

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use plimsoll_common::{Error, ErrorKind, Result, summary::JobSummary};
+use plimsoll_common::{Error, ErrorKind, Result, job::Parts, summary::JobSummary};
 use plimsoll_taskserver::session::Ending;
 
 use super::{Driver, Halt, Message, Stop, link::Order};
@@ -49,6 +49,7 @@ impl Driver {
                     result
                         .parts
                         .iter()
+                        .filter(|part| part.output_bytes > 0 || job.spec.output.parts == Parts::All)
                         .map(|part| (result.attempt, holdings.job.part_name(part.number)))
                 });
                 destination.commit(&parts.collect::<Vec<_>>())?;

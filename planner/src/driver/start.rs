@@ -130,6 +130,7 @@ fn policy(job: &Job, ordered: bool) -> Policy {
     let is_local = job.options.nodes.is_empty();
     Policy {
         attempts: job.spec.programs.attempts,
+        reduce_attempts: job.spec.programs.reduce_attempts,
         mishaps: if is_local { 1 } else { CLUSTER_MISHAPS },
         backups: !is_local && (job.spec.programs.backups || !job.spec.runs_programs()),
         maps_per_node: job.spec.tuning.maps_per_node,

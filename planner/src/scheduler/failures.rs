@@ -5,6 +5,7 @@ use std::time::Duration;
 use plimsoll_common::{
     Error, ErrorKind,
     ids::{AttemptId, NodeId, TaskId},
+    summary::TaskKind,
 };
 
 use super::{Attempt, Instruction, Scheduler};
@@ -65,10 +66,14 @@ impl Scheduler {
     }
 
     fn count_failure(&mut self, task: TaskId, node: NodeId, error: Error) {
+        let attempts = match (self.graph.kind(task), self.policy.reduce_attempts) {
+            (TaskKind::Shuffle, Some(attempts)) => attempts,
+            _ => self.policy.attempts,
+        };
         let troubles = self.troubles.entry(task).or_default();
         troubles.avoid.push(node);
         let (count, limit) = match error.kind() {
-            ErrorKind::Program => (&mut troubles.failures, self.policy.attempts),
+            ErrorKind::Program => (&mut troubles.failures, attempts),
             ErrorKind::RunLost(_) => (&mut troubles.mishaps, self.policy.mishaps.max(3)),
             _ => (&mut troubles.mishaps, self.policy.mishaps),
         };

@@ -86,6 +86,7 @@ pub enum Instruction {
 pub struct Policy {
     /// How often a user's program may fail for one task.
     pub attempts: u32,
+    pub reduce_attempts: Option<u32>,
     /// The same for disks, connections and lost runs.
     pub mishaps: u32,
     pub backups: bool,

@@ -36,6 +36,7 @@ pub(crate) fn shape() -> Shape {
 
 fn policy() -> Policy {
     Policy {
+        reduce_attempts: None,
         attempts: u32::MAX,
         mishaps: u32::MAX,
         backups: true,

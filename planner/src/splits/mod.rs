@@ -93,6 +93,10 @@ impl SplitPlan {
                 let extents = extent::of_files(&survey, &sizing, files, &starts)?;
                 equal::cut(&survey, &sizing, extents)?
             }
+            (None, Splitting::WithinFiles) => {
+                let (count, _) = sizing.count(files.iter().filter_map(|file| file.size).sum(), 0);
+                per_file::as_hadoop(&survey, &files, count, sizing.min_bytes, u64::MAX)?
+            }
             (None, Splitting::Hadoop { map_tasks, min_bytes, block_bytes }) => {
                 per_file::as_hadoop(&survey, &files, map_tasks, min_bytes, block_bytes)?
             }

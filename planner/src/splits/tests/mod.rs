@@ -13,7 +13,7 @@ use plimsoll_common::{
     Result,
     input::{Cleaning, InputSpec, RecordForm, Source, Split},
     io::ReadAt,
-    job::{Compression, JobSpec, Mapper, OutputSpec, Target},
+    job::{Compression, JobSpec, Mapper, OutputSpec, Parts, Target},
 };
 use plimsoll_engine::{
     codec::Encoder,
@@ -60,7 +60,8 @@ impl Job {
             input: InputSpec { form, cleaning, ..InputSpec::default() },
             mapper: Mapper::Identity,
             shuffle: None,
-            output: OutputSpec { target: Target::Stdout, compression: None },
+            output: OutputSpec { target: Target::Stdout, compression: None, parts: Parts::All },
+            hadoop: None,
             programs: Default::default(),
             tuning: Default::default(),
         };

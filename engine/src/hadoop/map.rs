@@ -1,0 +1,141 @@
+//! The map side of a Hadoop job: from input records to pairs.
+
+use std::io::Write;
+
+use plimsoll_common::{
+    Result,
+    hadoop::{HadoopSpec, InputKey},
+    input::{Piece, RecordForm},
+    job::{Command, Mapper},
+    task::Outcome,
+};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{
+    keyer::PairKeyer,
+    pairs::{Pair, PairWriter, Splitter},
+    program::{Role, Run, warn_of_lone_cr},
+    selection::Selector,
+};
+use crate::{input::Block, keys::field_end, map::read, record::RecordSink, task::TaskContext};
+
+/// Sends the pairs of split `number` to the shuffle.
+pub(crate) fn collect<S: RecordSink + Send>(
+    task: &TaskContext<'_>,
+    spec: &HadoopSpec,
+    (number, pieces): (u32, &[Piece]),
+    sink: &mut S,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let mut keyer = PairKeyer::new(spec, task.job.hash_partitions);
+    outcome.digest = map(task, spec, (number, pieces), &spec.reduce_input_separator, |pair| {
+        outcome.counters.mapped_records += 1;
+        sink.push(keyer.key(pair)?)
+    })?;
+    Ok(())
+}
+
+pub(crate) fn map_only(
+    task: &TaskContext<'_>,
+    spec: &HadoopSpec,
+    split: (u32, &[Piece]),
+    part: &mut (dyn Write + Send),
+) -> Result<()> {
+    let mut writer = PairWriter::new(part, &spec.output_separator);
+    map(task, spec, split, &spec.output_separator, |pair| writer.write(pair))?;
+    writer.finish()
+}
+
+/// The combiner's lines are cut as the mapper's were, so keys keep all their fields.
+pub(crate) fn combine(
+    task: &TaskContext<'_>,
+    spec: &HadoopSpec,
+    command: &Command,
+    feed: impl FnOnce(&mut dyn Write) -> Result<()>,
+    sink: &mut (impl RecordSink + Send),
+) -> Result<()> {
+    let separator = &spec.reduce_input_separator[..];
+    let splitter = Splitter::new(&spec.map_output, separator);
+    let mut keyer = PairKeyer::new(spec, task.job.hash_partitions);
+    Run { task, spec, role: Role::Combiner, number: task.id.0 }.pipe(command, feed, |block| {
+        block.for_each_record(|line| {
+            let mut pair = splitter.split(line);
+            if pair.line.is_none() {
+                // The key is short of fields, and this is the separator that it was fed with.
+                pair.key = line.strip_suffix(separator).unwrap_or(line);
+            }
+            sink.push(keyer.key(pair)?)
+        })
+    })
+}
+
+/// Returns the digest of what a user's mapper wrote.
+fn map(
+    task: &TaskContext<'_>,
+    spec: &HadoopSpec,
+    (number, pieces): (u32, &[Piece]),
+    next_separator: &[u8],
+    mut emit: impl FnMut(Pair<'_>) -> Result<()> + Send,
+) -> Result<u64> {
+    let Mapper::Program(command) = &task.job.spec.mapper else {
+        let mut selector = spec.map_selection.as_ref().map(Selector::new);
+        for_each_input(task, spec, pieces, |key, value| match &mut selector {
+            Some(selector) => emit(Pair::new(selector.select(key, value))),
+            None => emit(Pair::new((key.unwrap_or_default(), value))),
+        })?;
+        return Ok(0);
+    };
+    let splitter = Splitter::new(&spec.map_output, next_separator);
+    let mut digest = Xxh3::new();
+    for piece in pieces {
+        let run = Run { task, spec, role: Role::Mapper(piece), number };
+        let take = |block: Block<'_>| {
+            digest.update(block.bytes());
+            block.for_each_record(|line| emit(splitter.split(line)))
+        };
+        run.pipe(command, |input| feed(task, spec, std::slice::from_ref(piece), input), take)?;
+    }
+    Ok(digest.digest())
+}
+
+fn feed(
+    task: &TaskContext<'_>,
+    spec: &HadoopSpec,
+    pieces: &[Piece],
+    input: &mut dyn Write,
+) -> Result<()> {
+    if spec.input_key == InputKey::None && task.job.spec.input.form == RecordForm::Lines {
+        return read(task, pieces, |block| {
+            warn_of_lone_cr(task, &block)?;
+            Ok(input.write_all(block.bytes())?)
+        });
+    }
+    let mut writer = PairWriter::new(input, &spec.map_input_separator);
+    for_each_input(task, spec, pieces, |key, value| match key.filter(|_| !spec.hides_input_key) {
+        Some(key) => writer.write(Pair::new((key, value))),
+        None => writer.write(Pair::whole(value)),
+    })?;
+    writer.finish()
+}
+
+fn for_each_input(
+    task: &TaskContext<'_>,
+    spec: &HadoopSpec,
+    pieces: &[Piece],
+    mut take: impl FnMut(Option<&[u8]>, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut digits = itoa::Buffer::new();
+    read(task, pieces, |block| {
+        warn_of_lone_cr(task, &block)?;
+        block.for_each_record(|record| match spec.input_key {
+            InputKey::None => take(None, record),
+            InputKey::Offset => {
+                take(Some(digits.format(block.offset_of(record)).as_bytes()), record)
+            }
+            InputKey::Before(separator) => {
+                let (key, rest) = record.split_at(field_end(record, 0, separator));
+                take(Some(key), rest.get(1..).unwrap_or_default())
+            }
+        })
+    })
+}

@@ -1,0 +1,105 @@
+//! Runs a user's program as Hadoop does: with its task's facts, and with CR ending a line too.
+
+use std::{
+    ffi::OsString,
+    io::{Read, Write},
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+use plimsoll_common::{
+    Result,
+    hadoop::HadoopSpec,
+    input::{Cleaning, Piece},
+    job::Command,
+};
+
+use crate::{
+    input::{Block, LineReader},
+    task::TaskContext,
+};
+
+/// The group of counters that tell of results which match Hadoop's, but may surprise.
+pub(super) const WARNINGS: &str = "Warnings";
+
+pub(super) enum Role<'a> {
+    Mapper(&'a Piece),
+    Combiner,
+    Reducer,
+}
+
+pub(super) struct Run<'a> {
+    pub task: &'a TaskContext<'a>,
+    pub spec: &'a HadoopSpec,
+    pub role: Role<'a>,
+    /// The number of the split, or of the partition.
+    pub number: u32,
+}
+
+impl Run<'_> {
+    pub fn pipe(
+        &self,
+        command: &Command,
+        feed: impl FnOnce(&mut dyn Write) -> Result<()>,
+        mut take: impl FnMut(Block<'_>) -> Result<()> + Send,
+    ) -> Result<()> {
+        let task = self.task;
+        let role = match self.role {
+            Role::Mapper(_) => "mapper",
+            Role::Combiner => "combiner",
+            Role::Reducer => "reducer",
+        };
+        task.run_program(command, role, &self.facts(), feed, |output: &mut dyn Read| {
+            let (bytes, limit) = (task.sizes.io_bytes, task.job.spec.input.max_record_bytes);
+            let mut lines =
+                LineReader::with_cleaning(output, &task.budget, bytes, limit, Cleaning::Hadoop)?;
+            while let Some(block) = lines.next_block()? {
+                warn_of_lone_cr(task, &block)?;
+                take(block)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Each fact has its present name and its old one.
+    fn facts(&self) -> Vec<(OsString, OsString)> {
+        let is_map = !matches!(self.role, Role::Reducer);
+        let job = format!("{}_0001", self.task.job.id.0 >> 24);
+        let task = format!("{job}_{}_{:06}", if is_map { 'm' } else { 'r' }, self.number);
+        let attempt = format!("attempt_{task}_{}", self.task.attempt.0);
+        let mut facts: Vec<(_, _, OsString)> = vec![
+            ("mapreduce_job_id", "mapred_job_id", format!("job_{job}").into()),
+            ("mapreduce_task_id", "mapred_tip_id", format!("task_{task}").into()),
+            ("mapreduce_task_attempt_id", "mapred_task_id", attempt.into()),
+            ("mapreduce_task_ismap", "mapred_task_is_map", is_map.to_string().into()),
+            ("mapreduce_task_partition", "mapred_task_partition", self.number.to_string().into()),
+        ];
+        if let Role::Mapper(piece) = self.role {
+            facts.extend([
+                ("mapreduce_map_input_file", "map_input_file", self.uri(piece)),
+                ("mapreduce_map_input_start", "map_input_start", piece.offset.to_string().into()),
+                ("mapreduce_map_input_length", "map_input_length", piece.length.to_string().into()),
+            ]);
+        }
+        let under_both = |(new, old, value): (&str, &str, OsString)| {
+            [(new.into(), value.clone()), (old.into(), value)]
+        };
+        facts.into_iter().flat_map(under_both).collect()
+    }
+
+    fn uri(&self, piece: &Piece) -> OsString {
+        let location = &piece.source.location().0;
+        if location.as_encoded_bytes().contains_str("://") {
+            return location.clone();
+        }
+        let path: PathBuf = Path::new(&self.spec.folder).join(location).components().collect();
+        [OsString::from("file:"), path.into()].into_iter().collect()
+    }
+}
+
+pub(super) fn warn_of_lone_cr(task: &TaskContext<'_>, block: &Block<'_>) -> Result<()> {
+    match block.lone_crs() {
+        0 => Ok(()),
+        count => task.watch.count(WARNINGS, "lines ended by a lone CR, as in Hadoop", count as i64),
+    }
+}

@@ -1,0 +1,136 @@
+//! The reduce side of a Hadoop job: from sorted pairs to the lines of a part.
+
+use std::io::Write;
+
+use plimsoll_common::{
+    Result,
+    hadoop::{HadoopSpec, ReduceClass},
+    job::{self, Command},
+};
+
+use super::{
+    aggregate::Fold,
+    keyer::take_apart,
+    pairs::{Pair, PairWriter, Splitter},
+    program::{Role, Run, WARNINGS},
+    selection::Selector,
+};
+use crate::{
+    input::{Block, OutputFraming},
+    output::RecordWriter,
+    reduce::{Partition, Reducer},
+    task::TaskContext,
+};
+
+type Writer<'a> = PairWriter<'a, &'a mut (dyn Write + Send)>;
+
+pub(crate) struct Reduce<'a>(pub &'a HadoopSpec, pub &'a job::Reducer);
+
+impl Reducer for Reduce<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut (dyn Write + Send + '_),
+    ) -> Result<()> {
+        let Self(spec, reducer) = *self;
+        let mut writer: Writer = PairWriter::new(part, &spec.output_separator);
+        match (reducer, &spec.reduce_class) {
+            (job::Reducer::Program(command), _) => {
+                let number = records.number();
+                pipe(
+                    &Run { task, spec, role: Role::Reducer, number },
+                    command,
+                    records,
+                    &mut writer,
+                )
+                .map_err(|error| error.about(format_args!("partition {number}")))?;
+            }
+            (_, Some(ReduceClass::Aggregate)) => aggregate(spec, records, &mut writer)?,
+            (_, Some(ReduceClass::Selection(selection))) => {
+                let mut selector = Selector::new(selection);
+                // Hadoop writes no separator beside a key or value that the spec leaves out.
+                let is_pair = !selection.key.is_empty() && !selection.value.is_empty();
+                records.for_each(|record, _| {
+                    let (key, value) = take_apart(spec, record.keyed());
+                    let (key, value) = selector.select(Some(key), value);
+                    let line = (!is_pair).then_some(if key.is_empty() { value } else { key });
+                    writer.write(Pair { key, value, line })
+                })?;
+            }
+            (_, None) => {
+                let is_ready = spec.reduce_input_separator == spec.output_separator;
+                records.for_each(|record, _| {
+                    let (key, value) = take_apart(spec, record.keyed());
+                    writer.write(Pair { key, value, line: is_ready.then_some(record.text()) })
+                })?;
+            }
+        }
+        writer.finish()
+    }
+}
+
+fn pipe(
+    run: &Run<'_>,
+    command: &Command,
+    records: &mut Partition<'_, '_>,
+    writer: &mut Writer<'_>,
+) -> Result<()> {
+    if records.is_empty() {
+        return run_unheard(run, command);
+    }
+    let splitter = Splitter::new(&run.spec.reduce_output, &run.spec.output_separator);
+    let feed = |input: &mut dyn Write| {
+        let mut lines = RecordWriter::framed(run.task, input, OutputFraming::lines())?;
+        records.for_each(|record, _| lines.write(record.text()))?;
+        lines.finish()
+    };
+    run.pipe(command, feed, |block| {
+        block.for_each_record(|line| writer.write(splitter.split(line)))
+    })
+}
+
+/// Hadoop runs a reducer that has no records, but discards its output and its counters.
+fn run_unheard(run: &Run<'_>, command: &Command) -> Result<()> {
+    let (watch, mut wrote) = (run.task.watch, false);
+    let earlier = watch.take_counters();
+    let note_output = |_: Block<'_>| {
+        wrote = true;
+        Ok(())
+    };
+    run.pipe(command, |_| Ok(()), note_output)?;
+    let reported = !watch.take_counters().is_empty();
+    for (group, counters) in &earlier {
+        counters.iter().try_for_each(|(name, &total)| watch.count(group, name, total))?;
+    }
+    if wrote || reported {
+        watch.count(
+            WARNINGS,
+            "reducers without input whose output is discarded, as in Hadoop",
+            1,
+        )?;
+    }
+    Ok(())
+}
+
+fn aggregate(
+    spec: &HadoopSpec,
+    records: &mut Partition<'_, '_>,
+    writer: &mut Writer<'_>,
+) -> Result<()> {
+    let (mut fold, mut line) = (Fold::new(), Vec::new());
+    let mut report_before = |fold: &mut Fold, next_key: Option<&[u8]>| {
+        if !fold.holds_other_than(next_key) {
+            return Ok(());
+        }
+        line.clear();
+        fold.report(&spec.output_separator, &mut line)?;
+        writer.write(Pair::whole(&line))
+    };
+    records.for_each(|record, _| {
+        let (key, value) = take_apart(spec, record.keyed());
+        report_before(&mut fold, Some(key))?;
+        fold.add(key, value)
+    })?;
+    report_before(&mut fold, None)
+}

@@ -1,0 +1,217 @@
+//! GNU sort's flags: those that Plimsoll has, and those that it refuses.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{ArgAction, Args, ValueEnum, value_parser};
+use plimsoll_common::{Error, Result, keys::KeyFlags};
+
+use crate::args::JobArgs;
+
+#[derive(Args)]
+#[command(disable_help_flag = true, infer_long_args = true)]
+pub struct SortArgs {
+    /// Files, folders, globs or URLs [default: standard input]
+    #[arg(value_name = "INPUT")]
+    pub(super) inputs: Vec<OsString>,
+
+    /// Order by F[.C][FLAGS][,F[.C][FLAGS]], or by a header's NAME[:FLAGS]; repeatable
+    #[arg(short, long = "key", value_name = "KEY")]
+    pub(super) keys: Vec<OsString>,
+
+    /// Cut fields at SEP rather than before each run of blanks
+    #[arg(short = 't', long, value_name = "SEP", allow_hyphen_values = true)]
+    pub(super) field_separator: Vec<OsString>,
+
+    #[command(flatten)]
+    pub(super) order: OrderArgs,
+
+    /// Keep records with equal keys in input order
+    #[arg(short, long)]
+    pub(super) stable: bool,
+
+    /// Write only the first record of each key
+    #[arg(short, long)]
+    pub(super) unique: bool,
+
+    /// Records end in NUL rather than in a line feed
+    #[arg(short, long)]
+    pub(super) zero_terminated: bool,
+
+    /// Merge files that are sorted already
+    #[arg(short, long)]
+    pub(super) merge: bool,
+
+    /// Check the order rather than sort; the first disorder is named, and the status is 1
+    #[arg(short = 'c', group = "checking")]
+    check_aloud: bool,
+
+    /// Check the order and print nothing
+    #[arg(short = 'C', group = "checking")]
+    check_quietly: bool,
+
+    /// The same as -c or -C
+    #[arg(long, value_name = "HOW", group = "checking", require_equals = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "diagnose-first")]
+    check: Option<Report>,
+
+    /// Write to this file, which may be an input, and is replaced only when complete
+    #[arg(short, long, value_name = "FILE", conflicts_with = "checking")]
+    pub(super) output: Vec<OsString>,
+
+    /// The most that one sort buffer holds: KiB, or with a unit b, K, M, G, T or %
+    #[arg(short = 'S', long, value_name = "SIZE", value_parser = BufferSize::parse)]
+    pub(super) buffer_size: Vec<BufferSize>,
+
+    /// The same as --tmpdir
+    #[arg(short = 'T', long, value_name = "DIR")]
+    pub(super) temporary_directory: Vec<PathBuf>,
+
+    /// Use no more than this many cores
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub(super) parallel: Option<u32>,
+
+    /// Print help
+    #[arg(long, action = ArgAction::Help)]
+    help: Option<bool>,
+
+    #[command(flatten)]
+    pub(super) refused: RefusedArgs,
+
+    #[command(flatten)]
+    pub(super) job: JobArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Report {
+    DiagnoseFirst,
+    #[value(alias = "silent")]
+    Quiet,
+}
+
+impl SortArgs {
+    pub(super) fn check(&self) -> Option<Report> {
+        let quietly = self.check_quietly.then_some(Report::Quiet);
+        self.check.or(quietly).or(self.check_aloud.then_some(Report::DiagnoseFirst))
+    }
+}
+
+/// These apply to each key that has no flags of its own.
+#[derive(Args)]
+pub(super) struct OrderArgs {
+    /// Compare decimal numbers of any length
+    #[arg(short, long)]
+    numeric_sort: bool,
+
+    /// Compare floating-point numbers, such as 1e-9 and inf
+    #[arg(short, long)]
+    general_numeric_sort: bool,
+
+    /// Compare sizes, such as 2K and 1G
+    #[arg(short, long)]
+    human_numeric_sort: bool,
+
+    /// Compare the numbers within text, as in versions
+    #[arg(short = 'V', long)]
+    version_sort: bool,
+
+    /// The same as -n, -g, -h or -V
+    #[arg(long, value_name = "WORD")]
+    #[arg(value_parser = ["numeric", "general-numeric", "human-numeric", "version"])]
+    sort: Option<String>,
+
+    /// Take ASCII's lower case for upper case
+    #[arg(short = 'f', long)]
+    ignore_case: bool,
+
+    /// Skip the blanks that a key starts with
+    #[arg(short = 'b', long)]
+    ignore_leading_blanks: bool,
+
+    /// Reverse the order
+    #[arg(short, long)]
+    reverse: bool,
+}
+
+impl OrderArgs {
+    pub fn flags(&self) -> Result<KeyFlags> {
+        let named = |word| self.sort.as_deref() == Some(word);
+        let letters = [
+            (self.numeric_sort || named("numeric"), 'n'),
+            (self.general_numeric_sort || named("general-numeric"), 'g'),
+            (self.human_numeric_sort || named("human-numeric"), 'h'),
+            (self.version_sort || named("version"), 'V'),
+            (self.ignore_case, 'f'),
+            (self.ignore_leading_blanks, 'b'),
+            (self.reverse, 'r'),
+        ];
+        letters.iter().filter_map(|(set, letter)| set.then_some(letter)).collect::<String>().parse()
+    }
+}
+
+#[derive(Args)]
+pub(super) struct RefusedArgs {
+    #[arg(short, long, hide = true)]
+    dictionary_order: bool,
+    #[arg(short, long, hide = true)]
+    ignore_nonprinting: bool,
+    #[arg(short = 'M', long, hide = true)]
+    month_sort: bool,
+    #[arg(short = 'R', long, hide = true)]
+    random_sort: bool,
+    #[arg(long, hide = true)]
+    debug: bool,
+    #[arg(long, hide = true)]
+    random_source: Option<OsString>,
+    #[arg(long, hide = true)]
+    batch_size: Option<OsString>,
+    #[arg(long, hide = true)]
+    compress_program: Option<OsString>,
+    #[arg(long, hide = true)]
+    files0_from: Option<OsString>,
+}
+
+impl RefusedArgs {
+    pub fn check(&self) -> Result<()> {
+        let flags = [
+            (self.dictionary_order, "-d (--dictionary-order)", ""),
+            (self.ignore_nonprinting, "-i (--ignore-nonprinting)", ""),
+            (self.month_sort, "-M (--month-sort)", ""),
+            (self.random_sort, "-R (--random-sort)", ""),
+            (self.debug, "--debug", ""),
+            (self.random_source.is_some(), "--random-source", ""),
+            (self.batch_size.is_some(), "--batch-size", "; use --merge-limit"),
+            (self.compress_program.is_some(), "--compress-program", ""),
+            (self.files0_from.is_some(), "--files0-from", "; name a folder or a glob"),
+        ];
+        flags.iter().find(|(given, ..)| *given).map_or(Ok(()), |(_, flag, advice)| {
+            Err(Error::usage(format_args!("GNU sort's {flag} is not supported{advice}")))
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum BufferSize {
+    Bytes(u64),
+    Percent(u64),
+}
+
+impl BufferSize {
+    fn parse(text: &str) -> Result<Self> {
+        match (text.strip_suffix('%').map(str::parse), text.parse::<u64>()) {
+            (Some(Ok(share)), _) => Ok(Self::Percent(share)),
+            (_, Ok(kibibytes)) => Ok(Self::Bytes(kibibytes.saturating_mul(1024))),
+            _ => plimsoll_common::size::parse_size(text).map(Self::Bytes),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::BufferSize::{self, Bytes, Percent};
+
+    #[test]
+    fn a_bare_buffer_size_is_in_kibibytes() {
+        let sizes = ["3", "3b", "3k", "3M", "3%"].map(|text| BufferSize::parse(text).unwrap());
+        assert_eq!(sizes, [Bytes(3 << 10), Bytes(3), Bytes(3 << 10), Bytes(3 << 20), Percent(3)]);
+    }
+}

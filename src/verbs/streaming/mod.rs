@@ -1,0 +1,79 @@
+//! `streaming`: takes the arguments of `hadoop jar hadoop-streaming.jar`, and runs the same job.
+
+mod arguments;
+mod classes;
+mod command;
+mod files;
+mod input;
+mod job;
+mod names;
+mod pairs;
+mod settings;
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::Args;
+use plimsoll_common::Result;
+use plimsoll_taskserver::probe;
+
+use self::{arguments::Arguments, files::Files, settings::Settings};
+use crate::{
+    args::{self, JobArgs},
+    execute::execute,
+};
+
+const HELP: &str = "\
+Options:
+  -input PATH           Files, folders, globs or URLs; repeatable, and takes comma lists
+  -output DIR           Where the parts go; it must not exist
+  -mapper COMMAND       A command, run without a shell, or one of Hadoop's classes
+  -combiner COMMAND
+  -reducer COMMAND      Also NONE, or aggregate
+  -numReduceTasks N     The number of parts; 0 skips the sort [default: 1]
+  -partitioner CLASS    KeyFieldBasedPartitioner
+  -inputformat CLASS    Text-, KeyValueText-, NLine- or FixedLengthInputFormat
+  -outputformat CLASS   TextOutputFormat or NullOutputFormat
+  -file PATH            Put a file in the programs' folder
+  -files PATH[#NAME],...
+  -archives PATH[#NAME],...
+                        Unpack a .zip, .jar, .tar or .tgz there
+  -cmdenv NAME=VALUE    Set a variable for the programs
+  -lazyOutput           Write no empty parts
+  -D NAME=VALUE         A setting, in any position; also -jobconf
+  -conf FILE            Settings from an XML file
+
+The configuration file and PLIMSOLL_MEMORY, PLIMSOLL_CORES, PLIMSOLL_TMPDIR, PLIMSOLL_NODES and
+PLIMSOLL_SECRET_FILE say where and within what the job runs.";
+
+const USAGE: &str = "plimsoll streaming -input PATH -output DIR [OPTIONS]";
+
+#[derive(Args)]
+#[command(override_usage = USAGE, after_help = HELP, disable_help_flag = true)]
+pub struct StreamingArgs {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, hide = true)]
+    words: Vec<OsString>,
+}
+
+pub fn run(args: StreamingArgs) -> Result<ExitCode> {
+    let arguments = Arguments::parse(&args.words)?;
+    if arguments.has("help") || arguments.has("info") || arguments.has("h") {
+        writeln!(io::stdout(), "Usage: {USAGE}\n\n{HELP}")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    for option in ["libjars", "mapdebug", "reducedebug"] {
+        if arguments.has(option) {
+            tracing::warn!("-{option} has no effect");
+        }
+    }
+    let mut shared: JobArgs = args::from_environment()?;
+    shared.replay = arguments.one("replay")?.map(|task| task.to_string_lossy().into());
+    let settings = Settings::gather(&arguments)?;
+    let tmpdir =
+        shared.shared.tmpdir.clone().unwrap_or_else(|| probe::default_tmpdir().with_file_name(""));
+    let files = Files::gather(&arguments, &settings, &shared.shared.storage()?, tmpdir)?;
+    execute(job::translate(&arguments, &settings, &files.shipped)?, &shared)
+}

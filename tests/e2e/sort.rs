@@ -1,0 +1,202 @@
+//! `plimsoll sort` beside `LC_ALL=C sort`.
+
+use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};
+
+use crate::support::{Sandbox, assert_same, seeded, table, word};
+
+fn pick<'a>(rng: &mut SmallRng, choices: &[&'a str]) -> &'a str {
+    choices.choose(rng).unwrap()
+}
+
+/// Records of up to four fields of mixed kinds. The last one may lack its terminator.
+fn records(rng: &mut SmallRng, count: usize, terminator: u8) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for _ in 0..count {
+        for _ in 0..rng.random_range(0..5) {
+            let number = rng.random_range(-120..120);
+            match rng.random_range(0..8) {
+                0 | 1 => bytes.extend(number.to_string().bytes()),
+                2 => {
+                    bytes.extend(format!("{number}{}", pick(rng, &[".50", "e2", "K", "M"])).bytes())
+                }
+                3 => bytes.extend(format!("v1.{}{}", number % 12, pick(rng, &["", "~rc"])).bytes()),
+                4 => bytes.extend(word(rng, 50).to_uppercase().bytes()),
+                5 => bytes.extend(b"\0\x01\n\r\xc3\xfe".choose(rng)),
+                6 => bytes.extend(b"https://example.org/a/long/shared/prefix/"),
+                _ => bytes.extend(word(rng, 50).bytes()),
+            }
+            bytes.extend(pick(rng, &[",", ",", " ", ", ", "\t"]).bytes());
+        }
+        bytes.push(terminator);
+    }
+    bytes.truncate(bytes.len().saturating_sub(rng.random_range(0..2)));
+    bytes
+}
+
+fn order_flags(rng: &mut SmallRng) -> String {
+    let keys = [
+        "",
+        "",
+        "",
+        "-k2",
+        "-k1,1",
+        "-k2,2",
+        "-k2,2n -k1,1",
+        "-k3,3gr -k1.2,1.3",
+        "-k2b,2f -k1,1hr",
+        "-k2,3 -k1r",
+    ];
+    let orders = ["", "", "", "-n", "-g", "-h", "-V", "-f", "-b"];
+    let ties = ["", "", "-r", "-s", "-u", "-ru", "-rs"];
+    [&keys[..], &orders, &ties, &["", "-t,"], &["", "", "", "-z"]]
+        .map(|set| pick(rng, set))
+        .join(" ")
+}
+
+/// Flags that must not change the output.
+fn tuning_flags(rng: &mut SmallRng) -> String {
+    let sets: [&[&str]; 7] = [
+        &["", "--split-size 3K", "--split-size 40K", "--map-tasks 7"],
+        &["", "--memory 64M"],
+        &["", "--cores 1", "--cores 5", "--parallel 1"],
+        &["", "", "--no-emap"],
+        &["", "--merge-limit 2", "--merge-limit 5"],
+        &["", "", "--split-limit 2"],
+        &["", "-S 1"],
+    ];
+    sets.map(|set| pick(rng, set)).join(" ")
+}
+
+fn terminator(flags: &str) -> u8 {
+    if flags.contains("-z") { 0 } else { b'\n' }
+}
+
+#[test]
+fn files_and_pipes_sort_as_in_gnu_sort() {
+    let sandbox = Sandbox::new();
+    for seed in 0..120 {
+        let rng = &mut seeded(seed);
+        let (flags, tuning) = (order_flags(rng), tuning_flags(rng));
+        for name in ["a", "b", "c"] {
+            let count = *[0, 1, 50, 700, 4000].choose(rng).unwrap();
+            sandbox.write(name, records(rng, count, terminator(&flags)));
+        }
+        let inputs = pick(rng, &["a b c", "a b a", "a - c"]);
+        let command = format!("sort {flags} {tuning} {inputs}");
+        let actual = sandbox.plimsoll(&command).stdin(sandbox.read("b")).succeeds();
+        let expected = sandbox.gnu_sort(&format!("{flags} {}", inputs.replace('-', "b")));
+        assert_same(&actual.stdout, expected, &format!("seed {seed}: {command}"));
+        assert_eq!(actual.stderr, "", "seed {seed}: {command}");
+    }
+    assert_eq!(sandbox.scratch_files(), Vec::<std::path::PathBuf>::new());
+}
+
+#[test]
+fn input_that_outgrows_the_sort_buffer_sorts_the_same() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", table(&mut seeded(1), 150_000, 5000));
+    for flags in ["", "-k2,2n -k1,1", "-u -k1,1", "-s -k2,2nr"] {
+        let actual =
+            sandbox.plimsoll(&format!("sort {flags} -S 512 --merge-limit 3 in")).succeeds();
+        assert_same(actual.stdout, sandbox.gnu_sort(&format!("{flags} in")), flags);
+    }
+}
+
+#[test]
+fn merging_is_as_in_gnu_sort_even_where_a_file_is_out_of_order() {
+    let sandbox = Sandbox::new();
+    for seed in 0..50 {
+        let rng = &mut seeded(seed);
+        let (flags, tuning) = (order_flags(rng), tuning_flags(rng));
+        for name in ["a", "b", "c"] {
+            sandbox.write(name, records(rng, 600, terminator(&flags)));
+            if rng.random_bool(0.8) {
+                sandbox
+                    .write(name, sandbox.gnu_sort(&format!("{} {name}", flags.replace('u', "s"))));
+            }
+        }
+        let command = format!("sort -m {flags} {tuning} a b c");
+        let actual = sandbox.plimsoll(&command).succeeds().stdout;
+        let expected = sandbox.gnu_sort(&format!("-m {flags} a b c"));
+        assert_same(actual, expected, &format!("seed {seed}: {command}"));
+    }
+}
+
+#[test]
+fn checking_gives_the_status_and_message_of_gnu_sort() {
+    let sandbox = Sandbox::new();
+    for seed in 0..60 {
+        let rng = &mut seeded(seed);
+        let flags = order_flags(rng).replace("-z", "");
+        sandbox.write("in", records(rng, 200, b'\n'));
+        let sorted_with = pick(rng, &["", "", "-s", "-u"]);
+        let mut input = sandbox.gnu_sort(&format!("{flags} {sorted_with} in"));
+        input.extend(pick(rng, &["", "", "7"]).bytes());
+        sandbox.write("in", &input);
+        let check = pick(rng, &["-c", "-c", "-C", "--check", "--check=quiet"]);
+        let command =
+            format!("sort {check} {flags} {}", pick(rng, &["in", "< in", "- < <(cat in)"]));
+        let [actual, expected] = ["plimsoll ", ""].map(|program| {
+            let outcome = sandbox.shell(&format!("{program}{command}")).run();
+            (outcome.status.code(), outcome.stdout, outcome.stderr)
+        });
+        assert_eq!(actual, expected, "seed {seed}: {command}");
+    }
+}
+
+#[test]
+fn the_output_may_be_an_input() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data", table(&mut seeded(2), 5000, 100));
+    let expected = sandbox.gnu_sort("data");
+    sandbox.plimsoll("sort -o data data --split-size 8K").succeeds();
+    assert_same(sandbox.read("data"), expected, "-o data data");
+}
+
+#[test]
+fn flags_may_be_written_as_for_gnu_sort() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "\u{feff}b=10-x\r\na=9-y\r\nA=9-z\\1\0 2\n");
+    sandbox.write("-n", "2\n10\n");
+    for flags in [
+        "in -t= -nrk2",
+        "-st= -k 2,2 -r in",
+        "-t - -k2r in",
+        r"-t '\' -k2 in",
+        r"-t '\0' -k2 in",
+        "--field-separator== --key=2,2 --numeric --rev --stable in",
+        "--sort=version --ignore-case --unique -r -r in",
+        "--buffer-size=10% -S1G --temporary-directory=. --parallel=64 in",
+        "-- -n",
+    ] {
+        let actual = sandbox.plimsoll(&format!("sort {flags}")).succeeds().stdout;
+        assert_same(actual, sandbox.gnu_sort(flags), flags);
+    }
+}
+
+#[test]
+fn every_failure_has_status_two_and_names_its_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    for (flags, cause) in [
+        ("-M", "-M (--month-sort)"),
+        ("-nd", "--dictionary-order"),
+        ("--random-sort", "-R"),
+        ("--compress-program=gzip", "--compress-program"),
+        ("--sort=month", "month"),
+        ("-k1,1M", "'M'"),
+        ("-k0", "count from 1"),
+        ("-kprice", "--header"),
+        ("-n -g", "incompatible"),
+        ("-t, -t:", "-t is given twice"),
+        ("-t ''", "empty"),
+        ("-S lots", "lots"),
+        ("-c -o out", "-c"),
+        ("-c in", "checks one"),
+        ("absent", "absent"),
+        ("-o absent/out", "absent"),
+    ] {
+        let outcome = sandbox.plimsoll(&format!("sort {flags} in")).fails(2, &[cause]);
+        assert_eq!(outcome.text(), "");
+    }
+}
