@@ -14,6 +14,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
+use serde::{Deserialize, Serialize};
 
 use super::{
     PartWriter, SUCCESS, Staging,
@@ -30,8 +31,14 @@ const LEASE: &str = "lease";
 const TOKEN: &str = "token";
 const COMMIT: &str = "commit";
 
-/// The token, and each part's staged and final name.
-type Decision = (u64, Vec<(String, String)>);
+#[derive(Serialize, Deserialize)]
+struct Decision {
+    token: u64,
+    /// Each part's staged and final name.
+    parts: Vec<(String, String)>,
+    /// Whether there was an output before.
+    replaces: bool,
+}
 
 pub fn hidden_key(key: &str) -> String {
     let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
@@ -95,37 +102,49 @@ impl Folder {
     fn finish_earlier_commit(&self) -> Result<bool> {
         let record = self.store.get(&self.key(COMMIT))?;
         // Nothing is published before the record is whole.
-        let Some(decision) = record.and_then(|bytes| postcard::from_bytes(&bytes).ok()) else {
+        let Some(decision) = record.and_then(|bytes| postcard::from_bytes::<Decision>(&bytes).ok())
+        else {
             self.store.remove(&self.key(COMMIT))?;
             return Ok(false);
         };
-        let finish = || self.check_output(true, true).and_then(|()| self.carry_out(&decision));
-        finish().context(|| {
+        let stuck = || {
             format!(
                 "cannot finish an earlier run's commit (remove {} to drop it)",
                 self.key(COMMIT)
             )
-        })?;
-        tracing::warn!("finished the commit that an earlier run began on {}", self.staging.output);
+        };
+        self.check_output(true, true).context(stuck)?;
+        let output = &self.staging.output;
+        match self.carry_out(&decision) {
+            Ok(()) => tracing::warn!("finished the commit that an earlier run began on {output}"),
+            // The parts may now be all that is left of the job's input.
+            Err(cause) if decision.replaces => return Err(cause.about(stuck())),
+            Err(cause) => {
+                tracing::warn!("undoing the commit that an earlier run began on {output}: {cause}");
+                self.store.remove(&self.output)?;
+                self.store.remove(&self.key(COMMIT))?;
+            }
+        }
         Ok(true)
     }
 
-    fn carry_out(&self, (token, parts): &Decision) -> Result<()> {
+    fn carry_out(&self, Decision { token, parts, .. }: &Decision) -> Result<()> {
         let attempts = &attempts(&self.output, *token);
         self.store.publish(&Commit { output: &self.output, attempts, parts })?;
         self.store.remove(&self.key(COMMIT))
     }
 
-    fn check_output(&self, overwrite: bool, half_published: bool) -> Result<()> {
+    /// Whether the output exists. It is an error if it does and may not be replaced.
+    fn check_output(&self, overwrite: bool, half_published: bool) -> Result<bool> {
         let is_file = |node| matches!(node, Node::File { .. });
-        let Some(node) = self.store.node(&self.output)? else { return Ok(()) };
+        let Some(node) = self.store.node(&self.output)? else { return Ok(false) };
         if is_file(node) {
             return Err(Error::usage("the output already exists, and is not a folder"));
         }
         let entries = self.store.children(&self.output)?.into_iter();
         let entries = entries.map(|(name, node)| (name.into_bytes(), is_file(node)));
         let assumed = half_published.then(|| (SUCCESS.into(), true));
-        check_replaceable(&entries.chain(assumed).collect::<Vec<_>>(), overwrite)
+        check_replaceable(&entries.chain(assumed).collect::<Vec<_>>(), overwrite).map(|()| true)
     }
 }
 
@@ -150,12 +169,12 @@ impl Stage for Folder {
 
     fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()> {
         self.lease.check()?;
-        self.check_output(self.overwrite, false)?;
+        let replaces = self.check_output(self.overwrite, false)?;
         let staged = self.store.children(&self.attempts())?;
         let staged: HashSet<_> = staged.into_iter().map(|(name, _)| name).collect();
         let parts = parts.iter().map(|(attempt, name)| (staged_name(*attempt, name), name.clone()));
-        let decision: Decision = (self.staging.token, parts.collect());
-        if let Some((_, name)) = decision.1.iter().find(|(name, _)| !staged.contains(name)) {
+        let decision = Decision { token: self.staging.token, parts: parts.collect(), replaces };
+        if let Some((_, name)) = decision.parts.iter().find(|(name, _)| !staged.contains(name)) {
             return Err(Error::io(format_args!("{name} is missing from the staging")));
         }
         let record = postcard::to_stdvec(&decision).map_err(Error::io)?;

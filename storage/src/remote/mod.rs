@@ -6,11 +6,12 @@ mod s3;
 mod url;
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::HashMap,
     fs::File,
     ops::Range,
     sync::{Arc, LazyLock},
     thread,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ use crate::{PartWriter, StorageSettings, list::Node};
 pub const WRITER_BYTES: usize = 16 << 20;
 /// How many small requests are in flight at once.
 pub const REQUESTS: usize = 16;
+/// A node that cannot reach a store should not wait to learn that again for every file.
+const RECONNECT_PAUSE: Duration = Duration::from_secs(30);
 const MAX_RUNTIME_THREADS: usize = 8;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -78,7 +81,10 @@ pub struct Commit<'a> {
 
 /// The stores that one job has connected to.
 #[derive(Default)]
-pub struct Stores(Mutex<HashMap<(Scheme, String), Arc<dyn Store>>>);
+pub struct Stores(Mutex<HashMap<(Scheme, String), Connection>>);
+
+/// How connecting went, and when.
+type Connection = (Result<Arc<dyn Store>>, Instant);
 
 impl Stores {
     pub fn get(&self, url: &Url, settings: &StorageSettings) -> Result<Arc<dyn Store>> {
@@ -89,9 +95,16 @@ impl Stores {
             })
         };
         let mut stores = self.0.lock();
-        Ok(match stores.entry((url.scheme, url.authority.clone())) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(connect().context(|| url.with_key(""))?).clone(),
-        })
+        let key = (url.scheme, url.authority.clone());
+        match stores.get(&key) {
+            Some((known, since)) if known.is_ok() || since.elapsed() < RECONNECT_PAUSE => {
+                known.clone()
+            }
+            _ => {
+                let store = connect().context(|| url.with_key(""));
+                stores.insert(key, (store.clone(), Instant::now()));
+                store
+            }
+        }
     }
 }

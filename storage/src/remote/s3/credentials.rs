@@ -11,6 +11,9 @@ use plimsoll_common::{Error, Result};
 
 use crate::StorageSettings;
 
+pub const NONE: &str =
+    "no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
+
 /// Settings of a profile that name keys which only the AWS tools can fetch.
 const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
 
@@ -18,13 +21,33 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// A public bucket is read without keys. Unlike the others, this setting always has a value.
+pub fn signs(builder: &AmazonS3Builder) -> bool {
+    let skips = builder.get_config_value(&Key::SkipSignature).unwrap_or_default();
+    !matches!(&*skips.to_ascii_lowercase(), "1" | "true" | "on" | "yes" | "y")
+}
+
+fn has(builder: &AmazonS3Builder, key: Key) -> bool {
+    builder.get_config_value(&key).is_some()
+}
+
+fn has_own_identity(builder: &AmazonS3Builder) -> bool {
+    let has = |key| has(builder, key);
+    !signs(builder) || has(Key::AccessKeyId) || has(Key::WebIdentityTokenFile) && has(Key::RoleArn)
+}
+
+/// Whether `object_store` would turn to its last resort, the EC2 metadata address.
+fn would_ask_instance(builder: &AmazonS3Builder) -> bool {
+    let has = |key| has(builder, key);
+    let in_container = has(Key::ContainerCredentialsRelativeUri)
+        || has(Key::ContainerCredentialsFullUri) && has(Key::ContainerAuthorizationTokenFile);
+    !has_own_identity(builder) && !in_container
+}
+
 pub fn builder(settings: &StorageSettings) -> Result<AmazonS3Builder> {
     let profile = Profile::load()?;
     let mut builder = AmazonS3Builder::from_env();
-    let has = |builder: &AmazonS3Builder, key| builder.get_config_value(&key).is_some();
-
-    let signs_in = [Key::AccessKeyId, Key::WebIdentityTokenFile, Key::SkipSignature];
-    if !signs_in.into_iter().any(|key| has(&builder, key)) {
+    if !has_own_identity(&builder) {
         builder = profile.add_keys(builder)?;
     }
     let endpoint = settings.s3_endpoint.clone();
@@ -32,15 +55,11 @@ pub fn builder(settings: &StorageSettings) -> Result<AmazonS3Builder> {
     let endpoint = endpoint.or_else(|| builder.get_config_value(&Key::Endpoint));
     let endpoint = endpoint.or_else(|| profile.get("endpoint_url"));
 
-    let in_container = [Key::ContainerCredentialsRelativeUri, Key::ContainerCredentialsFullUri];
-    let has_source = signs_in.into_iter().chain(in_container).any(|key| has(&builder, key));
     // An EC2 instance's role is of no use to another vendor's store, and asking for it is slow.
     let no_instance = variable("AWS_EC2_METADATA_DISABLED")
         .map_or(endpoint.is_some(), |value| value.eq_ignore_ascii_case("true"));
-    if !has_source && no_instance {
-        return Err(Error::usage(
-            "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
-        ));
+    if no_instance && would_ask_instance(&builder) {
+        return Err(Error::usage(NONE));
     }
 
     if let Some(endpoint) = endpoint {
@@ -115,5 +134,26 @@ impl Profile {
             }
         }
         Ok(builder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Builders only: no client is made, so nothing is sent anywhere.
+    #[test]
+    fn only_a_whole_identity_keeps_the_instance_from_being_asked() {
+        let asks = |settings: &[(Key, &str)]| {
+            let set = |builder: AmazonS3Builder, &(key, value)| builder.with_config(key, value);
+            would_ask_instance(&settings.iter().fold(AmazonS3Builder::new(), set))
+        };
+        assert!(asks(&[]));
+        assert!(asks(&[(Key::SkipSignature, "false")]));
+        assert!(asks(&[(Key::WebIdentityTokenFile, "x")]));
+        assert!(asks(&[(Key::ContainerCredentialsFullUri, "x")]));
+        assert!(!asks(&[(Key::SkipSignature, "True")]));
+        assert!(!asks(&[(Key::AccessKeyId, "x")]));
+        assert!(!asks(&[(Key::WebIdentityTokenFile, "x"), (Key::RoleArn, "x")]));
     }
 }

@@ -32,7 +32,13 @@ impl Bucket {
         // This fails only where an earlier call has installed it.
         let _ = crate::tls_provider().install_default();
         let builder = credentials::builder(settings)?.with_bucket_name(name);
-        builder.build().map(Self).map_err(Error::usage)
+        let signs = credentials::signs(&builder);
+        let bucket = builder.build().map_err(Error::usage)?;
+        if signs {
+            let found = wait(bucket.credentials().get_credential()).map_err(failure);
+            found.context(|| credentials::NONE)?;
+        }
+        Ok(Self(bucket))
     }
 
     fn delete(&self, paths: Vec<Path>) -> Result<()> {
