@@ -12,12 +12,12 @@ use signal_hook::consts::SIGINT;
 
 use crate::{
     args::{JobArgs, listen},
-    report, signals,
+    report, signals, slurm,
     terminal::{self, progress::Display, summary::Closing},
 };
 
 pub fn execute(spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
-    let options = options(args)?;
+    let (options, _servers) = options(args)?;
     let status_port = match &args.status_listen {
         Some(_) if !options.nodes.is_empty() => {
             return Err(Error::usage(
@@ -56,11 +56,20 @@ pub fn execute(spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn options(args: &JobArgs) -> Result<JobOptions> {
+/// The options hold only while the servers that `--slurm` has started are kept.
+pub fn options(args: &JobArgs) -> Result<(JobOptions, Option<slurm::Servers>)> {
     let config = args.shared.config()?;
-    let nodes = args.nodes.addresses(&config)?;
-    Ok(JobOptions {
-        secret: (!nodes.is_empty()).then(|| args.shared.secret()).transpose()?,
+    let servers = args.slurm.then(|| slurm::Servers::start(&config, &args.shared)).transpose()?;
+    let (nodes, secret) = match &servers {
+        Some(servers) => (servers.addresses.clone(), Some(servers.secret.clone())),
+        None => {
+            let nodes = args.nodes.addresses(&config)?;
+            let secret = (!nodes.is_empty()).then(|| args.shared.secret()).transpose()?;
+            (nodes, secret)
+        }
+    };
+    let options = JobOptions {
+        secret,
         nodes,
         load_limit: config.load_limit,
         server: args.shared.server_options(config),
@@ -70,7 +79,8 @@ pub fn options(args: &JobArgs) -> Result<JobOptions> {
         resume: args.resume,
         replay: args.replay.clone(),
         keep_history: args.report.is_some(),
-    })
+    };
+    Ok((options, servers))
 }
 
 /// This command as shell text.

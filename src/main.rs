@@ -2,8 +2,11 @@
 
 mod args;
 mod execute;
+mod launch;
+mod pid_file;
 mod report;
 mod signals;
+mod slurm;
 mod terminal;
 mod verbs;
 

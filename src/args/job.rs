@@ -30,6 +30,11 @@ pub struct JobArgs {
     #[command(flatten)]
     pub nodes: NodeArgs,
 
+    /// Start a task server on each node of this Slurm allocation, for as long as the job runs
+    #[arg(long, env = "PLIMSOLL_SLURM", conflicts_with = "nodes", help_heading = "Cluster")]
+    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
+    pub slurm: bool,
+
     /// Count a node as lost when it has been silent this long [default: 15s]
     #[arg(long, value_name = "DURATION", env = "PLIMSOLL_NODE_TIMEOUT", value_parser = duration)]
     #[arg(help_heading = "Cluster")]

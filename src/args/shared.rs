@@ -1,6 +1,9 @@
 //! The flags that may follow any verb, and the choice of task nodes.
 
-use std::path::PathBuf;
+use std::{
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+};
 
 use clap::{Args, value_parser};
 use plimsoll_common::{
@@ -8,7 +11,11 @@ use plimsoll_common::{
     config::{Config, parse_addresses, parse_positive_size},
 };
 use plimsoll_storage::{Storage, StorageSettings};
-use plimsoll_taskserver::{ServerOptions, probe::Overrides, transport::Secret};
+use plimsoll_taskserver::{
+    ServerOptions,
+    probe::Overrides,
+    transport::{Secret, expand_names},
+};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "This machine")]
@@ -52,6 +59,17 @@ impl SharedArgs {
         ServerOptions { config, overrides: self.overrides(), tmpdir: self.tmpdir.clone() }
     }
 
+    /// The flags that a launcher hands on to the servers that it starts.
+    pub fn for_servers(&self) -> Vec<OsString> {
+        let memory = self.memory.map(|bytes| format!("--memory={bytes}").into());
+        let cores = self.cores.map(|cores| format!("--cores={cores}").into());
+        let tmpdir = self
+            .tmpdir
+            .iter()
+            .map(|path| ["--tmpdir=".as_ref(), path.as_os_str()].join(OsStr::new("")));
+        memory.into_iter().chain(cores).chain(tmpdir).collect()
+    }
+
     pub fn secret_path(&self) -> PathBuf {
         self.secret_file.clone().unwrap_or_else(Secret::default_path)
     }
@@ -79,6 +97,11 @@ pub struct NodeArgs {
 impl NodeArgs {
     /// Each as `host:port`. None means this process.
     pub fn addresses(&self, config: &Config) -> Result<Vec<String>> {
+        Ok(expand_names(&self.as_named(config)?))
+    }
+
+    /// Without looking up whether a name stands for several nodes.
+    pub fn as_named(&self, config: &Config) -> Result<Vec<String>> {
         if self.nodes.iter().all(String::is_empty) {
             return Ok(config.task_nodes.clone());
         }

@@ -1,5 +1,6 @@
 //! The verbs, one module each.
 
+mod cluster;
 mod count;
 mod generate;
 mod plan;
@@ -15,7 +16,11 @@ use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use plimsoll_common::Result;
 
-use crate::{args::job_file, terminal::log};
+use crate::{
+    args::{SharedArgs, job_file},
+    slurm,
+    terminal::log,
+};
 
 /// A MapReduce engine that stays inside its memory
 #[derive(Parser)]
@@ -37,6 +42,11 @@ pub enum Verb {
     Probe(probe::ProbeArgs),
     /// Show the cores, pools and tasks of every task node
     Status(status::StatusArgs),
+    /// Start, stop or reload the task servers of all nodes, through ssh
+    Cluster(cluster::ClusterArgs),
+    /// The server that --slurm starts on each node
+    #[command(hide = true)]
+    SlurmNode(SharedArgs),
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Generate(generate::GenerateArgs),
@@ -76,6 +86,8 @@ impl Verb {
             Self::Serve(args) => serve::run(args),
             Self::Probe(args) => probe::run(args),
             Self::Status(args) => status::run(args),
+            Self::Cluster(args) => cluster::run(args),
+            Self::SlurmNode(args) => slurm::run_node(args),
             Self::Generate(args) => generate::run(args),
         }
     }

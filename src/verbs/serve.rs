@@ -1,6 +1,6 @@
 //! `serve`: the daemon on each node.
 
-use std::{process::ExitCode, sync::mpsc};
+use std::{path::PathBuf, process::ExitCode, sync::mpsc};
 
 use clap::Args;
 use plimsoll_common::Result;
@@ -11,6 +11,7 @@ use tracing::{error, info};
 
 use crate::{
     args::{SharedArgs, listen},
+    pid_file::PidFile,
     signals,
     terminal::log::{self, LogFormat},
 };
@@ -31,6 +32,10 @@ pub struct ServeArgs {
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "PLIMSOLL_LOG_FORMAT")]
     log_format: LogFormat,
 
+    /// Keep the server's process id in this file, locked while it runs
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
+
     #[command(flatten)]
     shared: SharedArgs,
 }
@@ -39,10 +44,15 @@ pub fn run(args: ServeArgs) -> Result<ExitCode> {
     log::start_server_log(args.log_format);
     let (sender, received) = mpsc::channel();
     signals::on_stop(&[SIGHUP], move |signal| _ = sender.send(signal))?;
-    let server = start(&args)?;
+    let pid_file = args.pid_file.clone().map(PidFile::at);
+    pid_file.iter().try_for_each(PidFile::claim)?;
+    let started = start(&args);
+    pid_file.iter().for_each(|file| file.report(&started));
+    let server = started?;
     notify(&[NotifyState::Ready]);
     while received.recv() == Ok(SIGHUP) {
-        reload(&server, &args.shared);
+        let reloaded = reload(&server, &args.shared);
+        pid_file.iter().for_each(|file| file.report(&reloaded));
     }
     notify(&[NotifyState::Stopping]);
     info!(running = server.status().tasks.running, "draining; a second signal stops at once");
@@ -80,11 +90,12 @@ fn start(args: &ServeArgs) -> Result<Server> {
     Ok(server)
 }
 
-fn reload(server: &Server, shared: &SharedArgs) {
+fn reload(server: &Server, shared: &SharedArgs) -> Result<()> {
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         notify(&[NotifyState::Reloading, now]);
     }
-    match shared.config().and_then(|config| server.reload(config)) {
+    let outcome = shared.config().and_then(|config| server.reload(config));
+    match &outcome {
         Ok(()) => {
             let pools = server.status().pools;
             let (buf_max_bytes, shm_max_bytes) = (pools.buf.max_bytes, pools.shm.max_bytes);
@@ -93,6 +104,7 @@ fn reload(server: &Server, shared: &SharedArgs) {
         Err(cause) => error!("kept the old configuration: {cause}"),
     }
     notify(&[NotifyState::Ready]);
+    outcome
 }
 
 /// Does nothing unless systemd asked to be told.

@@ -3,6 +3,7 @@
 mod monitoring;
 mod plan;
 mod serve;
+mod services;
 mod settings;
 mod sort;
 mod streaming;

@@ -36,7 +36,8 @@ pub struct PlanArgs {
 pub fn run(args: PlanArgs) -> Result<ExitCode> {
     // Planning never touches the output, so any name will do.
     let spec = args.run.spec(args.run.output.as_deref().unwrap_or("output".as_ref()))?;
-    let plan = Job::prepare(spec, execute::options(&args.run.job)?)?.plan();
+    let (options, _servers) = execute::options(&args.run.job)?;
+    let plan = Job::prepare(spec, options)?.plan();
     if let Some(path) = &args.svg {
         fs::write(path, graph::draw(&plan).into_string()).context(|| path.display())?;
     }

@@ -7,10 +7,12 @@
 mod channel;
 mod handshake;
 mod identity;
+mod names;
 mod secret;
 #[cfg(test)]
 mod tests;
 
 pub use channel::{Channel, Closer, MAX_MESSAGE_BYTES, MAX_PAYLOAD_BYTES};
 pub use handshake::{Acceptor, Dialer};
+pub use names::expand_names;
 pub use secret::Secret;

@@ -1,0 +1,141 @@
+//! `--slurm` inside real allocations on three nodes of one host.
+
+use std::{
+    fs::{self, Permissions},
+    net::ToSocketAddrs,
+    os::unix::fs::PermissionsExt,
+};
+
+use nix::unistd::{User, gethostname, getuid};
+use tempfile::TempDir;
+
+use super::{WORD_COUNT, free_ports, local_word_count, wait_for};
+use crate::support::{Invocation, Running, Sandbox, assert_same, wait_until};
+
+struct Slurm {
+    daemons: Vec<Running>,
+    /// Its path is short enough for a socket, and munged wants everyone to be able to reach it.
+    state: TempDir,
+    sandbox: Sandbox,
+}
+
+impl Slurm {
+    fn start() -> Self {
+        let state = TempDir::new_in("/tmp").unwrap();
+        fs::set_permissions(&state, Permissions::from_mode(0o755)).unwrap();
+        let folder = state.path().display().to_string();
+        let host = gethostname().unwrap().into_string().unwrap();
+        let mut addresses = (&*host, 0).to_socket_addrs().unwrap();
+        assert!(
+            addresses.all(|at| at.ip().is_loopback()),
+            "Slurm would listen on {host}'s address"
+        );
+        let host = host.split('.').next().unwrap();
+        let user = User::from_uid(getuid()).unwrap().unwrap().name;
+        let [controller, ports @ ..] = free_ports::<4>();
+        let mut config = format!(
+            "ClusterName=test\nSlurmctldHost={host}(127.0.0.1)\nSlurmctldPort={controller}\n\
+             SlurmUser={user}\nSlurmdUser={user}\nAuthInfo=socket={folder}/munge\n\
+             CommunicationParameters=NoCtldInAddrAny,NoInAddrAny\nStateSaveLocation={folder}\n\
+             SlurmdSpoolDir={folder}/spool-%n\nSlurmctldPidFile={folder}/controller.pid\n\
+             SlurmdPidFile={folder}/%n.pid\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\n\
+             SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU_Memory\n\
+             SlurmdParameters=config_overrides\nDefMemPerCPU=500\n"
+        );
+        for (number, port) in ports.iter().enumerate() {
+            config += &format!(
+                "NodeName=n{number} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} CPUs=4 RealMemory=4000\n"
+            );
+        }
+        config += "PartitionName=all Nodes=ALL Default=YES\n";
+        fs::write(state.path().join("slurm.conf"), config).unwrap();
+
+        let mut slurm = Self { daemons: Vec::new(), state, sandbox: Sandbox::new() };
+        slurm.shell(&format!("mungekey -ck {folder}/key")).succeeds();
+        let files = format!("--pid-file={folder}/munge.pid --seed-file={folder}/seed");
+        let munged =
+            format!("exec munged -F --key-file={folder}/key --socket={folder}/munge {files}");
+        let mut munged = slurm.shell(&munged).spawn();
+        wait_for(&mut munged, || slurm.state.path().join("munge").exists());
+        let mut controller = slurm.shell("exec slurmctld -D").spawn();
+        let nodes = (0..3).map(|number| slurm.shell(&format!("exec slurmd -DN n{number}")).spawn());
+        slurm.daemons = nodes.collect();
+        wait_for(&mut controller, || slurm.shell("sinfo -ho '%D %t'").run().text() == "3 idle\n");
+        slurm.daemons.extend([controller, munged]);
+        slurm
+    }
+
+    fn shell(&self, text: &str) -> Invocation {
+        self.sandbox.shell(text).env("SLURM_CONF", self.state.path().join("slurm.conf"))
+    }
+
+    fn is_idle(&self) -> bool {
+        self.shell("squeue -h").run().stdout.is_empty()
+    }
+
+    /// Returns what the batch script printed.
+    #[track_caller]
+    fn submit(&self, options: &str, script: &str) -> String {
+        self.sandbox.script("job.sh", &format!("#!/bin/sh\n{script}\n"));
+        let outcome = self.shell(&format!("sbatch -W -o log {options} job.sh")).run();
+        let log = fs::read_to_string(self.sandbox.path("log")).unwrap_or_default();
+        assert!(outcome.status.success(), "{}{log}", outcome.stderr);
+        log
+    }
+}
+
+impl Drop for Slurm {
+    fn drop(&mut self) {
+        self.shell("scancel -p all").run();
+        if !self.daemons.is_empty() {
+            wait_until("Slurm's jobs have ended", || self.is_idle());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn each_node_gets_one_server_of_its_grant() {
+    let slurm = Slurm::start();
+    let sandbox = &slurm.sandbox;
+    let expected = local_word_count(sandbox);
+    sandbox.plimsoll("count --slurm words.txt").fails(2, &["sbatch or salloc"]);
+    let steps_left = "squeue -hs -o %i | grep -v batch | sed 's/^/left: /'";
+    let job = format!("plimsoll run --slurm -i words.txt -o out {WORD_COUNT} && {steps_left}");
+    assert!(!slurm.submit("-N3", &job).contains("left: "));
+    assert!(sandbox.parts("out") == expected);
+    assert!(!sandbox.home().join(".config").exists());
+
+    // Tasks, cores a task and memory a core all add up to one grant on each node.
+    let mapper = "sleep 1; echo $SLURMD_NODENAME $(plimsoll probe --json | tr -d \" \\n\")";
+    let job =
+        format!("plimsoll run --slurm -i words.txt -o grants --map-tasks 16 --mapper '{mapper}'");
+    slurm.submit("-N2 --ntasks-per-node=2 -c2 --mem-per-cpu=200", &job);
+    let grants = String::from_utf8(sandbox.joined("grants")).unwrap();
+    assert!(grants.contains("n0 ") && grants.contains("n1 "), "{grants}");
+    assert_eq!(grants.matches("\"total_bytes\":838860800").count(), 16, "{grants}");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_that_met_its_time_limit_resumes() {
+    let slurm = Slurm::start();
+    let sandbox = &slurm.sandbox;
+    let expected = local_word_count(sandbox);
+    let job = "exec plimsoll run --slurm --resume --work-dir work -i words.txt -o out --map-tasks 8 \
+               --mapper 'echo >>maps; tr -s \" \" \"\\n\"' --partitions 3 \
+               --reducer 'touch reducing; test -e go || sleep 600; uniq -c'";
+    sandbox.script("job.sh", &format!("#!/bin/sh\n{job}\n"));
+    let id = slurm.shell("sbatch --parsable -N2 -w n0,n1 -t 5 job.sh").succeeds().text();
+    wait_until("a reducer runs", || sandbox.path("reducing").exists());
+    // Slurm looks at time limits twice a minute, so the journal has long been written by then.
+    slurm.shell(&format!("sleep 10; scontrol update TimeLimit=0:01 JobId={id}")).succeeds();
+    wait_until("the time limit has ended the job", || slurm.is_idle());
+    let state = slurm.shell(&format!("squeue -ht all -o %T -j {id}")).succeeds().text();
+    assert_eq!(state, "TIMEOUT\n");
+
+    sandbox.write("go", "");
+    slurm.submit("-N2 -w n1,n2", job);
+    assert_same(sandbox.joined("out"), expected.concat(), "the resumed job");
+    assert_eq!(sandbox.read("maps").len(), 8);
+}
