@@ -89,6 +89,8 @@ pub struct OutputSpec {
     pub target: Target,
     pub compression: Option<Compression>,
     pub parts: Parts,
+    /// Lines of `key TAB value` are written as a data file and its index.
+    pub indexed: bool,
 }
 
 /// Which parts a folder gets.
@@ -202,6 +204,13 @@ pub struct Tuning {
 }
 
 impl JobSpec {
+    /// Whether the output is made of the input's own records.
+    pub fn writes_input_records(&self) -> bool {
+        let reducer = self.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
+        self.mapper == Mapper::Identity
+            && matches!(reducer, None | Some(Reducer::Identity | Reducer::First))
+    }
+
     /// Everything that cuts the mapper's output into fields.
     pub fn key_specs_mut(&mut self) -> Vec<&mut KeySpec> {
         let Some(shuffle) = &mut self.shuffle else { return Vec::new() };

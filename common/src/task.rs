@@ -92,8 +92,12 @@ pub struct RunInfo {
 }
 
 impl PlannedJob {
-    pub fn part_name(&self, part: u32) -> String {
-        format!("part-{part:05}{}", self.spec.output.compression.map_or("", Compression::extension))
+    /// The one file of a part, or its data and its index.
+    pub fn part_names(&self, part: u32) -> Vec<String> {
+        let output = &self.spec.output;
+        let extension = output.compression.map_or("", Compression::extension);
+        let extensions = if output.indexed { &[".data", ".index"][..] } else { &[extension] };
+        extensions.iter().map(|extension| format!("part-{part:05}{extension}")).collect()
     }
 }
 

@@ -109,7 +109,7 @@ impl JobArgs {
             Codec::Bgzf => Compression::Bgzf,
             Codec::Zstd => Compression::Zstd,
         });
-        OutputSpec { target, compression, parts: Parts::All }
+        OutputSpec { target, compression, parts: Parts::All, indexed: false }
     }
 
     /// One stream: to the file of `-o`, or else to standard output.

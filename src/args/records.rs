@@ -11,7 +11,7 @@ use plimsoll_common::{
     Error, Result,
     config::parse_positive_size,
     input::{Cleaning, Decompression, Header, IndexSpec, RecordForm},
-    job::{JobSpec, Mapper},
+    job::{JobSpec, Mapper, Target},
     keys::Fields,
     location::Location,
 };
@@ -118,6 +118,10 @@ struct IndexArgs {
     /// Let several tasks share the records of a large chunk
     #[arg(long, requires = "indexes")]
     split_chunks: bool,
+
+    /// Write each line KEY TAB VALUE as a chunk of a data file and an entry of its index
+    #[arg(long, conflicts_with = "compress")]
+    index_output: bool,
 }
 
 /// Text with its backslash escapes read.
@@ -179,7 +183,8 @@ impl RecordArgs {
             let fields = Fields::Csv(*separator);
             spec.key_specs_mut().into_iter().for_each(|keys| keys.fields = fields.clone());
         }
-        Ok(())
+        spec.output.indexed = self.index.index_output;
+        if spec.output.indexed { check_index_output(spec) } else { Ok(()) }
     }
 
     fn form(&self, separator: Option<&[u8]>) -> Result<Option<RecordForm>> {
@@ -241,5 +246,18 @@ impl IndexArgs {
             split_chunks: self.split_chunks,
             entry_is_key,
         }))
+    }
+}
+
+fn check_index_output(spec: &JobSpec) -> Result<()> {
+    if spec.output.target == Target::Stdout {
+        Err(Error::usage("--index-output writes two files: name the first with -o"))
+    } else if spec.writes_input_records()
+        && spec.input.index.is_none()
+        && spec.input.form != RecordForm::Lines
+    {
+        Err(Error::usage("--index-output needs lines, and this job writes records of another form"))
+    } else {
+        Ok(())
     }
 }

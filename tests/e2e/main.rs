@@ -2,6 +2,7 @@
 
 mod monitoring;
 mod plan;
+mod records;
 mod serve;
 mod services;
 mod settings;

@@ -95,7 +95,11 @@ impl Checkpoints {
             {
                 held.iter().for_each(|run| runs.entry(*node).or_default().push(run.id));
                 parts.extend(
-                    result.parts.iter().map(|part| (result.attempt, job.part_name(part.number))),
+                    result
+                        .parts
+                        .iter()
+                        .flat_map(|part| job.part_names(part.number))
+                        .map(|name| (result.attempt, name)),
                 );
             }
         }

@@ -12,20 +12,24 @@ use plimsoll_engine::codec::Encoder;
 use plimsoll_storage::{FileOutput, FolderOutput, Staging};
 use plimsoll_taskserver::store::Spooler;
 
-use super::ordered::OrderedOutput;
+use super::{index_output, ordered::OrderedOutput};
 use crate::{Job, journal::Emitted, replay::Subject};
 
 /// Dropping it publishes nothing, and removes what was staged.
 pub(super) enum Destination {
     Folder(FolderOutput),
     /// Without a file, the stream is standard output.
-    Stream(Arc<OrderedOutput>, Option<FileOutput>),
+    Stream {
+        stream: Arc<OrderedOutput>,
+        file: Option<FileOutput>,
+        index: Option<Box<FileOutput>>,
+    },
 }
 
 impl Destination {
     /// Claims the output. `earlier` is what a resumed job's journal says was written.
     pub fn begin(job: &Job, spooler: &Spooler, earlier: Option<Emitted>) -> Result<Self> {
-        let mut emitted = Emitted::default();
+        let (mut emitted, mut index) = (Emitted::default(), None);
         let (file, name, staged) = match (&job.spec.output.target, job.replay) {
             (Target::Folder { location, overwrite }, None) => {
                 let output =
@@ -35,6 +39,9 @@ impl Destination {
             (Target::File(location), None) => {
                 let output =
                     FileOutput::begin(&job.storage, location, &job.files, earlier.is_some())?;
+                if job.spec.output.indexed {
+                    index = Some(Box::new(index_output::begin(job, location, &output)?));
+                }
                 let mut file = output.file().try_clone()?;
                 if output.resumed() {
                     let len = file.metadata()?.len();
@@ -61,27 +68,27 @@ impl Destination {
             encoder.write_all(header)?;
             output.write_header(&encoder.finish()?)?;
         }
-        Ok(Self::Stream(Arc::new(output), staged))
+        Ok(Self::Stream { stream: Arc::new(output), file: staged, index })
     }
 
     pub fn staging(&self) -> Option<Staging> {
         match self {
             Self::Folder(folder) => Some(folder.staging()),
-            Self::Stream(..) => None,
+            Self::Stream { .. } => None,
         }
     }
 
     pub fn stream(&self) -> Option<Arc<OrderedOutput>> {
         match self {
             Self::Folder(_) => None,
-            Self::Stream(stream, _) => Some(stream.clone()),
+            Self::Stream { stream, .. } => Some(stream.clone()),
         }
     }
 
     /// How much of a stream a later run could keep.
     pub fn emitted(&self) -> Emitted {
         match self {
-            Self::Stream(stream, Some(file)) if file.is_staged() => stream.emitted(),
+            Self::Stream { stream, file: Some(file), .. } if file.is_staged() => stream.emitted(),
             _ => Emitted::default(),
         }
     }
@@ -90,7 +97,7 @@ impl Destination {
     pub fn holds(&self, attempt: AttemptId, number: u32, name: &str) -> bool {
         match self {
             Self::Folder(folder) => folder.has_part(attempt, name),
-            Self::Stream(..) => number < self.emitted().parts,
+            Self::Stream { .. } => number < self.emitted().parts,
         }
     }
 
@@ -98,15 +105,18 @@ impl Destination {
     pub fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()> {
         match self {
             Self::Folder(folder) => folder.sync(parts),
-            Self::Stream(stream, Some(file)) if file.is_staged() => stream.sync(),
-            Self::Stream(..) => Ok(()),
+            Self::Stream { stream, file: Some(file), .. } if file.is_staged() => stream.sync(),
+            Self::Stream { .. } => Ok(()),
         }
     }
 
     pub fn commit(self, parts: &[(AttemptId, String)]) -> Result<()> {
         match self {
             Self::Folder(folder) => folder.commit(parts),
-            Self::Stream(_, file) => file.map_or(Ok(()), FileOutput::commit),
+            Self::Stream { file: Some(data), index: Some(index), .. } => {
+                index_output::commit(data, *index)
+            }
+            Self::Stream { file, .. } => file.map_or(Ok(()), FileOutput::commit),
         }
     }
 
@@ -114,7 +124,7 @@ impl Destination {
     pub fn keep(self) {
         match self {
             Self::Folder(folder) => folder.keep(),
-            Self::Stream(_, file) => file.into_iter().for_each(FileOutput::keep),
+            Self::Stream { file, .. } => file.into_iter().for_each(FileOutput::keep),
         }
     }
 }

@@ -50,7 +50,8 @@ impl Driver {
                         .parts
                         .iter()
                         .filter(|part| part.output_bytes > 0 || job.spec.output.parts == Parts::All)
-                        .map(|part| (result.attempt, holdings.job.part_name(part.number)))
+                        .flat_map(|part| holdings.job.part_names(part.number))
+                        .map(|name| (result.attempt, name))
                 });
                 destination.commit(&parts.collect::<Vec<_>>())?;
                 return Ok(chronicle.into_summary(scheduler.graph(), started.elapsed()));

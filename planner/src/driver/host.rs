@@ -16,7 +16,7 @@ use plimsoll_common::{
 };
 use plimsoll_engine::output::PartSink;
 use plimsoll_storage::{Staging, Storage};
-use plimsoll_taskserver::session::{Fetch, Host, Shipment, StagedPart};
+use plimsoll_taskserver::session::{Fetch, Host, Shipment, stage_part};
 
 use super::ordered::OrderedOutput;
 
@@ -80,11 +80,7 @@ impl Host for AttemptHost {
         let Holdings { job, storage, staging, stream, .. } = &*self.holdings;
         match (staging, stream) {
             (_, Some(stream)) => stream.create(part),
-            (Some(staging), None) => Ok(Box::new(StagedPart(storage.create_part(
-                staging,
-                self.attempt,
-                &job.part_name(part),
-            )?))),
+            (Some(staging), None) => stage_part(storage, staging, self.attempt, job, part),
             (None, None) => unreachable!("a destination is a folder or a stream"),
         }
     }

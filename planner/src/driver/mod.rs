@@ -9,6 +9,7 @@ mod destination;
 mod ending;
 mod feeder;
 mod host;
+mod index_output;
 mod link;
 mod ordered;
 mod resume;

@@ -87,7 +87,11 @@ pub(super) fn reconcile(
         // On shared storage every node has them all, and they take turns.
         let in_turn = connections.iter().cycle().skip(id.0 as usize % connections.len().max(1));
         let holder = in_turn.take(connections.len()).find(has_runs);
-        let has_part = |number| destination.holds(result.attempt, number, &job.part_name(number));
+        let has_part = |number| {
+            job.part_names(number)
+                .iter()
+                .all(|name| destination.holds(result.attempt, number, name))
+        };
         match holder.filter(|_| result.parts.iter().all(|part| has_part(part.number))) {
             Some(holder) => found.push((id, holder.id)),
             None => missing.push(id),

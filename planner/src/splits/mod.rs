@@ -18,7 +18,7 @@ use plimsoll_common::{
     Error, Result,
     ids::ChunkId,
     input::{InputSpec, RecordForm, Split, Splitting},
-    job::{JobSpec, Mapper, Reducer, Target},
+    job::{JobSpec, Mapper, Target},
     location::InputFile,
 };
 use plimsoll_engine::memory::{Budget, Buffer};
@@ -80,7 +80,8 @@ impl SplitPlan {
         let input = spec.input.clone();
         let survey = Survey::new(&input, storage, budget);
         let skipped = survey.drop_bad_files(&mut files)?;
-        let header_on_top = is_sort(spec);
+        let header_on_top =
+            spec.writes_input_records() && !matches!(spec.output.target, Target::Folder { .. });
         let (headers, starts) = Headers::read(&survey, &files, header_on_top)?;
         headers.complete(spec)?;
         let sizing = Sizing::new(spec, capacity);
@@ -159,12 +160,4 @@ impl SplitPlan {
             Step::Stream(file) => chunker.cut(file, take),
         })
     }
-}
-
-/// Whether the job writes its input records, as they are, to one stream.
-fn is_sort(spec: &JobSpec) -> bool {
-    let reducer = spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
-    spec.mapper == Mapper::Identity
-        && matches!(reducer, None | Some(Reducer::Identity | Reducer::First))
-        && !matches!(spec.output.target, Target::Folder { .. })
 }

@@ -153,7 +153,12 @@ fn output(arguments: &Arguments, settings: &Settings) -> Result<OutputSpec> {
         _ if arguments.has("lazyOutput") => Parts::NonEmpty,
         _ => Parts::All,
     };
-    Ok(OutputSpec { target: Target::Folder { location, overwrite: false }, compression, parts })
+    Ok(OutputSpec {
+        target: Target::Folder { location, overwrite: false },
+        compression,
+        parts,
+        indexed: false,
+    })
 }
 
 fn programs(

@@ -1,7 +1,6 @@
 //! Runs one attempt: admits it, lends it the node's resources, and clears up after it.
 
 use std::{
-    io::{self, Write},
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
     sync::{
@@ -26,9 +25,8 @@ use plimsoll_engine::{
     run::{RunSink, Scratch},
     task::{self, Needs, ProgramHome, TaskContext},
 };
-use plimsoll_storage::PartWriter;
 
-use super::{Fetch, Host, Session};
+use super::{Fetch, Host, Session, stage_part};
 use crate::{admission::Request, store::SpoolWriter, transport::Channel};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
@@ -72,7 +70,10 @@ impl Attempt<'_> {
         let (node, job) = (&session.node, &session.job);
         let channels = session.peers.as_ref().map_or(0, |_| 1 + task.peers.len().min(8));
         let lent_bytes = channels * Channel::BUFFER_BYTES
-            + session.staging.as_ref().map_or(0, |staging| staging.writer_bytes());
+            + session
+                .staging
+                .as_ref()
+                .map_or(0, |staging| staging.writer_bytes() * session.job.part_names(0).len());
         let needs = Needs::of(job, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
         let runs_program = task.work.runs_program(&job.spec);
         let request = Request {
@@ -168,30 +169,7 @@ impl Outputs for Attempt<'_> {
         let Session { staging: Some(staging), storage, job, .. } = self.session else {
             return self.host.create(part);
         };
-        Ok(Box::new(StagedPart(storage.create_part(
-            staging,
-            self.task.attempt,
-            &job.part_name(part),
-        )?)))
-    }
-}
-
-/// A part on its way into the output's staging.
-pub struct StagedPart(pub Box<dyn PartWriter>);
-
-impl Write for StagedPart {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
-
-impl PartSink for StagedPart {
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.0.finish()
+        stage_part(storage, staging, self.task.attempt, job, part)
     }
 }
 

@@ -4,6 +4,7 @@ mod attempt;
 mod files;
 mod host;
 mod messages;
+mod part;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,11 +15,11 @@ use std::{
     },
 };
 
-pub use attempt::StagedPart;
 pub use files::{Shipment, list_shipments};
 pub use host::{Fetch, Host};
 pub use messages::{Control, Ending, OpenJob, Reply, Report};
 use parking_lot::{Condvar, Mutex};
+pub use part::stage_part;
 use plimsoll_common::{
     Error, Result,
     ids::{AttemptId, JobId, NodeId},

@@ -30,11 +30,11 @@ impl<W: Write> IndexWriter<W> {
     }
 
     /// Returns the data and the index.
-    pub fn finish(mut self) -> io::Result<(W, W)> {
+    pub fn finish(mut self) -> io::Result<[W; 2]> {
         if self.place != Place::LineStart {
             self.write_all(b"\n")?;
         }
-        Ok((self.data, self.index))
+        Ok([self.data, self.index])
     }
 
     fn put(&mut self, value: &[u8]) -> io::Result<()> {
@@ -108,7 +108,7 @@ mod tests {
         for size in 1..=lines.len() {
             let mut writer = IndexWriter::new(Vec::new(), Vec::new());
             lines.chunks(size).for_each(|part| writer.write_all(part).unwrap());
-            let (data, index) = writer.finish().unwrap();
+            let [data, index] = writer.finish().unwrap();
             assert_eq!(data, b"x\ny\tz\n\n\\n\\q\\\n1\n");
             assert_eq!(index, b"a\t0\t5\nbare\t6\t6\n\t7\t12\nlast\t13\t14\n");
         }

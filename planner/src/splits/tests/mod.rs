@@ -60,7 +60,12 @@ impl Job {
             input: InputSpec { form, cleaning, ..InputSpec::default() },
             mapper: Mapper::Identity,
             shuffle: None,
-            output: OutputSpec { target: Target::Stdout, compression: None, parts: Parts::All },
+            output: OutputSpec {
+                target: Target::Stdout,
+                compression: None,
+                parts: Parts::All,
+                indexed: false,
+            },
             hadoop: None,
             programs: Default::default(),
             tuning: Default::default(),

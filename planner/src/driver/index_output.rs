@@ -1,0 +1,44 @@
+//! Turns the finished lines of `-o FILE` into a data file and its index.
+//!
+//! Offsets depend on all that came before, so this cannot be left to the tasks.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Seek, Write},
+};
+
+use plimsoll_common::{Context, Error, Result, io::ReadAt, location::Location};
+use plimsoll_engine::input::{IndexWriter, STEP_BYTES};
+use plimsoll_storage::FileOutput;
+
+use crate::Job;
+
+/// Claims the index that goes with `data`.
+pub(super) fn begin(job: &Job, location: &Location, data: &FileOutput) -> Result<FileOutput> {
+    if !data.is_staged() {
+        return Err(Error::usage("--index-output needs a regular file").about(location));
+    }
+    let index = location.as_path().with_added_extension("index");
+    FileOutput::begin(&job.storage, &index.into(), &job.files, false)
+}
+
+pub(super) fn commit(data: FileOutput, index: FileOutput) -> Result<()> {
+    separate(data.file(), index.file()).context(|| "--index-output")?;
+    data.commit()?;
+    index.commit()
+}
+
+/// Works in place: a value is never longer than its line, so writing never overtakes reading.
+fn separate(mut lines: &File, index: &File) -> Result<()> {
+    let (size, mut buffer) = (lines.metadata()?.len(), vec![0; STEP_BYTES]);
+    lines.rewind()?;
+    let buffered = |file| BufWriter::with_capacity(STEP_BYTES, file);
+    let mut writer = IndexWriter::new(buffered(lines), buffered(index));
+    for offset in (0..size).step_by(STEP_BYTES) {
+        let count = lines.read_at(&mut buffer, offset)?;
+        writer.write_all(&buffer[..count])?;
+    }
+    writer.finish()?.iter_mut().try_for_each(Write::flush)?;
+    let end = lines.stream_position()?;
+    Ok(lines.set_len(end)?)
+}
