@@ -16,7 +16,7 @@ use super::{NodeArgs, SharedArgs, duration, records::RecordArgs};
 #[derive(Args, Clone, Debug)]
 pub struct JobArgs {
     /// Compress the output
-    #[arg(long, value_name = "CODEC")]
+    #[arg(long, value_name = "CODEC", help_heading = None)]
     compress: Option<Codec>,
 
     /// Write a page about the job: its timeline, memory, partitions, and advice

@@ -59,6 +59,14 @@ fn as_flags(arg: &Arg, value: &Value) -> Result<Vec<String>> {
         _ if is_repeatable(arg) => value.texts()?.into_iter().map(str::to_owned).collect(),
         _ => vec![value.text()?.to_owned()],
     };
+    // `[1,1]` is two items to YAML, and would silently become keys that reach the end of the record.
+    let is_open =
+        |key: &String| key.starts_with(|c: char| c.is_ascii_digit()) && !key.contains(',');
+    if flag.ends_with("key") && values.len() > 1 && values.iter().any(is_open) {
+        return Err(Error::usage(
+            r#"in a list, quote each key and give both ends: ["1,1", "2,2n"]"#,
+        ));
+    }
     // Checked alone, so that the complaint can name the line.
     let alone = Arg::new("value").value_parser(arg.get_value_parser().clone());
     let alone = alone.value_delimiter(arg.get_value_delimiter());

@@ -85,7 +85,8 @@ impl Display {
             self.due = now + Duration::from_millis(100);
             for (index, phase) in begun {
                 let mut text = self.describe(index, phase, now);
-                text.extend(status.iter().filter(|_| index == 0).map(|it| format!(", {it}")));
+                let at_work = phase.done_tasks < phase.total_tasks;
+                text.extend(status.iter().filter(|_| at_work).map(|it| format!(", {it}")));
                 let bar = self.bars[index].get_or_insert_with(|| new_bar(PHASES[index]));
                 bar.set_position((fraction(phase).unwrap_or(0.0) * 1000.0) as u64);
                 bar.set_message(text);

@@ -80,10 +80,10 @@ pub struct RunArgs {
     total_order: bool,
 
     #[command(flatten)]
-    pub job: JobArgs,
+    programs: ProgramArgs,
 
     #[command(flatten)]
-    programs: ProgramArgs,
+    pub job: JobArgs,
 }
 
 #[derive(Args)]

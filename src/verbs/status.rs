@@ -111,7 +111,10 @@ pub fn table(answers: &[Answer<'_>]) -> Table {
                 &node.tasks.failed.to_string(),
                 node.waiting.map_or("-", WaitReason::name),
             ]),
-            Err(cause) => table.row([*address, "unreachable", &cause.to_string()]),
+            Err(cause) => {
+                let cause = cause.to_string().replacen(&format!("{address}: "), "", 1);
+                table.row([*address, "unreachable", &cause]);
+            }
         }
     }
     table

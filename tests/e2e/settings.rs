@@ -1,5 +1,7 @@
 //! Where settings come from: the config file, the probe, the environment, job files and flags.
 
+use std::net::TcpListener;
+
 use serde_json::json;
 
 use crate::support::Sandbox;
@@ -42,11 +44,14 @@ fn a_wrong_config_stops_every_verb_with_status_2() {
     let sandbox = Sandbox::new();
     sandbox.write("c.yaml", "mr_sort_size: 1M\nmr_buf_maxx: 1G\n");
     sandbox.write("large.yaml", "mr_buf_max: 1G\n");
-    for verb in ["probe", "count", "run -i c.yaml -o out", "plan -i c.yaml", "serve", "status"] {
+    let node = TcpListener::bind("127.0.0.1:0").unwrap();
+    let status = format!("status --nodes {}", node.local_addr().unwrap());
+    let serve = "serve --listen 0 --status-listen 0";
+    for verb in ["probe", "count", "run -i c.yaml -o out", "plan -i c.yaml", serve, &status] {
         let run = |flags| sandbox.plimsoll(&format!("{verb} {flags}"));
         run("--config c.yaml").fails(2, &["c.yaml, line 2: mr_buf_maxx", "mean mr_buf_max?"]);
         run("--config missing.yaml").fails(2, &["missing.yaml"]);
-        if verb != "status" {
+        if verb != status {
             run("--config large.yaml --memory 64M")
                 .fails(2, &["1073741824 bytes", "67108864 bytes"]);
         }
@@ -81,6 +86,7 @@ fn a_wrong_job_file_names_its_line() {
         ("partitions: many", "partitions: invalid value 'many'"),
         ("mapper: [cat]", "mapper: expected one value"),
         ("overwrite: maybe", "overwrite: \"maybe\" is neither true nor false"),
+        ("keys: [1,1]", "keys: in a list, quote each key"),
         ("inputs: b", "inputs: is set already"),
     ] {
         sandbox.write("job.yaml", format!("input: a\n{text}\n"));
@@ -91,6 +97,7 @@ fn a_wrong_job_file_names_its_line() {
 #[test]
 fn wrong_flags_say_what_to_write() {
     let sandbox = Sandbox::new();
+    let node = TcpListener::bind("127.0.0.1:0").unwrap();
     for (flags, phrase) in [
         ("-o out", "no input"),
         ("-i a", "no output"),
@@ -103,7 +110,7 @@ fn wrong_flags_say_what_to_write() {
         ("-i a -o out --env NAME", "NAME=VALUE"),
         ("-i a -o out --file x/m --file y/m", "same base name"),
         ("-i a -o out --nodes 127.0.0.1:x", "is not an address"),
-        ("-i a -o out --nodes 127.0.0.1", "secret is missing"),
+        (&format!("-i a -o out --nodes {}", node.local_addr().unwrap()), "secret is missing"),
     ] {
         sandbox.plimsoll(&format!("run {flags}")).fails(2, &[phrase]);
     }

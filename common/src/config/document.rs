@@ -47,7 +47,7 @@ impl Document {
         let fail = |cause: &dyn fmt::Display| Error::usage(cause).about(path.display());
         let value = walk(&text, None, None)
             .and_then(|shape| walk(&text, Some(&shape), None))
-            .map_err(|error| fail(&format_args!("not valid YAML: {error}")))?;
+            .map_err(|error| fail(&format_args!("not valid YAML: {error}; {}", hint(&text))))?;
         let entries = match value {
             Value::Empty => Vec::new(),
             Value::Map(entries) => entries,
@@ -126,6 +126,14 @@ impl Value {
             Self::Map(entries) => Ok(entries),
             _ => Err(Error::usage("expected indented lines of `key: value` below it")),
         }
+    }
+}
+
+/// The likely cure for text that does not parse.
+fn hint(text: &str) -> String {
+    match text.lines().position(|line| line.contains('\u{a0}')) {
+        Some(index) => format!("line {} has a no-break space; use a plain one", index + 1),
+        None => "indent with spaces, and quote text that starts with @ or * or holds `: `".into(),
     }
 }
 

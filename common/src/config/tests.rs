@@ -119,7 +119,8 @@ fn a_mistake_names_the_file_line_key_and_fix() {
         ("node_overrides:\n  b:\n    mr_task_port: 1", "move it to the top level"),
         ("node_overrides:\n  'a[':\n    mr_buf_max: 1G", "line 2: a[: unclosed character class"),
         ("mr_buf_max:1G", "a space after the colon"),
-        ("a: b\n\tc: d", "not valid YAML"),
+        ("a: b\n\tc: d", "indent with spaces"),
+        ("a: b\nc:\u{a0}d\ne: f", "line 2 has a no-break space"),
         (
             "mr_buf_low: 2M\nmr_buf_max: 1M",
             "line 1: mr_buf_low: 2097152 bytes (2 MiB) is above mr_buf_max on line 2, 1048576 bytes",

@@ -108,7 +108,12 @@ impl Pool {
         self.0.scarce.store(state != PoolState::Normal, Relaxed);
         drop(books);
         if state != before {
-            tracing::info!(pool = self.0.name, ?state, used_bytes, "pool changed state");
+            tracing::info!(
+                pool = self.0.name,
+                state = state.name(),
+                used_bytes,
+                "pool changed state"
+            );
         }
         result
     }
