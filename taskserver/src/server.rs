@@ -31,6 +31,9 @@ use crate::{
     store::{self, Disk},
 };
 
+/// How long a drained server waits for its jobs to close.
+const DRAIN_GRACE: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Debug, Default)]
 pub struct ServerOptions {
     pub config: Config,
@@ -132,6 +135,11 @@ impl Server {
         tasks.admission.draining = true;
         self.0.tasks_changed.wait_while(&mut tasks, |tasks| tasks.admission.running() > 0);
         drop(tasks);
+        // The last results are still on their way to the planners.
+        let deadline = Instant::now() + DRAIN_GRACE;
+        while !self.0.live_sessions().is_empty() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(10));
+        }
         self.0.live_sessions().iter().for_each(|session| session.close(Ending::Suspended));
     }
 }
