@@ -1,0 +1,61 @@
+//! Random jobs under random faults. `PLIMSOLL_CHAOS_JOBS=200` gives the long form.
+
+use std::{thread::sleep, time::Duration};
+
+use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
+use rand::{Rng, seq::IndexedRandom};
+
+use super::ids::IdJob;
+use crate::support::{Sandbox, Server, assert_same, nodes, seeded, table};
+
+#[test]
+fn no_job_hangs_or_gives_a_wrong_output() {
+    let jobs = std::env::var("PLIMSOLL_CHAOS_JOBS").map_or(6, |count| count.parse().unwrap());
+    (0..jobs).for_each(one_job);
+}
+
+fn one_job(seed: u64) {
+    let (mut random, sandbox) = (seeded(seed), Sandbox::new());
+    let ids = IdJob::new(&sandbox);
+    sandbox.write("table", table(&mut random, 60_000, 3000));
+    let sizes = ["--cores 1", "--cores 2 --memory 48M", "--cores 1 --memory 32M"];
+    let mut servers: Vec<Server> = sizes.iter().map(|size| sandbox.serve(size)).collect();
+    let arguments = format!(
+        "--resume --node-timeout 3s --nodes {} --merge-limit {} {}",
+        nodes(&servers),
+        random.random_range(2..20),
+        ["", "--no-emap"].choose(&mut random).unwrap(),
+    );
+    let is_sort = random.random_bool(0.4);
+    let start = || match is_sort {
+        true => sandbox.plimsoll(&format!("sort -s -k1,1 table -o sorted --map-tasks 24 {arguments}")).spawn(),
+        false => ids.command(&format!("--overwrite {arguments}")).spawn(),
+    };
+    let mut job = start();
+    for _ in 0..random.random_range(1..5) {
+        sleep(Duration::from_millis(random.random_range(0..250)));
+        // The last server is never frozen, so the job always has somewhere to go.
+        let victim = random.random_range(0..2);
+        match random.random_range(0..6) {
+            0 | 1 => {
+                let address = servers.remove(victim).address.clone();
+                servers.insert(victim, sandbox.serve(&format!("{} --listen {address}", sizes[victim])));
+            }
+            2 => servers[victim].process.signal(SIGSTOP),
+            3 => servers[victim].process.signal(SIGCONT),
+            _ if job.has_ended() => break,
+            _ => {
+                job.signal(*[SIGKILL, SIGTERM].choose(&mut random).unwrap());
+                job.wait();
+                job = start();
+            }
+        }
+    }
+    let outcome = job.wait();
+    let case = format!("seed {seed}");
+    assert!(outcome.status.success(), "{case}: {}", outcome.stderr);
+    match is_sort {
+        true => assert_same(sandbox.read("sorted"), sandbox.gnu_sort("-s -k1,1 table"), &case),
+        false => ids.check(&outcome.stderr, &case),
+    }
+}
