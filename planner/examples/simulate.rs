@@ -65,8 +65,12 @@ impl Simulation {
         self.deciding += start.elapsed();
         for instruction in instructions {
             match instruction {
-                Instruction::Start { node, task, attempt, work } => self.start(node, task, attempt, &work),
-                Instruction::Cancel { attempt, .. } => self.schedule(0.0, Happening::Finish(attempt)),
+                Instruction::Start { node, task, attempt, work } => {
+                    self.start(node, task, attempt, &work)
+                }
+                Instruction::Cancel { attempt, .. } => {
+                    self.schedule(0.0, Happening::Finish(attempt))
+                }
                 Instruction::Fail { error, .. } => panic!("the job failed: {error}"),
                 _ => {}
             }
@@ -82,20 +86,27 @@ impl Simulation {
         let mut outcome = Outcome::default();
         let text_bytes = self.scheduler.graph().task(task).bytes;
         if !matches!(work, Work::Shuffle { output: ShuffleOutput::Parts(_), .. }) {
-            outcome.runs = vec![RunInfo { id: RunId { attempt, number: 0 }, text_bytes, ..RunInfo::default() }];
+            outcome.runs = vec![RunInfo {
+                id: RunId { attempt, number: 0 },
+                text_bytes,
+                ..RunInfo::default()
+            }];
         }
         if let Work::Map { .. } = work {
-            outcome.samples = vec![Sample { key: self.random.random::<[u8; 8]>().into(), weight: text_bytes }];
+            outcome.samples =
+                vec![Sample { key: self.random.random::<[u8; 8]>().into(), weight: text_bytes }];
         }
         self.outcomes.insert(attempt, outcome);
-        let seconds = self.core_seconds(task) / self.speeds[&node] * self.random.random_range(0.8..1.2);
+        let seconds =
+            self.core_seconds(task) / self.speeds[&node] * self.random.random_range(0.8..1.2);
         self.schedule(seconds, Happening::Finish(attempt));
     }
 
     fn core_seconds(&self, task: TaskId) -> f64 {
         let graph = self.scheduler.graph();
         let is_map = (task.0 as usize) < graph.maps().len();
-        graph.task(task).bytes as f64 / if is_map { MAP_BYTES_PER_SECOND } else { MERGE_BYTES_PER_SECOND }
+        graph.task(task).bytes as f64
+            / if is_map { MAP_BYTES_PER_SECOND } else { MERGE_BYTES_PER_SECOND }
     }
 
     fn boot(&mut self, place: usize) {
@@ -117,7 +128,11 @@ fn main() {
     let [nodes, maps, partitions, failures]: [u32; 4] =
         [1000, 1_000_000, 100_000, 10].map(|default| arguments.next().unwrap_or(default));
     let mut random = SmallRng::seed_from_u64(1);
-    let mut machine = |_| Machine { id: NodeId(0), cores: 4 << random.random_range(0..4), speed: random.random_range(1.0..2.0) };
+    let mut machine = |_| Machine {
+        id: NodeId(0),
+        cores: 4 << random.random_range(0..4),
+        speed: random.random_range(1.0..2.0),
+    };
     let machines: Vec<_> = (0..nodes).map(&mut machine).collect();
     let shape = Shape {
         capacity: nodes * 4 * 32,
@@ -128,8 +143,16 @@ fn main() {
         split_limit: 64,
         slice_bytes: 64 * MIB,
         chunk_bytes: 32 * MIB,
+        keeps_runs: true,
     };
-    let policy = Policy { attempts: 3, mishaps: 8, backups: true, maps_per_node: None, ordered: false, first_attempt: AttemptId(0) };
+    let policy = Policy {
+        attempts: 3,
+        mishaps: 8,
+        backups: true,
+        maps_per_node: None,
+        ordered: false,
+        first_attempt: AttemptId(0),
+    };
     let mut simulation = Simulation {
         random,
         scheduler: Scheduler::new(Graph::new(shape), policy),
@@ -142,7 +165,11 @@ fn main() {
         deciding: Duration::ZERO,
     };
     (0..nodes as usize).for_each(|place| simulation.boot(place));
-    let file = InputFile { location: "input".into(), size: Some(u64::from(maps) * SPLIT_BYTES), version: 0 };
+    let file = InputFile {
+        location: "input".into(),
+        size: Some(u64::from(maps) * SPLIT_BYTES),
+        version: 0,
+    };
     for start in (0..maps).map(|number| u64::from(number) * SPLIT_BYTES) {
         let split = Split { pieces: vec![Piece::of_file(&file, start..start + SPLIT_BYTES)] };
         simulation.send(Event::Split { split, hosts: Vec::new() });
@@ -151,7 +178,8 @@ fn main() {
 
     // Failures fall anywhere in the time that mapping and three merges take at best.
     let bytes = f64::from(maps) * SPLIT_BYTES as f64;
-    let span = bytes * (1.0 / MAP_BYTES_PER_SECOND + 3.0 / MERGE_BYTES_PER_SECOND) / simulation.power();
+    let span =
+        bytes * (1.0 / MAP_BYTES_PER_SECOND + 3.0 / MERGE_BYTES_PER_SECOND) / simulation.power();
     for _ in 0..failures {
         let seconds = simulation.random.random_range(0.0..span);
         simulation.schedule(seconds, Happening::Failure);
@@ -180,7 +208,8 @@ fn main() {
 
     let tasks = simulation.scheduler.graph().tasks().count() as u32;
     // Every task once, no failure, and no core ever idle.
-    let ideal = (0..tasks).map(|task| simulation.core_seconds(TaskId(task))).sum::<f64>() / simulation.power();
+    let ideal = (0..tasks).map(|task| simulation.core_seconds(TaskId(task))).sum::<f64>()
+        / simulation.power();
     println!(
         r#"{{"tasks": {tasks}, "attempts": {}, "rounds": {}, "makespan_over_ideal": {:.3}, "decisions_per_second": {:.0}, "peak_bytes": {}}}"#,
         simulation.decisions,

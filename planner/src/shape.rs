@@ -34,6 +34,9 @@ pub struct Shape {
     /// What one Sort task takes of a Map's output.
     pub slice_bytes: u64,
     pub chunk_bytes: u64,
+    /// Whether runs stay after they are merged. Where nodes can be lost they do: a node holds a
+    /// piece of every later merge, and without their inputs its loss would cost the whole job.
+    pub keeps_runs: bool,
 }
 
 /// How the output is cut into parts.
@@ -160,6 +163,7 @@ impl Shape {
             split_limit,
             slice_bytes,
             chunk_bytes,
+            keeps_runs: fleet.remote_count > 0,
         };
         Ok((shape, reasons))
     }

@@ -1,5 +1,6 @@
 //! Tests of the real binary, one module a topic. They share one executable, which links once.
 
+mod cluster;
 mod monitoring;
 mod plan;
 mod records;

@@ -1,7 +1,7 @@
 //! What follows when a task is done, or its runs are lost, or come out differently the next time.
 //!
-//! One rule holds throughout: a task's runs are kept, or wanted, exactly while the stage that
-//! consumes them has a wanted task.
+//! One rule holds throughout: a task's runs are there, or wanted, while the stage that consumes
+//! them has a wanted task. After that they are released, unless the job keeps them.
 
 use plimsoll_common::{
     ids::{NodeId, TaskId},
@@ -11,9 +11,11 @@ use plimsoll_common::{
 use super::{Change, Graph, State};
 
 impl Graph {
-    /// Wants a done task again.
+    /// Gives up what a done task made, and wants it again if that is still needed.
     pub fn redo(&mut self, id: TaskId) {
-        self.set_state(id, State::Wanted);
+        let consumer = self.stage_of(id).consumer.map(|stage| &self.stages[stage as usize]);
+        let is_needed = consumer.is_none_or(|consumer| consumer.wanted > 0);
+        self.set_state(id, if is_needed { State::Wanted } else { State::Spent });
     }
 
     /// Wants again every task whose runs were on `lost`.
@@ -75,8 +77,8 @@ impl Graph {
             for input in self.input_tasks(id).collect::<Vec<_>>() {
                 match &self.task(input).state {
                     State::Spent if needs_inputs => self.set_state(input, State::Wanted),
-                    // Having no runs, it can lose none, and is never needed again.
-                    State::Done { runs, .. } if runs.is_empty() => {}
+                    // A task that made no runs can lose none, and so need never run again.
+                    State::Done { runs, .. } if runs.is_empty() || self.shape.keeps_runs => {}
                     _ if !needs_inputs => self.set_state(input, State::Spent),
                     _ => {}
                 }

@@ -31,6 +31,7 @@ pub(crate) fn shape() -> Shape {
         split_limit: 2,
         slice_bytes: 1 << 20,
         chunk_bytes: 1 << 20,
+        keeps_runs: false,
     }
 }
 
@@ -156,8 +157,12 @@ impl World {
 fn one_version_of_every_record_comes_out_in_input_order_whatever_fails() {
     for seed in 0..1500 {
         let mut random = SmallRng::seed_from_u64(seed);
-        let shape =
-            Shape { emap: random.random(), merge_limit: random.random_range(2..9), ..shape() };
+        let shape = Shape {
+            emap: random.random(),
+            keeps_runs: random.random(),
+            merge_limit: random.random_range(2..9),
+            ..shape()
+        };
         let policy = Policy { ordered: random.random(), ..policy() };
         let (maps, repeatable) = (random.random_range(0..12), random.random());
         let mut world = World {
@@ -203,7 +208,10 @@ fn one_version_of_every_record_comes_out_in_input_order_whatever_fails() {
         let expected = (0..KEYS).flat_map(|key| (0..maps).map(move |map| (key, map)));
         let expected: Records = expected.map(|(key, map)| (key, map, version(map))).collect();
         assert_eq!(records, expected, "seed {seed}");
-        assert!(world.runs.is_empty(), "seed {seed} leaks runs");
+        assert!(
+            world.runs.is_empty() || world.scheduler.graph().shape.keeps_runs,
+            "seed {seed} leaks runs"
+        );
     }
 }
 

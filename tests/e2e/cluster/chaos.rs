@@ -28,7 +28,9 @@ fn one_job(seed: u64) {
     );
     let is_sort = random.random_bool(0.4);
     let start = || match is_sort {
-        true => sandbox.plimsoll(&format!("sort -s -k1,1 table -o sorted --map-tasks 24 {arguments}")).spawn(),
+        true => sandbox
+            .plimsoll(&format!("sort -s -k1,1 table -o sorted --map-tasks 24 {arguments}"))
+            .spawn(),
         false => ids.command(&format!("--overwrite {arguments}")).spawn(),
     };
     let mut job = start();
@@ -39,7 +41,10 @@ fn one_job(seed: u64) {
         match random.random_range(0..6) {
             0 | 1 => {
                 let address = servers.remove(victim).address.clone();
-                servers.insert(victim, sandbox.serve(&format!("{} --listen {address}", sizes[victim])));
+                servers.insert(
+                    victim,
+                    sandbox.serve(&format!("{} --listen {address}", sizes[victim])),
+                );
             }
             2 => servers[victim].process.signal(SIGSTOP),
             3 => servers[victim].process.signal(SIGCONT),

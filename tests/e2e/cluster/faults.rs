@@ -14,7 +14,8 @@ fn in_each_phase(fault: impl Fn(&Sandbox, &mut Vec<Server>, &Running)) {
         let job = IdJob::new(&sandbox);
         let mut servers: Vec<_> = (0..3).map(|_| sandbox.serve("--cores 1")).collect();
         job.hold(phase);
-        let running = job.command(&format!("--node-timeout 3s --nodes {} {shape}", nodes(&servers))).spawn();
+        let running =
+            job.command(&format!("--node-timeout 3s --nodes {} {shape}", nodes(&servers))).spawn();
         job.await_held(phase, 3);
         fault(&sandbox, &mut servers, &running);
         job.release(phase);
@@ -25,7 +26,10 @@ fn in_each_phase(fault: impl Fn(&Sandbox, &mut Vec<Server>, &Running)) {
         let published = (sandbox.names(""), sandbox.names("out"), sandbox.parts("out"));
         servers.iter().for_each(|server| server.process.signal(SIGCONT));
         wait_until("the servers are idle", || {
-            servers.iter().map(Server::status).all(|now| now["jobs"] == 0 && now["tasks"]["running"] == 0)
+            servers
+                .iter()
+                .map(Server::status)
+                .all(|now| now["jobs"] == 0 && now["tasks"]["running"] == 0)
         });
         assert_eq!((sandbox.names(""), sandbox.names("out"), sandbox.parts("out")), published);
     }
@@ -103,7 +107,9 @@ fn a_corrupt_run_is_made_again() {
     job.hold("map");
     let running = job.command(&format!("--nodes {}", nodes(&servers))).spawn();
     job.await_held("map", 2);
-    let is_run = |path: &&std::path::PathBuf| path.file_name().unwrap().to_str().unwrap().starts_with("run-");
+    let is_run = |path: &&std::path::PathBuf| {
+        path.file_name().unwrap().to_str().unwrap().starts_with("run-")
+    };
     let files = sandbox.scratch_files();
     let runs: Vec<_> = files.iter().filter(is_run).collect();
     let mut bytes = fs::read(runs[0]).unwrap();

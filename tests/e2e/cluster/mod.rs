@@ -16,7 +16,8 @@ fn completed(server: &Server) -> u64 {
 fn unequal_nodes_give_the_result_of_one_machine() {
     let sandbox = Sandbox::new();
     sandbox.write("in", table(&mut seeded(1), 60_000, 2000));
-    let servers = ["--cores 1 --memory 40M", "--cores 2", "--cores 3"].map(|size| sandbox.serve(size));
+    let servers =
+        ["--cores 1 --memory 40M", "--cores 2", "--cores 3"].map(|size| sandbox.serve(size));
     let nodes = nodes(&servers);
     for job in [
         "sort -k2,2n in",
@@ -24,7 +25,9 @@ fn unequal_nodes_give_the_result_of_one_machine() {
         "count -k1,1 --sum 2 in",
         "sort -u -k1,1 < <(cat in)",
     ] {
-        let run = |place: &str| sandbox.shell(&format!("plimsoll {job} --split-size 64K {place}")).succeeds().stdout;
+        let run = |place: &str| {
+            sandbox.shell(&format!("plimsoll {job} --split-size 64K {place}")).succeeds().stdout
+        };
         assert_same(run(&format!("--nodes {nodes}")), run(""), job);
     }
     let job = "run -i in --mapper 'cut -f1,3' --reducer 'uniq -w3' --partitions 7";
@@ -47,7 +50,8 @@ fn a_node_that_appears_late_is_used() {
     let job = sandbox.plimsoll(&format!("run -i in -o out --nodes {},{address}", early.address));
     let job = job.args(["--mapper", mapper]).spawn();
     wait_until("the job has begun", || sandbox.path("early").exists());
-    let _late = Server::start(sandbox.serve_command(&format!("--listen {address}")).env("LATE", "1"));
+    let _late =
+        Server::start(sandbox.serve_command(&format!("--listen {address}")).env("LATE", "1"));
     job.wait().exited(0).says(&["has joined"]);
     assert_same(sandbox.joined("out"), sandbox.read("in"), "the output");
 }
@@ -60,7 +64,9 @@ fn a_task_goes_to_the_node_that_can_hold_it() {
     let job = "run -i in --mapper cat --task-memory 200M";
     sandbox.plimsoll(&format!("{job} -o out --nodes {}", nodes([&small, &large]))).succeeds();
     assert_eq!(completed(&small), 0);
-    sandbox.plimsoll(&format!("{job} -o no --nodes {}", small.address)).fails(1, &["200 MiB", "64 MiB"]);
+    sandbox
+        .plimsoll(&format!("{job} -o no --nodes {}", small.address))
+        .fails(1, &["200 MiB", "64 MiB"]);
 }
 
 #[test]
@@ -72,7 +78,9 @@ fn files_are_shipped_and_a_remote_failure_reaches_the_terminal() {
     let server = sandbox.serve("");
     let job = format!("run -i in --file lib/map.sh --file word --nodes {}", server.address);
     for out in ["first", "cached"] {
-        sandbox.plimsoll(&format!("{job} -o {out} --mapper './map.sh; echo spoilt >word'")).succeeds();
+        sandbox
+            .plimsoll(&format!("{job} -o {out} --mapper './map.sh; echo spoilt >word'"))
+            .succeeds();
         assert_eq!(sandbox.joined(out), b"shipped\na\n");
     }
     let failing = format!("{job} -o no --mapper 'echo bad $((6 * 7)) >&2; exit 3'");
@@ -85,8 +93,11 @@ fn a_node_that_keeps_failing_is_set_aside() {
     sandbox.write("in", prose(&mut seeded(4), 5000, 50));
     let good = sandbox.serve("--cores 1");
     let bad = Server::start(sandbox.serve_command("--cores 1").env("BROKEN", "1"));
-    let job = sandbox.plimsoll(&format!("run -i in -o out --map-tasks 30 --nodes {}", nodes([&good, &bad])));
-    job.args(["--mapper", "[ -z \"$BROKEN\" ] && sleep 0.05 && cat"]).succeeds().says(&["keeps failing"]);
+    let job = sandbox
+        .plimsoll(&format!("run -i in -o out --map-tasks 30 --nodes {}", nodes([&good, &bad])));
+    job.args(["--mapper", "[ -z \"$BROKEN\" ] && sleep 0.05 && cat"])
+        .succeeds()
+        .says(&["keeps failing"]);
     assert_same(sandbox.joined("out"), sandbox.read("in"), "the output");
     assert_eq!(bad.status()["tasks"]["failed"], 3);
 }

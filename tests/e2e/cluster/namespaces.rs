@@ -5,8 +5,14 @@ use crate::support::{Sandbox, Server, assert_same, nodes, seeded, table, wait_un
 
 /// A server that sees the file system as `setup` leaves it.
 fn serve_after(sandbox: &Sandbox, setup: &str, arguments: &str) -> Server {
-    let serve = format!("plimsoll serve --listen 0 --status-listen 0 --log-format json {arguments}");
-    Server::start(sandbox.command("unshare").args(["-m", "sh", "-ec", &format!("{setup}; exec {serve}")]))
+    let serve =
+        format!("plimsoll serve --listen 0 --status-listen 0 --log-format json {arguments}");
+    Server::start(sandbox.command("unshare").args([
+        "-m",
+        "sh",
+        "-ec",
+        &format!("{setup}; exec {serve}"),
+    ]))
 }
 
 #[test]
@@ -49,14 +55,17 @@ fn the_network_is_cut_and_mended() {
     let sandbox = Sandbox::new();
     let job = IdJob::new(&sandbox);
     // The planner and one server live in a new network namespace, and the far server in a second.
-    let serve = "ip link set lo up; exec plimsoll serve --listen 0.0.0.0:7420 --log-format json --cores 1";
-    let [near, far] = [0, 1].map(|_| Server::start(sandbox.command("unshare").args(["-n", "sh", "-ec", serve])));
+    let serve =
+        "ip link set lo up; exec plimsoll serve --listen 0.0.0.0:7420 --log-format json --cores 1";
+    let [near, far] =
+        [0, 1].map(|_| Server::start(sandbox.command("unshare").args(["-n", "sh", "-ec", serve])));
     let inside = |server: &Server, script: &str| {
         let pid = server.process.pid().to_string();
         sandbox.command("nsenter").args(["-n", "-t", &pid, "sh", "-ec", script])
     };
     let link = format!("ip link add near type veth peer far netns {}", far.process.pid());
-    inside(&near, &format!("{link}; ip addr add 192.0.2.1/24 dev near; ip link set near up")).succeeds();
+    inside(&near, &format!("{link}; ip addr add 192.0.2.1/24 dev near; ip link set near up"))
+        .succeeds();
     inside(&far, "ip addr add 192.0.2.2/24 dev far; ip link set far up").succeeds();
 
     job.hold("reduce");

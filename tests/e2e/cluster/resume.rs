@@ -5,7 +5,9 @@ use std::{fs, path::PathBuf};
 use nix::sys::signal::Signal::{self, SIGINT, SIGKILL, SIGTERM};
 
 use super::ids::{IdJob, LET_THROUGH, MAP_TASKS};
-use crate::support::{Outcome, Sandbox, assert_same, files_under, nodes, seeded, table, wait_until};
+use crate::support::{
+    Outcome, Sandbox, assert_same, files_under, nodes, seeded, table, wait_until,
+};
 
 fn journal(sandbox: &Sandbox) -> Option<PathBuf> {
     let files = sandbox.scratch_files().into_iter().chain(files_under(&sandbox.path("work")));
@@ -31,7 +33,9 @@ fn interrupt(job: &IdJob<'_>, arguments: &str, phase: &str, signal: Signal) -> O
 
 #[test]
 fn no_finished_task_runs_again() {
-    for (phase, signal) in [("map", SIGKILL), ("map", SIGTERM), ("reduce", SIGINT), ("reduce", SIGTERM)] {
+    for (phase, signal) in
+        [("map", SIGKILL), ("map", SIGTERM), ("reduce", SIGINT), ("reduce", SIGTERM)]
+    {
         let sandbox = Sandbox::new();
         let job = IdJob::new(&sandbox);
         let stopped = interrupt(&job, "--cores 2", phase, signal);
@@ -54,7 +58,11 @@ fn a_job_starts_afresh_and_says_why() {
     let changes: [(&str, Change, &str); 4] = [
         ("", |_| {}, "only with --resume"),
         ("--resume --env A=b", |_| {}, "the command has changed"),
-        ("--resume", |at| drop(at.shell("tac in > new; mv new in").succeeds()), "an input has changed"),
+        (
+            "--resume",
+            |at| drop(at.shell("tac in > new; mv new in").succeeds()),
+            "an input has changed",
+        ),
         ("--resume", |at| fs::write(journal(at).unwrap(), "plimsoll jour").unwrap(), "damaged"),
     ];
     for (arguments, change, reason) in changes {
@@ -90,7 +98,8 @@ fn a_built_in_job_resumes_by_itself_in_a_gzip_and_in_its_output() {
     let job = "sort -k1,1 -k2,2n in.gz -o out --memory 32M --cores 2 --merge-limit 8";
     let has_runs = || sandbox.scratch_files().len() > 4;
     let staged = || sandbox.names("").into_iter().find(|name| name.starts_with(".out"));
-    let has_output = || staged().is_some_and(|name| sandbox.path(name).metadata().unwrap().len() > 2 << 20);
+    let has_output =
+        || staged().is_some_and(|name| sandbox.path(name).metadata().unwrap().len() > 2 << 20);
     for is_far_enough in [&has_runs as &dyn Fn() -> bool, &has_output] {
         let running = sandbox.plimsoll(job).spawn();
         wait_until("the job is far enough", is_far_enough);
