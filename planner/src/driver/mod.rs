@@ -113,6 +113,13 @@ pub(crate) fn run(job: Job, on_progress: &mut dyn FnMut(&Progress)) -> Result<Jo
     driver.end(result)
 }
 
+fn connections(messages: &VecDeque<Message>) -> impl Iterator<Item = &Connection> {
+    messages.iter().filter_map(|message| match message {
+        Message::Connected(connection) => Some(&**connection),
+        _ => None,
+    })
+}
+
 impl Driver {
     fn now(&self) -> Duration {
         self.started.elapsed()
@@ -297,8 +304,14 @@ impl Driver {
         self.chronicle.started(attempt, id, work.kind(), node, self.now());
         let holders: HashSet<_> =
             work.runs().map(|run| run.node).filter(|&holder| holder != node).collect();
-        let address =
-            |holder| Some((holder, self.job.options.nodes[self.nodes.get(&holder)?.link].clone()));
+        // A resumed job's first task may read from a node whose arrival is still in the backlog.
+        let address = |holder| {
+            let connection = self
+                .nodes
+                .get(&holder)
+                .or_else(|| connections(&self.backlog).find(|node| node.id == holder))?;
+            Some((holder, self.job.options.nodes[connection.link].clone()))
+        };
         let peers = holders.into_iter().filter_map(address).collect();
         let is_remote = !self.job.options.nodes.is_empty();
         let files = work.files().filter(|_| is_remote).cloned().collect();

@@ -76,10 +76,7 @@ impl Driver {
 
         let mut chronicle = Chronicle::new(job.options.keep_history);
         if is_resumed {
-            let connections = backlog.iter().filter_map(|message| match message {
-                Message::Connected(connection) => Some(&**connection),
-                _ => None,
-            });
+            let connections = super::connections(&backlog);
             let kept = reconcile(
                 &mut graph,
                 &holdings.job,
