@@ -147,6 +147,7 @@ fn main() {
     };
     let policy = Policy {
         attempts: 3,
+        reduce_attempts: None,
         mishaps: 8,
         backups: true,
         maps_per_node: None,

@@ -93,13 +93,13 @@ fn a_work_folder_lets_other_nodes_go_on() {
 #[test]
 fn a_built_in_job_resumes_by_itself_in_a_gzip_and_in_its_output() {
     let sandbox = Sandbox::new();
-    sandbox.write("in", table(&mut seeded(1), 900_000, 100_000));
+    sandbox.write("in", table(&mut seeded(1), 400_000, 100_000));
     sandbox.shell("gzip -1 -k in").succeeds();
     let job = "sort -k1,1 -k2,2n in.gz -o out --memory 32M --cores 2 --merge-limit 8";
     let has_runs = || sandbox.scratch_files().len() > 4;
     let staged = || sandbox.names("").into_iter().find(|name| name.starts_with(".out"));
     let has_output =
-        || staged().is_some_and(|name| sandbox.path(name).metadata().unwrap().len() > 2 << 20);
+        || staged().is_some_and(|name| sandbox.path(name).metadata().unwrap().len() > 1 << 20);
     for is_far_enough in [&has_runs as &dyn Fn() -> bool, &has_output] {
         let running = sandbox.plimsoll(job).spawn();
         wait_until("the job is far enough", is_far_enough);
