@@ -1,9 +1,14 @@
 //! Tests of the real binary, one module a topic. They share one executable, which links once.
 
 mod cluster;
+mod count;
+mod memory;
 mod monitoring;
+mod output;
 mod plan;
+mod programs;
 mod records;
+mod run;
 mod serve;
 mod services;
 mod settings;

@@ -358,3 +358,22 @@ pub fn table(rng: &mut SmallRng, lines: usize, distinct: u32) -> String {
     let mut line = |id| format!("{}\t{}\t{id}\n", word(rng, distinct), rng.random_range(-999..999));
     (0..lines).map(&mut line).collect()
 }
+
+/// Flags that must not change any result: splits, memory, cores, task kinds and merge limits.
+pub fn tuning(rng: &mut SmallRng) -> String {
+    let small_buffers = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/small-buffers.yaml");
+    let mut flags = vec![
+        match rng.random() {
+            true => format!("--split-size {}", rng.random_range(8_000..100_000)),
+            false => format!("--map-tasks {}", rng.random_range(1..20)),
+        },
+        format!("--cores {}", rng.random_range(1..=5)),
+        format!("--memory {}M", rng.random_range(48..200)),
+        format!("--merge-limit {}", rng.random_range(2..6)),
+        format!("--split-limit {}", rng.random_range(1..5)),
+        "--no-emap".into(),
+        format!("--config {}", shlex::try_quote(small_buffers).unwrap()),
+    ];
+    flags.retain(|_| rng.random_bool(0.6));
+    flags.join(" ")
+}
