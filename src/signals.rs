@@ -2,14 +2,14 @@
 
 use std::{
     ffi::c_int,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     thread,
     time::{Duration, Instant},
 };
 
 use plimsoll_common::{Context, Result};
 use signal_hook::{
-    consts::{SIGINT, SIGTERM},
+    consts::{SIGINT, SIGTERM, SIGXFSZ},
     iterator::Signals,
     low_level::emulate_default_handler,
 };
@@ -21,6 +21,8 @@ static RECEIVED: OnceLock<(c_int, Instant)> = OnceLock::new();
 
 /// Calls `handle` on a thread of its own: for the first SIGINT or SIGTERM, and for each of `others`.
 pub fn on_stop(others: &[c_int], mut handle: impl FnMut(c_int) + Send + 'static) -> Result<()> {
+    // Caught, a write past `ulimit -f` is an error like a full disk, and is cleaned up after.
+    signal_hook::flag::register(SIGXFSZ, Arc::default()).context(|| "cannot handle signals")?;
     let wanted = [SIGINT, SIGTERM].into_iter().chain(others.iter().copied());
     let mut signals = Signals::new(wanted).context(|| "cannot handle signals")?;
     let listen = move || {
