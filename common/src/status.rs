@@ -97,6 +97,8 @@ pub enum WaitReason {
     RampUp,
     /// Other processes have taken the RAM.
     Neighbours,
+    /// The task could pass the limit on open files.
+    Descriptors,
     /// Another job is owed the next core.
     FairShare,
     /// The server is shutting down.
@@ -104,11 +106,12 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Cores,
         Self::Memory,
         Self::RampUp,
         Self::Neighbours,
+        Self::Descriptors,
         Self::FairShare,
         Self::Draining,
     ];
@@ -118,6 +121,7 @@ impl WaitReason {
             Self::Cores => "cores",
             Self::Memory => "memory",
             Self::RampUp => "ramp_up",
+            Self::Descriptors => "descriptors",
             Self::Neighbours => "neighbours",
             Self::FairShare => "fair_share",
             Self::Draining => "draining",

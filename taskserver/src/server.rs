@@ -25,6 +25,7 @@ use plimsoll_engine::{
 
 use crate::{
     admission::{Admission, Capacity, Decision, Request, Ticket},
+    descriptors,
     monitor::Monitor,
     probe::{self, Machine, Overrides, Probe},
     session::{Ending, Session},
@@ -84,7 +85,8 @@ impl Server {
         let settings = config.node_settings(&name, ram_bytes)?;
         let tmpdir = tmpdir.or(settings.tmpdir.clone()).unwrap_or_else(probe::default_tmpdir);
         store::sweep(&tmpdir);
-        let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes: u64::MAX });
+        let (available_bytes, descriptors) = (u64::MAX, descriptors::for_tasks(cores));
+        let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes, descriptors });
         let tasks = Tasks { admission, programs: BTreeMap::new(), counts: TaskCounts::default() };
         let node = Arc::new(Node {
             name,
@@ -163,6 +165,7 @@ impl Node {
         self.shm.set_marks(settings.shm);
         let mut tasks = self.tasks.lock();
         tasks.admission.capacity.cores = machine.cores.total;
+        tasks.admission.capacity.descriptors = descriptors::for_tasks(machine.cores.total);
         tasks.admission.capacity.ram_bytes = machine.memory.total_bytes;
         drop(tasks);
         *self.setup.write() = Setup { config, machine, settings };

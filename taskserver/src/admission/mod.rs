@@ -40,6 +40,8 @@ pub(crate) struct Request {
     pub most_bytes: u64,
     /// For a task that runs a program: what the user declared, or zero.
     pub program_bytes: Option<u64>,
+    /// The most files, pipes and sockets that it holds open at once.
+    pub descriptors: u64,
     /// False for a task whose output cannot be taken back.
     pub stoppable: bool,
 }
@@ -65,6 +67,8 @@ pub(crate) struct Capacity {
     pub ram_bytes: u64,
     /// What the system could still give, which matters once neighbours have taken the rest.
     pub available_bytes: u64,
+    /// What the limit on open files leaves for tasks.
+    pub descriptors: u64,
 }
 
 struct Running {
@@ -161,6 +165,8 @@ impl Admission {
             if let Some(error) = self.impossibility(request, buf) {
                 return Decision::Impossible(error);
             }
+        } else if self.descriptors_held() + request.descriptors > self.capacity.descriptors {
+            return Decision::Wait(WaitReason::Descriptors);
         } else if let Some(reason) = self.memory_shortage(request, buf, free, now) {
             return Decision::Wait(reason);
         }
@@ -190,6 +196,10 @@ impl Admission {
         };
         // On an idle server only a job that has not yet waited its turn stands back.
         self.refused.iter().any(is_owed).then_some(WaitReason::FairShare)
+    }
+
+    fn descriptors_held(&self) -> u64 {
+        self.running.iter().map(|task| task.request.descriptors).sum()
     }
 
     fn memory_shortage(

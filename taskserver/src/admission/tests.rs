@@ -17,7 +17,7 @@ struct Model {
 
 impl Model {
     fn new(cores: u32, ram_bytes: u64) -> Self {
-        let capacity = Capacity { cores, ram_bytes, available_bytes: u64::MAX };
+        let capacity = Capacity { cores, ram_bytes, available_bytes: u64::MAX, descriptors: 1000 };
         let mut buf = Ledger::new(marks(ram_bytes));
         buf.charge(OWN_BYTES);
         Self { admission: Admission::new(capacity), buf, tasks: Vec::new(), now: Duration::ZERO }
@@ -69,6 +69,7 @@ fn request(job: u64, program_bytes: Option<u64>) -> Request {
         min_bytes: 2 * MIB,
         most_bytes: 32 * MIB,
         program_bytes,
+        descriptors: 10,
         stoppable: true,
     }
 }
@@ -177,4 +178,15 @@ fn a_job_that_waits_gets_the_next_core() {
     model.finish(0, None);
     assert_eq!(model.offer(request(0, None)), Decision::Wait(WaitReason::FairShare));
     assert!(matches!(model.offer(request(2, None)), Decision::Admit(_)));
+}
+
+#[test]
+fn tasks_wait_for_descriptors_but_one_always_runs() {
+    for (descriptors, admitted) in [(0, 1), (29, 2), (30, 3)] {
+        let mut model = Model::new(8, GIB);
+        model.admission.capacity.descriptors = descriptors;
+        let decisions: Vec<_> = (0..4).map(|_| model.offer(request(1, None))).collect();
+        assert_eq!(model.tasks.len(), admitted);
+        assert_eq!(decisions[admitted], Decision::Wait(WaitReason::Descriptors));
+    }
 }

@@ -27,7 +27,7 @@ use plimsoll_engine::{
 };
 
 use super::{Fetch, Host, Session, stage_part};
-use crate::{admission::Request, store::SpoolWriter, transport::Channel};
+use crate::{admission::Request, descriptors, store::SpoolWriter, transport::Channel};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
 
@@ -76,6 +76,9 @@ impl Attempt<'_> {
                 .map_or(0, |staging| staging.writer_bytes() * session.job.part_names(0).len());
         let needs = Needs::of(job, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
         let runs_program = task.work.runs_program(&job.spec);
+        // A combiner runs while its mapper does.
+        let combines = job.spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_some());
+        let programs = usize::from(runs_program) * (1 + usize::from(combines));
         let request = Request {
             job: job.id,
             task: task.id,
@@ -83,6 +86,7 @@ impl Attempt<'_> {
             min_bytes: needs.min_bytes(),
             most_bytes: needs.most_bytes(),
             program_bytes: runs_program.then(|| job.spec.programs.memory_bytes.unwrap_or(0)),
+            descriptors: descriptors::of_task(programs, channels),
             stoppable: matches!(job.spec.output.target, Target::Folder { .. }),
         };
         let (ticket, budget) = node.admit(request, watch)?;

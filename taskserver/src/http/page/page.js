@@ -8,6 +8,7 @@ const LINE_HEIGHT = 14;
 const REASONS = {
   cores: "every core has a task",
   memory: "the next task does not fit in buf",
+  descriptors: "the limit on open files (ulimit -n) allows no more tasks",
   ramp_up: "a program's memory is still being learnt",
   neighbours: "other processes hold the RAM",
   fair_share: "another job is owed the next core",
