@@ -115,7 +115,7 @@ fn an_input_that_changes_fails_the_job() {
         let sandbox = sandbox();
         let job = paused(&sandbox, "--map-tasks 6 --cores 1 --reducer cat");
         sandbox.shell(&format!("{change}; touch go")).succeeds();
-        job.wait().exited(1).says(&["in: "]);
+        job.wait().exited(1).says(&["plimsoll: in"]);
         fs::remove_file(sandbox.path("in")).ok();
         assert_left_only(&sandbox, &["go", "started"]);
     }

@@ -118,7 +118,7 @@ fn the_printed_command_replays_just_the_failed_task() {
     let mapper = r#"tee seen.$$ | awk '/bad/ { print "met", $0 > "/dev/stderr"; exit 5 }'"#;
     let job = sandbox.plimsoll("run -i \"it's here\" -o out --map-tasks 4 --attempts 1 --mapper");
     let failed = job.args([mapper]).fails(1, &["it's here", "met bad line"]);
-    let replay = failed.stderr.lines().find(|line| line.contains("--replay")).unwrap();
+    let replay = failed.stderr.lines().find_map(|line| line.strip_prefix("  replay: ")).unwrap();
 
     sandbox.shell("rm seen.*").succeeds();
     sandbox.shell(replay).fails(1, &["met bad line"]);

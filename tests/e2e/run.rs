@@ -176,7 +176,10 @@ fn a_mapper_may_write_far_more_than_it_reads() {
     sandbox.write("text", prose(&mut rng, 50_000, 100_000));
     for _ in 0..4 {
         let job = format!("run -i in -o out --overwrite --partitions 1 -k1 {}", tuning(&mut rng));
-        sandbox.plimsoll(&job).args(["--mapper", "cat text", "--reducer", "cat"]).succeeds();
+        sandbox
+            .plimsoll(&job)
+            .args(["--mapper", "if read -r line; then cat text; fi", "--reducer", "cat"])
+            .succeeds();
         assert_same(sandbox.joined("out"), sandbox.gnu_sort("text"), &job);
     }
 }
