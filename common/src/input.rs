@@ -139,6 +139,8 @@ pub enum Splitting {
     Equal,
     /// About as many splits as [`Self::Equal`] makes, but none spans files or cuts a compressed one.
     WithinFiles,
+    /// One task for each file.
+    WholeFiles,
     /// Hadoop's formula, file by file. A line that starts on a boundary joins the earlier split.
     Hadoop { map_tasks: u64, min_bytes: u64, block_bytes: u64 },
     /// This many records of one file to each task.

@@ -145,6 +145,13 @@ fn checking_gives_the_status_and_message_of_gnu_sort() {
 }
 
 #[test]
+fn a_disorder_below_a_header_has_its_line_number() {
+    let sandbox = Sandbox::new();
+    let check = sandbox.plimsoll("sort -c --csv --header -k price:n");
+    check.stdin("n,Price\r\n\"x,1\",10\r\ny,9\r\n").fails(1, &["-:3: disorder: y,9"]);
+}
+
+#[test]
 fn the_output_may_be_an_input() {
     let sandbox = Sandbox::new();
     sandbox.write("data", table(&mut seeded(2), 5000, 100));

@@ -1,8 +1,9 @@
 //! Runs a user's program as Hadoop does: with its task's facts, and with CR ending a line too.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io::{Read, Write},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -89,10 +90,12 @@ impl Run<'_> {
 
     fn uri(&self, piece: &Piece) -> OsString {
         let location = &piece.source.location().0;
-        if location.as_encoded_bytes().contains_str("://") {
-            return location.clone();
-        }
-        let path: PathBuf = Path::new(&self.spec.folder).join(location).components().collect();
+        let path = match location.as_bytes().strip_prefix(b"file:") {
+            Some(path @ [b'/', ..]) => OsStr::from_bytes(path),
+            _ if location.as_bytes().contains_str("://") => return location.clone(),
+            _ => location,
+        };
+        let path: PathBuf = Path::new(&self.spec.folder).join(path).components().collect();
         [OsString::from("file:"), path.into()].into_iter().collect()
     }
 }

@@ -94,6 +94,10 @@ impl SplitPlan {
                 let extents = extent::of_files(&survey, &sizing, files, &starts)?;
                 equal::cut(&survey, &sizing, extents)?
             }
+            (None, Splitting::WholeFiles) => {
+                let (steps, _) = per_file::as_hadoop(&survey, &files, 1, u64::MAX, u64::MAX)?;
+                (steps, "one for each file".into())
+            }
             (None, Splitting::WithinFiles) => {
                 let (count, _) = sizing.count(files.iter().filter_map(|file| file.size).sum(), 0);
                 per_file::as_hadoop(&survey, &files, count, sizing.min_bytes, u64::MAX)?

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use bstr::ByteSlice;
 use plimsoll_common::{
     Error, Result,
     input::{Source, Split},
@@ -58,7 +59,8 @@ pub(super) fn run(mut spec: JobSpec, report: Report, args: &JobArgs) -> Result<E
         return read.map(|()| ExitCode::SUCCESS);
     }
     if report == Report::DiagnoseFirst {
-        let place = format!(":{}: disorder: ", order.records);
+        let header_lines = plan.output_header().lines().count() as u64;
+        let place = format!(":{}: disorder: ", header_lines + order.records);
         let message = [b"sort: ", name.as_bytes(), place.as_bytes(), &order.last_record, b"\n"];
         io::stderr().write_all(&message.concat())?;
     }

@@ -8,7 +8,7 @@ use std::{num::NonZero, os::unix::ffi::OsStrExt, process::ExitCode, thread};
 pub use flags::SortArgs;
 use plimsoll_common::{
     Error, Result,
-    input::RecordForm,
+    input::{RecordForm, Splitting},
     job::{JobSpec, Mapper, Partitioning, ProgramSettings, Reducer, ShuffleSpec, Ties, Tuning},
     keys::{Fields, KeySpec, OrderKind, Span},
     size::KIB,
@@ -40,6 +40,10 @@ fn job(args: &SortArgs) -> Result<JobSpec> {
     let mut input = args.job.input(&args.inputs)?;
     if args.zero_terminated {
         input.form = RecordForm::Delimited(vec![0]);
+    }
+    if args.merge {
+        // Where a record that is out of order lands depends on all of its file before it.
+        input.splitting = Splitting::WholeFiles;
     }
     let separators: Vec<_> = args.field_separator.iter().map(unescape).collect();
     let separator = only("-t", &separators)?;

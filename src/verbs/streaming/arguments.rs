@@ -44,6 +44,7 @@ const OPTIONS: &[(&str, Takes)] = &[
     ("libjars", Takes::One),
     ("mapdebug", Takes::One),
     ("reducedebug", Takes::One),
+    ("resume", Takes::Nothing),
     ("replay", Takes::One),
     ("verbose", Takes::Nothing),
     ("help", Takes::Nothing),

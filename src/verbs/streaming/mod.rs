@@ -45,6 +45,8 @@ Options:
   -lazyOutput           Write no empty parts
   -D NAME=VALUE         A setting, in any position; also -jobconf
   -conf FILE            Settings from an XML file
+  --resume              Keep what an interrupted run of the same command finished
+  --replay TASK         Run only this task; a failure prints the command
 
 The configuration file and PLIMSOLL_MEMORY, PLIMSOLL_CORES, PLIMSOLL_TMPDIR, PLIMSOLL_NODES and
 PLIMSOLL_SECRET_FILE say where and within what the job runs.";
@@ -70,6 +72,7 @@ pub fn run(args: StreamingArgs) -> Result<ExitCode> {
         }
     }
     let mut shared: JobArgs = args::from_environment()?;
+    shared.resume = arguments.has("resume");
     shared.replay = arguments.one("replay")?.map(|task| task.to_string_lossy().into());
     let settings = Settings::gather(&arguments)?;
     let tmpdir =

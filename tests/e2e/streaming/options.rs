@@ -113,6 +113,15 @@ fn splits_follow_the_formula_and_never_span_files_or_cut_gzip() {
 }
 
 #[test]
+fn a_mapper_is_told_one_uri_however_its_file_was_named() {
+    let sandbox = with_input("a\n");
+    let path = sandbox.path("in").canonicalize().unwrap().display().to_string();
+    let others = ["./in".into(), format!("file:{path}"), format!("file://{path}")];
+    streaming(&sandbox, "-mapper 'printenv map_input_file' -input").args(others).succeeds();
+    assert_same(sandbox.joined("out"), format!("file:{path}\t\n").repeat(4), "the URIs");
+}
+
+#[test]
 fn attempts_and_the_timeout_apply() {
     let fail = r#""sh -c 'echo >> tries; exit 3'""#;
     for (stage, tries) in
