@@ -57,11 +57,12 @@ fn only_plain_sort_keeps_a_bom_and_crlf() {
 #[test]
 fn csv_keys_go_by_name_or_number_however_the_file_was_saved() {
     let clean = "port,fee\n\"b,\nx\",10\na,9.5\n\"a\",1\n";
-    let excel = format!("\u{feff}sep=,\r\n{}\r\n", clean.replace('\n', "\r\n"));
+    let excel = format!("\u{feff}sep=,\r\n{}\r\n,\r\n ", clean.replace('\n', "\r\n"));
     for text in [clean, &excel] {
         gives(text, "sort --csv --header -k fee:n", "port,fee\n\"a\",1\na,9.5\n\"b,\nx\",10\n");
         gives(text, "count --csv --header -k1,1 --sum Fee", "a\t10.5\nb,\nx\t10\n");
     }
+    gives("\"a,b\",c\na,\"b,c\"\n", "count --csv", "a,b,c\t1\na,b,c\t1\n");
     gives("k;v\n\"a;\";2\n", "count --csv -t';' --header -k k --sum v", "a;\t2\n");
 }
 

@@ -75,10 +75,11 @@ impl Decoder {
 
 impl Read for Decoder {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.decoded.read(buffer).map_err(|error| self.explain(error))?;
-        self.output_bytes = self.output_bytes.saturating_add(count);
+        // Leased first, so that a refusal loses no data.
         let touched = match self.codec {
-            Codec::Zstd | Codec::Xz => self.output_bytes.min(self.window_bytes),
+            Codec::Zstd | Codec::Xz => {
+                self.output_bytes.saturating_add(buffer.len()).min(self.window_bytes)
+            }
             _ => self.window_bytes,
         };
         if touched > self.leased_bytes {
@@ -86,6 +87,8 @@ impl Read for Decoder {
             self.leases.push(lease.map_err(|error| error.about(self.codec.name()))?);
             self.leased_bytes = touched;
         }
+        let count = self.decoded.read(buffer).map_err(|error| self.explain(error))?;
+        self.output_bytes = self.output_bytes.saturating_add(count);
         Ok(count)
     }
 }

@@ -1,8 +1,11 @@
 //! Evening out whole records in place. Each function returns their new length.
 
-use memchr::{memchr, memmem};
+use memchr::memchr;
 
-use super::framing::{Batch, Framing};
+use super::{
+    framing::{Batch, Framing},
+    scan,
+};
 
 pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -35,20 +38,40 @@ pub(super) fn line_ends(bytes: &mut [u8], lone_cr: u8) -> usize {
     written + bytes.len() - read
 }
 
-/// Drops what belongs to no record: CSV's blank lines, and the text between markers.
+/// Whether `text` starts with a CSV row of nothing but separators and blanks, as spreadsheets
+/// write below their data.
+#[inline]
+pub(super) fn starts_empty_row(text: &[u8], separator: u8) -> bool {
+    let first =
+        text.iter().find(|&&byte| byte != separator && !matches!(byte, b' ' | b'\t' | b'\r'));
+    first == Some(&b'\n')
+}
+
+/// Whether any line is like an empty row. It may still be inside quotes.
+fn has_empty_line(bytes: &[u8], separator: u8) -> bool {
+    let mut found = starts_empty_row(bytes, separator);
+    scan::positions(bytes, b'\n', |end| {
+        found = found || starts_empty_row(&bytes[end + 1..], separator);
+        !found
+    });
+    found
+}
+
+/// Drops what belongs to no record: CSV's empty rows, and the text between markers.
 pub(super) fn gaps(bytes: &mut [u8], framing: &Framing) -> usize {
-    let keeps_empty = match framing {
-        Framing::Marked { .. } => true,
-        Framing::Csv { .. } if bytes.starts_with(b"\n") => false,
-        Framing::Csv { .. } if memmem::find(bytes, b"\n\n").is_some() => false,
+    let separator = match *framing {
+        Framing::Marked { .. } => None,
+        Framing::Csv { separator } if has_empty_line(bytes, separator) => Some(separator),
         _ => return bytes.len(),
     };
     let (before, after) = (framing.opener().len(), framing.terminator().len());
     let (mut batch, mut read, mut written) = (Batch::new(), 0, 0);
     while read < bytes.len() {
         read = framing.fill(&mut batch, bytes, read);
-        for &(start, end) in batch.spans().iter().filter(|(start, end)| keeps_empty || start < end)
-        {
+        for &(start, end) in batch.spans() {
+            if separator.is_some_and(|separator| starts_empty_row(&bytes[start..], separator)) {
+                continue;
+            }
             bytes.copy_within(start - before..end + after, written);
             written += before + (end - start) + after;
         }

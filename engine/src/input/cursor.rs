@@ -14,12 +14,12 @@ use super::{
     origin::Origin,
     window::Window,
 };
-use crate::memory::{Budget, Buffer};
+use crate::memory::Budget;
 
 /// Bytes read in steps of this size are still in the core's cache when they are searched.
 pub const STEP_BYTES: usize = 256 << 10;
 /// How far past a piece's end its last record is first looked for.
-const OVERRUN_BYTES: u64 = 4 << 10;
+pub(super) const OVERRUN_BYTES: u64 = 4 << 10;
 
 pub struct Cursor<R = Bytes> {
     pub(super) window: Window<R>,
@@ -44,14 +44,6 @@ pub(super) struct Passed {
     /// The bytes at the end of `range` that the source lacked.
     pub added: usize,
     pub offset: u64,
-}
-
-/// Whole records of a stream, as they stood in it.
-pub struct Chunk {
-    pub bytes: Buffer,
-    pub len: usize,
-    pub bytes_before: u64,
-    pub lines_before: u64,
 }
 
 impl<R: Read> Cursor<R> {
@@ -144,7 +136,7 @@ impl<R: Read> Cursor<R> {
     }
 
     /// Reads up to the next boundary and returns its distance, or 0 if the source ends first.
-    fn measure_one(&mut self) -> Result<usize> {
+    pub(super) fn measure_one(&mut self) -> Result<usize> {
         let framing_bytes = self.framing.opener().len() + self.framing.terminator().len();
         let most = self.max_record_bytes.saturating_add(framing_bytes);
         loop {
@@ -169,7 +161,7 @@ impl<R: Read> Cursor<R> {
         }
     }
 
-    fn too_long(&self) -> Error {
+    pub(super) fn too_long(&self) -> Error {
         let limit = Size(self.max_record_bytes as u64);
         let cause = match self.framing {
             Framing::Csv { .. } => "look for an unclosed quote, or raise",
@@ -306,13 +298,13 @@ impl<R: Read> Cursor<R> {
         Ok(count)
     }
 
-    /// Passes the blank lines of CSV, or the text before an open marker.
+    /// Passes the empty rows of CSV, or the text before an open marker.
     pub(super) fn skip_gaps(&mut self) -> Result<()> {
         while matches!(self.framing, Framing::Csv { .. } | Framing::Marked { .. }) {
             let length = self.measure_one()?;
             let next = &self.window.pending()[..length];
             let is_gap = match self.framing {
-                Framing::Csv { .. } => matches!(next, b"\n" | b"\r\n"),
+                Framing::Csv { separator } => clean::starts_empty_row(next, separator),
                 _ => length > 0 && !next.starts_with(self.framing.opener()),
             };
             if !is_gap {
@@ -353,52 +345,6 @@ impl<R: Read> Cursor<R> {
             };
         }
         Ok(())
-    }
-
-    /// Takes the whole records among the next `bytes`, or one longer record.
-    pub fn next_chunk(&mut self, bytes: usize) -> Result<Option<Chunk>> {
-        self.window.make_room(bytes, false)?;
-        self.window.fill(bytes, bytes)?;
-        let pending = self.window.pending();
-        let length = if self.window.exhausted && pending.len() <= bytes {
-            pending.len()
-        } else {
-            self.framing.last_boundary(&pending[..bytes])
-        };
-        let length = if length > 0 { length } else { self.measure_one()? };
-        self.cut_chunk(if length > 0 { length } else { self.window.pending().len() })
-    }
-
-    /// Takes the next `count` records.
-    pub fn next_chunk_of_records(&mut self, count: u64) -> Result<Option<Chunk>> {
-        loop {
-            let (mut found, mut length) = (0, 0);
-            self.framing.scan(self.window.pending(), |_, next| {
-                (found, length) = (found + 1, next);
-                found < count
-            });
-            let pending = self.window.pending().len();
-            if found == count || self.window.exhausted {
-                return self.cut_chunk(if found == count { length } else { pending });
-            }
-            if pending - length > self.max_record_bytes.saturating_add(2) {
-                self.window.consume(length);
-                return Err(self.too_long());
-            }
-            self.window.fill(2 * pending + OVERRUN_BYTES as usize, 0)?;
-        }
-    }
-
-    fn cut_chunk(&mut self, len: usize) -> Result<Option<Chunk>> {
-        if !std::mem::take(&mut self.owes_record) && len == 0 {
-            return Ok(None);
-        }
-        let (bytes_before, lines_before) = (self.position(), self.lines());
-        self.window.make_room(0, false)?;
-        self.window.consume(len);
-
-        let bytes = self.window.detach(&self.budget)?;
-        Ok(Some(Chunk { bytes, len, bytes_before, lines_before }))
     }
 }
 

@@ -100,10 +100,10 @@ impl<R: Read> Cursor<R> {
         self.window.fill(FIRST_LINE_BYTES, 0)?;
         let head = self.window.pending();
         let head = &head[..head.len().min(FIRST_LINE_BYTES)];
-        let unquoted = head.split(|&byte| byte == b'"').step_by(2);
-        if !head.contains(&b'\n')
-            && unquoted.flat_map(|text| text.windows(2)).any(|pair| pair[0] == b'\r')
-        {
+        let head = head.strip_suffix(b"\r").unwrap_or(head);
+        let unquoted =
+            |end: u8| head.split(|&byte| byte == b'"').step_by(2).any(|text| text.contains(&end));
+        if unquoted(b'\r') && !unquoted(b'\n') {
             return Err(Error::input(
                 "its lines end in CR alone, as on old Macs; convert them with `tr '\\r' '\\n'`",
             ));

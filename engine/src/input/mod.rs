@@ -6,6 +6,7 @@
 //! headers, find boundaries and cut streams into chunks.
 
 mod block;
+mod chunk;
 mod clean;
 mod cursor;
 mod framing;
@@ -23,7 +24,8 @@ use std::sync::Arc;
 use plimsoll_common::{Error, Result, input::Source, io::ReadAt, location::Location};
 
 pub use block::Block;
-pub use cursor::{Chunk, Cursor, STEP_BYTES};
+pub use chunk::Chunk;
+pub use cursor::{Cursor, STEP_BYTES};
 pub use framing::{OutputFraming, is_seekable};
 pub use header::FileHeader;
 pub use indexed::{Entry, IndexReader, IndexWriter, Unpack};

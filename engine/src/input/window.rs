@@ -105,12 +105,14 @@ impl<R: Read> Window<R> {
         &mut self.buffer
     }
 
-    /// Gives the buffer away with what was consumed, and keeps the pending bytes in a new one.
-    pub fn detach(&mut self, budget: &Budget) -> Result<Buffer> {
-        let count = self.pending.len();
-        let mut fresh = budget.buffer(count + self.slack)?;
-        fresh[..count].copy_from_slice(self.pending());
-        self.pending = 0..count;
+    /// Gives away the buffer with `count` pending bytes at its front, and keeps the rest in a new one.
+    pub fn detach(&mut self, count: usize, budget: &Budget) -> Result<Buffer> {
+        let rest = self.pending.len() - count;
+        let mut fresh = budget.buffer(rest + self.slack)?;
+        self.make_room(0, false)?;
+        self.consume(count);
+        fresh[..rest].copy_from_slice(self.pending());
+        self.pending = 0..rest;
         Ok(std::mem::replace(&mut self.buffer, fresh))
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     sync::{Arc, mpsc},
     thread,
+    time::Duration,
 };
 
 use plimsoll_common::{
@@ -11,7 +12,7 @@ use plimsoll_common::{
     io::ReadAt,
 };
 use plimsoll_engine::memory::{Budget, Buffer};
-use plimsoll_taskserver::store::Spooler;
+use plimsoll_taskserver::{Server, store::Spooler};
 
 use super::{Message, host::Holdings};
 use crate::{Job, replay::Subject, scheduler::Event, shape::chunks_in_flight, splits::Feed};
@@ -37,14 +38,19 @@ impl Feeder {
         }
         let (splits, sender) = (job.splits.clone(), job.sender.clone());
         let (holdings, spooler) = (holdings.clone(), spooler.clone());
+        let server = job.server.clone();
         let feed = move || {
             let mut count = 0;
             let mut take = |feed| {
-                count += 1;
+                count += u32::from(!matches!(feed, Feed::ShortOfMemory));
                 if only.is_some_and(|only| only + 1 != count) {
                     return Ok(());
                 }
                 let split = match feed {
+                    Feed::ShortOfMemory => {
+                        wait_until_idle(&server);
+                        return Ok(());
+                    }
                     Feed::Split(split) => split,
                     Feed::Chunk { id, split, bytes, len } => {
                         tokens.send(()).map_err(|_| Error::cancelled())?;
@@ -87,6 +93,15 @@ impl Feeder {
     /// Lets one more chunk be read.
     pub fn chunk_used(&self) {
         let _ = self.0.try_recv();
+    }
+}
+
+fn wait_until_idle(server: &Server) {
+    loop {
+        thread::sleep(Duration::from_millis(10));
+        if server.status().tasks.running == 0 {
+            return;
+        }
     }
 }
 

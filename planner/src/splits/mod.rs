@@ -35,6 +35,8 @@ pub enum Feed {
         bytes: Buffer,
         len: usize,
     },
+    /// The reader will try again once this returns, which should be when running tasks have ended.
+    ShortOfMemory,
 }
 
 enum Step {

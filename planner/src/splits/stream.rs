@@ -1,7 +1,7 @@
 //! One reader that cuts pipes and compressed files into chunks of whole records.
 
 use plimsoll_common::{
-    Result,
+    ErrorKind, Result,
     ids::ChunkId,
     input::{InputSpec, Piece, RecordForm, Source, Split, Splitting},
     location::InputFile,
@@ -9,6 +9,11 @@ use plimsoll_common::{
 use plimsoll_engine::input::{Chunk, Cursor, STEP_BYTES, naming};
 
 use super::{Feed, equal::Sizing, headers::Headers, survey::Survey};
+
+type Take<'a> = dyn FnMut(Feed) -> Result<()> + 'a;
+
+/// A task that was handed over but had not begun may take the memory once more.
+const TRIES: usize = 4;
 
 pub(super) struct Chunker<'a> {
     survey: &'a Survey<'a>,
@@ -29,14 +34,10 @@ impl<'a> Chunker<'a> {
         Self { survey, sizing, headers, max_bytes: max_bytes.max(1) as u64, chunks: 0, bytes: 0 }
     }
 
-    pub fn cut(
-        &mut self,
-        file: &InputFile,
-        take: &mut dyn FnMut(Feed) -> Result<()>,
-    ) -> Result<()> {
+    pub fn cut(&mut self, file: &InputFile, take: &mut Take) -> Result<()> {
         let named = naming(&file.location);
-        let mut cursor = self.open(file).map_err(&named)?;
-        while let Some(chunk) = self.next_chunk(&mut cursor).map_err(&named)? {
+        let mut cursor = self.open(file, take).map_err(&named)?;
+        while let Some(chunk) = patiently(take, || self.next_chunk(&mut cursor)).map_err(&named)? {
             let Chunk { bytes, len, bytes_before, lines_before } = chunk;
             let (id, stream) = (ChunkId(self.chunks), file.location.clone());
             self.chunks += 1;
@@ -48,7 +49,7 @@ impl<'a> Chunker<'a> {
         Ok(())
     }
 
-    fn open(&self, file: &InputFile) -> Result<Cursor> {
+    fn open(&self, file: &InputFile, take: &mut Take) -> Result<Cursor> {
         let Survey { input, storage, budget } = self.survey;
         // One program must get all of a whole file, so that is one chunk.
         let form =
@@ -59,10 +60,12 @@ impl<'a> Chunker<'a> {
             cleaning: input.cleaning,
             ..InputSpec::default()
         };
-        let mut cursor = Cursor::new(&cutting, budget, STEP_BYTES.min(self.next_bytes()))?;
+        let bytes = STEP_BYTES.min(self.next_bytes());
+        let mut cursor = patiently(take, || Cursor::new(&cutting, budget, bytes))?;
         let peeked = self.headers.take_peeked(&file.location);
         let stream = peeked.map_or_else(|| storage.open_stream(file), Ok)?;
         cursor.open_stream(stream, &file.location, input.decompression, self.survey.threads())?;
+        patiently(take, || cursor.read_ahead())?;
         // A first record's offset is 0 even after a BOM, so its task must see that.
         if !input.offsets {
             self.headers.check(&cursor.read_header(&input.header)?)?;
@@ -84,4 +87,15 @@ impl<'a> Chunker<'a> {
         let bytes = self.sizing.split_bytes.unwrap_or(self.sizing.min_bytes.max(share));
         bytes.min(self.max_bytes) as usize
     }
+}
+
+/// Running tasks may hold the memory that a long record or a codec's window needs.
+fn patiently<T>(take: &mut Take, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..TRIES {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::Memory => take(Feed::ShortOfMemory)?,
+            result => return result,
+        }
+    }
+    attempt()
 }

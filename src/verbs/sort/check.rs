@@ -50,6 +50,7 @@ pub(super) fn run(mut spec: JobSpec, report: Report, args: &JobArgs) -> Result<E
         Ok(())
     };
     let read = plan.feed(&storage, &budget, BUFFER_BYTES, &mut |feed| match feed {
+        Feed::ShortOfMemory => Ok(()),
         Feed::Split(split) => check(split, None),
         Feed::Chunk { split, bytes, len, .. } => {
             check(split, Some(Arc::new(bytes[..len].to_vec())))

@@ -3,7 +3,7 @@
 use plimsoll_common::{input::Decompression, job::Compression};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-use super::{Job, compressed};
+use super::{Budget, Feed, Job, compressed};
 
 /// `one LF two LF`, as `xz` and `lz4` write it.
 const XZ: &[u8] = b"\
@@ -102,4 +102,27 @@ fn decompression_can_go_by_name_or_not_happen() {
     assert_eq!(job.bytes().unwrap(), [LZ4, b"\none\ntwo\n"].concat());
     job.spec.input.decompression = Decompression::Never;
     assert_eq!(job.bytes().unwrap(), [LZ4, b"\n", XZ, b"\n"].concat());
+}
+
+#[test]
+fn a_stream_goes_on_after_waiting_for_memory() {
+    let text = format!("{}{}\nlast\n", "short\n".repeat(9000), "x".repeat(300_000));
+    let mut job = Job::lines().with("in", compressed(Compression::Zstd, text.as_bytes()));
+    (job.piped, job.budget) = (true, Budget::standalone(0, 64 << 20));
+    let (pool, plan) = (job.budget.pool(), job.plan().unwrap().1);
+    let (mut tasks, mut waits, mut read) = (None, 0, Vec::new());
+    let mut take = |feed| {
+        drop(tasks.take());
+        match feed {
+            Feed::Chunk { bytes, len, .. } => read.extend_from_slice(&bytes[..len]),
+            _ => {
+                waits += 1;
+                return Ok(());
+            }
+        }
+        tasks = pool.try_reserve((64 << 20) - pool.ledger().used());
+        Ok(())
+    };
+    plan.feed(&job.storage, &job.budget, 4096, &mut take).unwrap();
+    assert!(waits > 0 && read == text.as_bytes());
 }

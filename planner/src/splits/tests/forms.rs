@@ -199,7 +199,7 @@ fn records_are_located_by_line_or_byte() {
 fn malformed_input_names_its_cause() {
     for (form, text, cause) in [
         (CSV, &b"a\nb,\"c\nd\n"[..], "byte 2 has an unclosed quote"),
-        (CSV, b"a,b\r1,2\r", "CR alone"),
+        (CSV, b"a,b\r\"1\n\",2\r", "CR alone"),
         (CSV, b"sep=;\r\na;b\r\n", "-t ';'"),
         (RecordForm::Lines, b"\xff\xfea\0\n\0", "UTF-16"),
         (marked("<", ">"), b"<a> <b", "byte 4 has no close marker"),

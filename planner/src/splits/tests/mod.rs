@@ -102,6 +102,7 @@ impl Job {
         let mut splits = Vec::new();
         plan.feed(&self.storage, &self.budget, 8 << 20, &mut |feed| {
             let (split, chunk) = match feed {
+                Feed::ShortOfMemory => return Ok(()),
                 Feed::Split(split) => (split, Vec::new()),
                 Feed::Chunk { split, bytes, len, .. } => (split, bytes[..len].to_vec()),
             };

@@ -69,6 +69,6 @@ fn csv(text: &[u8], separator: u8) -> Option<Vec<BString>> {
         quoted ^= toggles;
         may_open = toggles || byte == separator || byte == b'\n';
     }
-    rows.retain(|row| !row.is_empty());
+    rows.retain(|row| row.iter().any(|byte| ![separator, b' ', b'\t', b'\r'].contains(byte)));
     (!quoted).then_some(rows)
 }
