@@ -19,12 +19,16 @@ def pipelines(_: Peers, source: Path) -> list[Contender]:
     return [shell("pipeline", f"cat {quoted(source)} | sort -S 8G | cat")]
 
 
-def partitioned(peers: Peers, source: Path) -> list[Contender]:
+def partitioned(_: Peers, source: Path) -> list[Contender]:
     """Makes as many files as Plimsoll must, though it only cuts the sorted lines into them."""
-    sort = f"sort -S 8G -o tmp/sorted {quoted(source)}"
-    text = (
-        f"{sort} && mkdir {OUT} && split -d -a 5 -n l/10000 tmp/sorted {OUT}/part- && sync -f {OUT}"
-    )
+    steps = [
+        f"sort -S 8G -o tmp/sorted {quoted(source)}",
+        f"mkdir {OUT}",
+        f"split -d -a 5 -C $(($(wc -c <tmp/sorted) / 10000 + 100)) tmp/sorted {OUT}/part-",
+        f"seq -f {OUT}/part-%05g 0 9999 | xargs touch",
+        f"sync -f {OUT}",
+    ]
+    text = " && ".join(steps)
     return [Contender("sort + split", ["sh", "-c", text], to_stdout=False)]
 
 
