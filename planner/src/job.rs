@@ -163,7 +163,10 @@ impl Job {
     }
 
     pub fn run(self, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
-        driver::run(self, on_progress)
+        let server = self.server.clone();
+        let result = driver::run(self, on_progress);
+        server.release_guards();
+        result
     }
 
     /// Takes up the shape that an interrupted run had, so that the splits are the same.

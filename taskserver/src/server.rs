@@ -131,6 +131,12 @@ impl Server {
         self.0.configure(config, machine)
     }
 
+    /// Ends the idle guard processes. Only then does their programs' CPU time count as this
+    /// process's, for `time` and for a batch system's accounting.
+    pub fn release_guards(&self) {
+        self.0.launcher.release_idle();
+    }
+
     /// Takes no more tasks, and waits for those that run.
     pub fn drain(&self) {
         let mut tasks = self.0.tasks.lock();

@@ -104,6 +104,26 @@ fn a_failure_names_its_command_status_messages_and_input() {
 }
 
 #[test]
+fn output_that_cannot_be_read_is_blamed_on_its_program() {
+    let sandbox = sandbox(10);
+    let job = map(&sandbox, r"printf 'a\t1\na\tone\n'").args(["--reducer", "@sum"]);
+    job.fails(1, &["the mapper's output: line 2", "\"one\" is not a number", "--replay"]);
+    let endless_line = map(&sandbox, "cat /dev/zero").args(["--memory", "64M"]);
+    endless_line.fails(1, &["the mapper's output", "long"]);
+}
+
+#[test]
+fn the_cpu_time_of_programs_counts_as_the_jobs() {
+    let sandbox = sandbox(1);
+    sandbox.script("spin", "#!/bin/sh\nulimit -t 1; while :; do :; done\n");
+    let job = "plimsoll run -i in -o out --map-tasks 1 --mapper './spin || true'";
+    let timed = sandbox.shell(&format!("TIMEFORMAT='%U %S'; time {job}")).succeeds();
+    let times = timed.stderr.lines().last().unwrap().split(' ');
+    let seconds: f64 = times.map(|time| time.parse::<f64>().unwrap()).sum();
+    assert!(seconds > 0.5, "{seconds} s");
+}
+
+#[test]
 fn a_script_saved_on_windows_is_named() {
     let sandbox = sandbox(10);
     sandbox.script("map.sh", "#!/bin/sh\r\ncat\r\n");

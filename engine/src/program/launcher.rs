@@ -44,7 +44,8 @@ impl Launcher {
     /// Ends the guards that have no program.
     pub fn release_idle(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
-        drop(idle);
+        // All are told before any is waited for.
+        idle.iter().for_each(Guard::dismiss);
     }
 
     /// Runs a program until it and all its descendants have ended.
@@ -74,7 +75,7 @@ impl Launcher {
             let named = |name: &str| thread::Builder::new().name(name.into());
             let supervising = named("supervisor").spawn_scoped(scope, || supervisor.run())?;
             let draining = named("drain")
-                .spawn_scoped(scope, || drain_output(output, drain, &session))
+                .spawn_scoped(scope, || drain_output(output, drain, program.role, &session))
                 .inspect_err(|error| session.fail(Error::io(error).about(starting())))?;
             feed_input(input, feed, &session);
             for thread in [draining, supervising] {
@@ -135,13 +136,18 @@ fn feed_input(input: Input, feed: impl FnOnce(&mut dyn Write) -> Result<()>, ses
 fn drain_output(
     mut output: Output,
     drain: impl FnOnce(&mut dyn Read) -> Result<()>,
+    role: &str,
     session: &Session,
 ) {
     let _unwinding = FailOnPanic(session);
     let drained = drain(&mut output).and_then(|()| Ok(io::copy(&mut output, &mut io::sink())?));
-    if let Err(error) = drained {
-        session.fail(error);
-    }
+    let Err(error) = drained else { return };
+    let subject = format_args!("the {role}'s output");
+    session.fail(match error.kind() {
+        ErrorKind::Input => error.about(subject).with_kind(ErrorKind::Program),
+        ErrorKind::Memory => error.about(subject),
+        _ => error,
+    });
 }
 
 /// Without it, the other threads of a run would wait for ever.
@@ -177,6 +183,10 @@ impl Guard {
         Ok(Self { process: command.process_group(0).spawn()?, socket: Arc::new(socket) })
     }
 
+    fn dismiss(&self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+
     fn pid(&self) -> Pid {
         Pid::from_raw(self.process.id() as i32)
     }
@@ -184,7 +194,7 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        let _ = self.socket.shutdown(Shutdown::Both);
+        self.dismiss();
         let _ = self.process.wait();
     }
 }
