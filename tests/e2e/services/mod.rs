@@ -11,7 +11,7 @@ use std::net::{TcpListener, TcpStream};
 use crate::support::{Running, Sandbox, prose, seeded, wait_until};
 
 /// A job with users' programs whose parts do not depend on where it runs.
-const WORD_COUNT: &str = r#"--mapper 'tr -s " " "\n"' --reducer 'uniq -c' --partitions 3"#;
+const WORD_COUNT: &str = r#"--mapper 'tr " " "\n"' --reducer 'uniq -c' --partitions 3"#;
 
 fn free_ports<const N: usize>() -> [u16; N] {
     let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());

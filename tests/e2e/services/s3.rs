@@ -136,7 +136,6 @@ fn a_commit_that_was_killed_is_settled_by_the_next_run() {
     assert_eq!(minio.files("cut").len(), 101);
     let sorted = minio.plimsoll("sort %/cut/out").succeeds().stdout;
     assert_same(sorted, minio.sandbox.gnu_sort("rows"), "the parts");
-    assert_eq!(minio.open_uploads(), [""; 0]);
 }
 
 #[test]

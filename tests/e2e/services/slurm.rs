@@ -123,10 +123,10 @@ fn a_job_that_met_its_time_limit_resumes() {
     let sandbox = &slurm.sandbox;
     let expected = local_word_count(sandbox);
     let job = "exec plimsoll run --slurm --resume --work-dir work -i words.txt -o out --map-tasks 8 \
-               --mapper 'echo >>maps; tr -s \" \" \"\\n\"' --partitions 3 \
+               --mapper 'echo >>maps; tr \" \" \"\\n\"' --partitions 3 \
                --reducer 'touch reducing; test -e go || sleep 600; uniq -c'";
     sandbox.script("job.sh", &format!("#!/bin/sh\n{job}\n"));
-    let id = slurm.shell("sbatch --parsable -N2 -w n0,n1 -t 5 job.sh").succeeds().text();
+    let id = slurm.shell("sbatch --parsable -o first-log -N2 -w n0,n1 -t 5 job.sh").succeeds().text();
     wait_until("a reducer runs", || sandbox.path("reducing").exists());
     // Slurm looks at time limits twice a minute, so the journal has long been written by then.
     slurm.shell(&format!("sleep 10; scontrol update TimeLimit=0:01 JobId={id}")).succeeds();
@@ -134,8 +134,11 @@ fn a_job_that_met_its_time_limit_resumes() {
     let state = slurm.shell(&format!("squeue -ht all -o %T -j {id}")).succeeds().text();
     assert_eq!(state, "TIMEOUT\n");
 
+    let first_log = String::from_utf8(sandbox.read("first-log")).unwrap();
+    assert_eq!(sandbox.read("maps").len(), 8, "{first_log}");
+
     sandbox.write("go", "");
-    slurm.submit("-N2 -w n1,n2", job);
+    let log = slurm.submit("-N2 -w n1,n2", job);
     assert_same(sandbox.joined("out"), expected.concat(), "the resumed job");
-    assert_eq!(sandbox.read("maps").len(), 8);
+    assert_eq!(sandbox.read("maps").len(), 8, "{first_log}{log}");
 }
