@@ -24,7 +24,7 @@ spec:
             - --nodes=plimsoll
             - --input=s3://example-bucket/books
             - --output=s3://example-bucket/word-counts
-            - --mapper=tr -s ' ' '\n'
+            - --mapper=tr ' ' '\n'
             - --reducer=@count
           env:
             - {name: PLIMSOLL_SECRET_FILE, value: /run/plimsoll/secret}

@@ -12,4 +12,4 @@
 # After a time limit, submit the same line again: the job resumes, on any nodes.
 # `exec` makes Plimsoll the process that Slurm signals.
 exec plimsoll run --slurm --resume --work-dir "$2.work" \
-    -i "$1" -o "$2" --mapper 'tr -s " " "\n"' --reducer @count
+    -i "$1" -o "$2" --mapper 'tr " " "\n"' --reducer @count

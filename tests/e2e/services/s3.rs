@@ -3,11 +3,13 @@
 use nix::sys::signal::Signal;
 
 use super::{
-    free_ports,
+    WORD_COUNT, free_ports, local_word_count,
     store::{self, Store},
     wait_for,
 };
-use crate::support::{Invocation, Running, Sandbox, assert_same, seeded, table, wait_until};
+use crate::support::{
+    Invocation, Running, Sandbox, Server, assert_same, nodes, seeded, table, wait_until,
+};
 
 const KEY: &str = "testkey";
 const SECRET: &str = "testsecret";
@@ -104,6 +106,26 @@ fn jobs_give_the_local_result_and_leave_no_upload_open() {
     store::a_changed_input_fails_the_job(&minio);
     store::runs_exclude_each_other_and_a_killed_one_is_cleared(&minio);
     assert_eq!(minio.open_uploads(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_node_works_with_its_own_keys_or_through_the_planner() {
+    let minio = Minio::start();
+    let sandbox = &minio.sandbox;
+    let expected = local_word_count(sandbox);
+    minio.upload("words.txt", "words.txt");
+    let with_keys = Server::start(minio.configure(sandbox.serve_command("")));
+    let without_keys = Server::start(minio.without_keys(sandbox.serve_command("")));
+    for (output, server) in [("direct", with_keys), ("relayed", without_keys)] {
+        let nodes = nodes([&server]);
+        minio
+            .plimsoll(&format!("run -i %/words.txt -o %/{output} --nodes {nodes} {WORD_COUNT}"))
+            .succeeds();
+        for (number, part) in expected.iter().enumerate() {
+            assert_same(minio.download(&format!("{output}/part-{number:05}")), part, output);
+        }
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use nix::unistd::{User, gethostname, getuid};
 use tempfile::TempDir;
 
 use super::{WORD_COUNT, free_ports, local_word_count, wait_for};
-use crate::support::{Invocation, Running, Sandbox, assert_same, wait_until};
+use crate::support::{Invocation, Running, Sandbox, assert_same, sorted_lines, wait_until};
 
 struct Slurm {
     daemons: Vec<Running>,
@@ -106,6 +106,11 @@ fn each_node_gets_one_server_of_its_grant() {
     assert!(sandbox.parts("out") == expected);
     assert!(!sandbox.home().join(".config").exists());
 
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm/job.sbatch");
+    slurm.shell(&format!("sbatch -W '{sample}' words.txt sample")).succeeds();
+    let counts = sandbox.shell(r"tr ' ' '\n' <words.txt | plimsoll count").succeeds().stdout;
+    assert_same(sorted_lines(sandbox.joined("sample")), sorted_lines(counts), "the sample script");
+
     // Tasks, cores a task and memory a core all add up to one grant on each node.
     let mapper = "sleep 1; echo $SLURMD_NODENAME $(plimsoll probe --json | tr -d \" \\n\")";
     let job =
@@ -126,7 +131,8 @@ fn a_job_that_met_its_time_limit_resumes() {
                --mapper 'echo >>maps; tr \" \" \"\\n\"' --partitions 3 \
                --reducer 'touch reducing; test -e go || sleep 600; uniq -c'";
     sandbox.script("job.sh", &format!("#!/bin/sh\n{job}\n"));
-    let id = slurm.shell("sbatch --parsable -o first-log -N2 -w n0,n1 -t 5 job.sh").succeeds().text();
+    let id =
+        slurm.shell("sbatch --parsable -o first-log -N2 -w n0,n1 -t 5 job.sh").succeeds().text();
     wait_until("a reducer runs", || sandbox.path("reducing").exists());
     // Slurm looks at time limits twice a minute, so the journal has long been written by then.
     slurm.shell(&format!("sleep 10; scontrol update TimeLimit=0:01 JobId={id}")).succeeds();
