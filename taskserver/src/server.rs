@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use plimsoll_common::{
     Error, ErrorKind, Result,
     config::{Config, NodeSettings},
-    status::{NodeStatus, Pools, TaskCounts},
+    status::{NodeStatus, Pools, TaskCounts, WaitReason},
 };
 use plimsoll_engine::{
     memory::{Budget, Pool, Reservation},
@@ -180,16 +180,22 @@ impl Node {
 
     pub fn status(&self) -> NodeStatus {
         let Machine { cores, memory } = self.setup.read().machine.clone();
-        let jobs = self.live_sessions().len() as u32;
+        let sessions = self.live_sessions();
         let tasks = self.tasks.lock();
+        // A planner offers nothing to a node that it knows to be full.
+        let lacks_cores = tasks.admission.running() >= cores.total as usize
+            && sessions.iter().any(|session| session.has_queue.load(Relaxed));
         NodeStatus {
             node: self.name.clone(),
             cores,
             memory,
             pools: Pools { buf: self.buf.status(), shm: self.shm.status() },
             tasks: TaskCounts { running: tasks.admission.running() as u32, ..tasks.counts },
-            jobs,
-            waiting: tasks.admission.waiting(self.now()),
+            jobs: sessions.len() as u32,
+            waiting: tasks
+                .admission
+                .waiting(self.now())
+                .or(lacks_cores.then_some(WaitReason::Cores)),
             scratch_bytes: self.disk.used_bytes(),
             spilled_bytes: self.disk.written_bytes(),
         }

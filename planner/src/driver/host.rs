@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     fs::File,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
 };
 
 use parking_lot::Mutex;
@@ -28,6 +28,8 @@ pub(super) struct Holdings {
     pub fingerprints: Mutex<HashMap<InputFile, u64>>,
     pub staging: Option<Staging>,
     pub stream: Option<Arc<OrderedOutput>>,
+    /// Whether ready tasks wait for a slot.
+    pub has_queue: AtomicBool,
 }
 
 /// The planner as one attempt sees it. It serves no file but those of the attempt's own split.

@@ -132,6 +132,10 @@ impl Links {
         result.map_err(|error| error.about(address.unwrap_or("this machine")))
     }
 
+    fn poll(&self, cancel: Vec<AttemptId>, release: Vec<RunId>) -> Control {
+        Control::Poll { cancel, release, has_queue: self.holdings.has_queue.load(Relaxed) }
+    }
+
     fn keep_alive(&self, link: usize, id: NodeId, node: &Arc<Node>) -> Result<()> {
         let mut adopted = HashSet::new();
         if !self.saved_runs.is_empty()
@@ -139,7 +143,7 @@ impl Links {
         {
             adopted.extend(runs);
         }
-        let report = node.report(Control::Poll { cancel: Vec::new(), release: Vec::new() })?;
+        let report = node.report(self.poll(Vec::new(), Vec::new()))?;
         let (orders, received) = mpsc::channel();
         let connection = Connection { link, id, node: node.clone(), orders, report, adopted };
         let mut sent = self.sender.send(Message::Connected(Box::new(connection)));
@@ -160,9 +164,7 @@ impl Links {
                     }
                 }
             }
-            sent = self
-                .sender
-                .send(Message::Report(id, node.report(Control::Poll { cancel, release })?));
+            sent = self.sender.send(Message::Report(id, node.report(self.poll(cancel, release))?));
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ mod start;
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
@@ -229,6 +229,7 @@ impl Driver {
             _ => (None, None),
         };
         let instructions = self.scheduler.handle(event, now);
+        self.holdings.has_queue.store(self.scheduler.has_queue(), Relaxed);
         if let Some(task) = new_split.map(|number| self.scheduler.graph().maps()[number]) {
             self.open_chunks.insert(task);
             self.release_chunk(task);

@@ -70,6 +70,7 @@ impl Driver {
             fingerprints: Default::default(),
             staging: destination.staging(),
             stream: destination.stream(),
+            has_queue: Default::default(),
         });
         start_links(&job, &holdings, &graph, past.replaces)?;
         let backlog = gather_nodes(&job, is_resumed);

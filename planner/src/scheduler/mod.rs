@@ -166,6 +166,10 @@ impl Scheduler {
         &self.splits
     }
 
+    pub fn has_queue(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     /// When a [`Event::Tick`] would let a node that was busy be tried again.
     pub fn next_wakeup(&self) -> Option<Duration> {
         self.nodes.next_wakeup()

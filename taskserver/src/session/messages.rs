@@ -34,6 +34,8 @@ pub enum Control {
     Poll {
         cancel: Vec<AttemptId>,
         release: Vec<RunId>,
+        /// Whether tasks are ready that no node has a slot for.
+        has_queue: bool,
     },
     /// Makes runs survive the end of the server, and of the machine's power.
     Save(Vec<RunId>),

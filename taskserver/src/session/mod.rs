@@ -64,6 +64,7 @@ pub struct Session {
     /// The connections on which attempts talk to a remote planner.
     pub(crate) connections: Mutex<HashMap<AttemptId, Closer>>,
     open: AtomicBool,
+    pub(crate) has_queue: AtomicBool,
 }
 
 #[derive(Default)]
@@ -137,6 +138,7 @@ impl Session {
             attempt_ended: Condvar::new(),
             connections: Mutex::default(),
             open: AtomicBool::new(true),
+            has_queue: AtomicBool::new(false),
         });
         node.sessions.lock().push(Arc::downgrade(&session));
         tracing::info!(job = %session.job.id, "job opened");
@@ -152,7 +154,8 @@ impl Session {
             return Err(Error::io("the server has closed the job"));
         }
         match control {
-            Control::Poll { cancel, release } => {
+            Control::Poll { cancel, release, has_queue } => {
+                self.has_queue.store(has_queue, Relaxed);
                 cancel.into_iter().for_each(|attempt| self.cancel(attempt));
                 release.into_iter().for_each(|run| self.runs.remove(run));
                 Ok(Reply::Report(Box::new(self.report())))

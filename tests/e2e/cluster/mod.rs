@@ -123,7 +123,7 @@ fn two_jobs_share_one_server() {
     let server = sandbox.serve("--cores 2");
     let job = format!("run -i in --nodes {} --map-tasks", server.address);
     let mut long = sandbox.plimsoll(&format!("{job} 2000 -o long --mapper 'sleep 0.2'")).spawn();
-    wait_until("the long job has both cores", || server.status()["tasks"]["running"] == 2);
+    wait_until("the long job has both cores", || server.status()["waiting"] == "cores");
     sandbox.plimsoll(&format!("{job} 4 -o short --mapper cat")).succeeds();
     assert!(!long.has_ended());
 }
