@@ -208,7 +208,8 @@ fn survey(options: &JobOptions, dialer: &Dialer) -> Result<Vec<NodeStatus>> {
         let (sender, answers) = mpsc::channel();
         for address in options.nodes.clone() {
             let (sender, dialer) = (sender.clone(), dialer.clone());
-            thread::Builder::new().spawn(move || sender.send(node_status(&address, &dialer)))?;
+            thread::Builder::new()
+                .spawn(move || drop(sender.send(node_status(&address, &dialer))))?;
         }
         drop(sender);
         let (mut found, mut errors) = (Vec::new(), Vec::new());

@@ -18,17 +18,21 @@ pub trait Mapper {
 
 pub fn mapper_for(mapper: &job::Mapper) -> Box<dyn Mapper + '_> {
     match mapper {
-        job::Mapper::Identity => Box::new(BuiltIn(|block| Batch::Records(block))),
-        job::Mapper::Words => Box::new(BuiltIn(|block| Batch::Words(block))),
+        job::Mapper::Identity => Box::new(BuiltIn { words: false }),
+        job::Mapper::Words => Box::new(BuiltIn { words: true }),
         job::Mapper::Program(command) => Box::new(External(command)),
     }
 }
 
-struct BuiltIn(fn(Block<'_>) -> Batch<'_>);
+struct BuiltIn {
+    words: bool,
+}
 
 impl Mapper for BuiltIn {
     fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()> {
-        read(task, pieces, |block| emit(&(self.0)(block)))
+        read(task, pieces, |block| {
+            emit(&if self.words { Batch::Words(block) } else { Batch::Records(block) })
+        })
     }
 }
 

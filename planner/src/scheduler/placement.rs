@@ -67,8 +67,8 @@ impl Scheduler {
             && self.troubles.get(&task).is_none_or(|troubles| {
                 let is_unwelcome =
                     |node| troubles.avoid.contains(&node) || troubles.too_small.contains(&node);
-                !troubles.too_small.contains(&node)
-                    && !(is_unwelcome(node) && self.nodes.has_good_other(is_unwelcome))
+                !(troubles.too_small.contains(&node)
+                    || is_unwelcome(node) && self.nodes.has_good_other(is_unwelcome))
             })
     }
 

@@ -189,7 +189,7 @@ impl Admission {
         let held = |job| self.running.iter().filter(|task| task.request.job == job).count();
         let own = held(request.job);
         let is_owed = |(&job, &(time, _)): (&JobId, &(Duration, WaitReason))| {
-            let earlier = self.refused.get(&request.job).is_none();
+            let earlier = !self.refused.contains_key(&request.job);
             job != request.job
                 && now < time + WAITING_FOR
                 && (held(job) < own || held(job) == own && earlier)
