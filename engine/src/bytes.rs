@@ -57,9 +57,10 @@ pub(crate) fn common_prefix(a: &[u8], b: &[u8], limit: usize) -> usize {
 /// Copies `count` bytes, and perhaps up to [`PADDING`] more. Both slices must be padded.
 #[inline(always)]
 pub(crate) fn copy_padded(to: &mut [u8], from: &[u8], count: usize) {
-    if count <= PADDING {
-        to[..PADDING].copy_from_slice(&from[..PADDING]);
-    } else {
+    to[..PADDING].copy_from_slice(&from[..PADDING]);
+    if count > 2 * PADDING {
         to[..count].copy_from_slice(&from[..count]);
+    } else if count > PADDING {
+        to[PADDING..2 * PADDING].copy_from_slice(&from[PADDING..2 * PADDING]);
     }
 }

@@ -7,8 +7,9 @@ use plimsoll_common::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    keys::{KeyEncoder, PlainKey, encode_reversed},
+    keys::{KeyEncoder, LeadingKey, PlainKey, encode_reversed},
     record::Keyed,
+    text::Text,
 };
 
 #[derive(Clone)]
@@ -27,6 +28,8 @@ enum Layout {
     InPlace(PlainKey),
     /// The key is a slice from further on, copied to the front.
     Copied(PlainKey),
+    /// All keys are encoded but the last, which starts the text.
+    Leading(LeadingKey),
     Encoded(Ties),
 }
 
@@ -39,7 +42,9 @@ impl Keyer {
             (Some(key), _) if key.is_whole_record() => Layout::InPlace(key),
             (Some(key), Ties::InputOrder) if key.starts_record() => Layout::InPlace(key),
             (Some(key), Ties::InputOrder) => Layout::Copied(key),
-            (_, ties) => Layout::Encoded(ties),
+            (_, ties) => LeadingKey::of(&shuffle.keys, ties)
+                .filter(|_| partitions.0 == 1 && !cut_by_prefix)
+                .map_or(Layout::Encoded(ties), Layout::Leading),
         };
         let partition_key = shuffle.partitioning.key.as_ref().map(KeyEncoder::new);
         Self { layout, keys, partitions, partition_key, head: Vec::new(), hashed: Vec::new() }
@@ -54,19 +59,23 @@ impl Keyer {
     }
 
     #[inline(always)]
-    pub fn key<'a>(&'a mut self, text: &'a [u8]) -> Keyed<'a> {
+    pub fn key<'a>(&'a mut self, text: Text<'a>) -> Keyed<'a> {
         self.head.clear();
         let key_in_text = match self.layout {
             Layout::InPlace(key) => {
                 let end = key.slice(text).end;
-                self.write_partition(text, &text[..end]);
+                self.write_partition(text, text.part(0..end));
                 end
             }
             Layout::Copied(key) => {
-                let key = &text[key.slice(text)];
+                let key = text.part(key.slice(text));
                 self.write_partition(text, key);
-                self.head.extend_from_slice(key);
+                self.head.extend_from_slice(&key);
                 0
+            }
+            Layout::Leading(key) => {
+                let key_len = self.keys.encode_all_but_last(text, &mut self.head);
+                key.finish(&text, key_len, &mut self.head)
             }
             Layout::Encoded(ties) => self.encode(text, ties),
         };
@@ -74,26 +83,26 @@ impl Keyer {
     }
 
     /// Keys a `text` whose first `key_len` bytes are a [`Self::plain`] key.
-    pub fn key_prefix<'a>(&'a mut self, text: &'a [u8], key_len: usize) -> Keyed<'a> {
+    pub fn key_prefix<'a>(&'a mut self, text: Text<'a>, key_len: usize) -> Keyed<'a> {
         self.head.clear();
-        self.write_partition(text, &text[..key_len]);
+        self.write_partition(text, text.part(0..key_len));
         Keyed { head: &self.head, text, key_len: self.head.len() + key_len }
     }
 
     /// Appends the key's own text, as `count` prints it.
-    pub fn label(&mut self, text: &[u8], out: &mut Vec<u8>) {
+    pub fn label(&mut self, text: Text<'_>, out: &mut Vec<u8>) {
         self.keys.label(text, out);
     }
 
     /// Returns how much of the text belongs to the key.
-    fn encode(&mut self, text: &[u8], ties: Ties) -> usize {
+    fn encode(&mut self, text: Text<'_>, ties: Ties) -> usize {
         if self.partitions.0 == 1 {
             self.keys.encode(text, &mut self.head);
         } else {
             let mut key = std::mem::take(&mut self.hashed);
             key.clear();
             self.keys.encode(text, &mut key);
-            self.write_partition(text, &key);
+            self.write_partition(text, (&key).into());
             self.head.extend_from_slice(&key);
             self.hashed = key;
         }
@@ -101,20 +110,23 @@ impl Keyer {
             Ties::InputOrder => 0,
             Ties::Bytes => text.len(),
             Ties::ReversedBytes => {
-                encode_reversed(text, &mut self.head);
+                encode_reversed(&text, &mut self.head);
                 0
             }
         }
     }
 
     #[inline(always)]
-    fn write_partition(&mut self, text: &[u8], key: &[u8]) {
+    fn write_partition(&mut self, text: Text<'_>, key: Text<'_>) {
         if self.partitions.0 == 1 {
             return;
         }
         // XXH3 is the same on every machine and in every release, so the parts are too.
         let hash = match &mut self.partition_key {
-            None => xxh3_64(key),
+            None => match key.packed() {
+                Some(packed) => xxh3_64(&packed.to_le_bytes()),
+                None => xxh3_64(&key),
+            },
             Some(fields) => {
                 fields.encode(text, &mut self.head);
                 let hash = xxh3_64(&self.head);

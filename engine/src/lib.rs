@@ -20,3 +20,4 @@ pub mod reduce;
 pub mod run;
 pub mod sort;
 pub mod task;
+pub mod text;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use plimsoll_common::{Result, job::Parts};
 
-use crate::{codec::Encoder, input::OutputFraming, memory::Buffer, task::TaskContext};
+use crate::{codec::Encoder, input::OutputFraming, memory::Buffer, task::TaskContext, text::Text};
 
 /// Where the finished parts of a task go.
 pub trait Outputs: Sync {
@@ -79,17 +79,18 @@ impl<'a> RecordWriter<'a> {
     }
 
     #[inline(always)]
-    pub fn write(&mut self, text: &[u8]) -> Result<()> {
+    pub fn write(&mut self, text: Text<'_>) -> Result<()> {
         let end = self.end + text.len() + 1;
         if let Some(terminator) = self.terminator
-            && let Some([place @ .., last]) = self.buffer.get_mut(self.end..end)
+            && end <= self.buffer.len()
         {
-            place.copy_from_slice(text);
-            *last = terminator;
+            let place = &mut self.buffer[self.end..];
+            text.copy_to(place);
+            place[text.len()] = terminator;
             self.end = end;
             return Ok(());
         }
-        self.write_slowly(text)
+        self.write_slowly(&text)
     }
 
     #[inline(never)]

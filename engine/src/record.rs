@@ -8,9 +8,12 @@
 //! run           [partition][text     ]   key: to the tab text: after the partition
 //! sort -s -k2n  [encoded key][text   ]   key: the head   text: the rest
 //! sort -k2n     [encoded key][text   ]   key: all        text: the rest
+//! sort -k1,1    [text                ]   key: all        text: all (see `LeadingKey`)
 //! ```
 
 use plimsoll_common::Result;
+
+use crate::text::Text;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -28,8 +31,8 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    pub fn text(&self) -> &'a [u8] {
-        &self.padded[self.text_start..self.len]
+    pub fn text(&self) -> Text<'a> {
+        Text::within(self.padded, self.text_start..self.len)
     }
 
     #[inline]
@@ -42,7 +45,7 @@ impl<'a> Record<'a> {
 #[derive(Clone, Copy)]
 pub struct Keyed<'a> {
     pub head: &'a [u8],
-    pub text: &'a [u8],
+    pub text: Text<'a>,
     /// Counted from the start of `head`.
     pub key_len: usize,
 }
@@ -59,13 +62,6 @@ impl Keyed<'_> {
         key.extend_from_slice(self.head);
         key.extend_from_slice(&self.text[..self.key_len - self.head.len()]);
     }
-}
-
-/// Where `part` starts in `whole`, if it is a slice of it.
-#[inline(always)]
-pub(crate) fn position_in(whole: &[u8], part: &[u8]) -> Option<usize> {
-    let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
-    (start <= whole.len()).then_some(start)
 }
 
 /// Where a map task puts its records.

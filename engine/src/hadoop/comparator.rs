@@ -2,7 +2,10 @@
 
 use plimsoll_common::keys::{Key, KeySpec, OrderKind};
 
-use crate::keys::{Cutter, encode_scientific, encode_text, invert};
+use crate::{
+    keys::{Cutter, encode_scientific, encode_text, invert},
+    text::Text,
+};
 
 pub(super) struct Comparator {
     cutter: Cutter,
@@ -15,7 +18,7 @@ impl Comparator {
         Self { cutter: Cutter::new(&spec.fields), keys: spec.keys.clone(), digits: Vec::new() }
     }
 
-    pub fn encode(&mut self, key: &[u8], out: &mut Vec<u8>) {
+    pub fn encode(&mut self, key: Text<'_>, out: &mut Vec<u8>) {
         self.cutter.start();
         for Key { span, ordering, .. } in &self.keys {
             let mark = out.len();

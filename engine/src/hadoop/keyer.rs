@@ -44,10 +44,10 @@ impl<'a> PairKeyer<'a> {
         let mut sorted_bytes = pair.key.len();
         if let Some(ReduceClass::Aggregate) = self.spec.reduce_class {
             // The sort key runs on into the value, so the head must say where the key ends.
-            encode_text(pair.key, &mut self.head);
+            encode_text(&pair.key, &mut self.head);
             self.head.extend_from_slice(&(pair.key.len() as u32).to_le_bytes());
             sorted_bytes += self.spec.reduce_input_separator.len();
-            sorted_bytes += aggregate::sorted_part(pair.key, pair.value)?.len();
+            sorted_bytes += aggregate::sorted_part(&pair.key, pair.value)?.len();
         }
         let text = pair.joined(&self.spec.reduce_input_separator, &mut self.text);
         Ok(Keyed { head: &self.head, text, key_len: self.head.len() + sorted_bytes })
@@ -61,5 +61,6 @@ pub(super) fn take_apart<'k>(spec: &HadoopSpec, record: Keyed<'k>) -> (&'k [u8],
         (Some(ReduceClass::Aggregate), Some(length)) => u32::from_le_bytes(*length) as usize,
         _ => record.key_len - record.head.len(),
     };
-    (&record.text[..key_bytes], &record.text[key_bytes + spec.reduce_input_separator.len()..])
+    let text = record.text.bytes();
+    (&text[..key_bytes], &text[key_bytes + spec.reduce_input_separator.len()..])
 }

@@ -17,7 +17,7 @@ use super::{
     program::{Role, Run, warn_of_lone_cr},
     selection::Selector,
 };
-use crate::{input::Block, keys::field_end, map::read, record::RecordSink, task::TaskContext};
+use crate::{input::Block, map::read, record::RecordSink, task::TaskContext};
 
 /// Sends the pairs of split `number` to the shuffle.
 pub(crate) fn collect<S: RecordSink + Send>(
@@ -62,7 +62,7 @@ pub(crate) fn combine(
             let mut pair = splitter.split(line);
             if pair.line.is_none() {
                 // The key is short of fields, and this is the separator that it was fed with.
-                pair.key = line.strip_suffix(separator).unwrap_or(line);
+                pair.key = line.bytes().strip_suffix(separator).map_or(line, Into::into);
             }
             sink.push(keyer.key(pair)?)
         })
@@ -113,7 +113,7 @@ fn feed(
     let mut writer = PairWriter::new(input, &spec.map_input_separator);
     for_each_input(task, spec, pieces, |key, value| match key.filter(|_| !spec.hides_input_key) {
         Some(key) => writer.write(Pair::new((key, value))),
-        None => writer.write(Pair::whole(value)),
+        None => writer.write(Pair::whole(value.into())),
     })?;
     writer.finish()
 }
@@ -128,12 +128,12 @@ fn for_each_input(
     read(task, pieces, |block| {
         warn_of_lone_cr(task, &block)?;
         block.for_each_record(|record| match spec.input_key {
-            InputKey::None => take(None, record),
+            InputKey::None => take(None, &record),
             InputKey::Offset => {
-                take(Some(digits.format(block.offset_of(record)).as_bytes()), record)
+                take(Some(digits.format(block.offset_of(&record)).as_bytes()), &record)
             }
             InputKey::Before(separator) => {
-                let (key, rest) = record.split_at(field_end(record, 0, separator));
+                let (key, rest) = record.split_at(record.field_end(0, [separator]));
                 take(Some(key), rest.get(1..).unwrap_or_default())
             }
         })

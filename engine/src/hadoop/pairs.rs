@@ -5,35 +5,35 @@ use std::io::{BufWriter, Write};
 use memchr::memmem::Finder;
 use plimsoll_common::{Result, hadoop::KeyCut};
 
-use crate::keys::field_end;
+use crate::text::Text;
 
 const WRITE_BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) struct Pair<'a> {
-    pub key: &'a [u8],
+    pub key: Text<'a>,
     pub value: &'a [u8],
     /// The two with the next stage's separator between them, where they stand so already.
-    pub line: Option<&'a [u8]>,
+    pub line: Option<Text<'a>>,
 }
 
 impl<'a> Pair<'a> {
     #[inline]
     pub fn new((key, value): (&'a [u8], &'a [u8])) -> Self {
-        Self { key, value, line: None }
+        Self { key: key.into(), value, line: None }
     }
 
     /// A line that is written as it is.
     #[inline]
-    pub fn whole(line: &'a [u8]) -> Self {
+    pub fn whole(line: Text<'a>) -> Self {
         Self { key: line, value: b"", line: Some(line) }
     }
 
     #[inline(always)]
-    pub fn joined(self, separator: &[u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    pub fn joined(self, separator: &[u8], scratch: &'a mut Vec<u8>) -> Text<'a> {
         self.line.unwrap_or_else(|| {
             scratch.clear();
-            scratch.extend_from_slice(self.key);
+            scratch.extend_from_slice(&self.key);
             match separator {
                 &[byte] => scratch.push(byte),
                 _ => scratch.extend_from_slice(separator),
@@ -41,7 +41,7 @@ impl<'a> Pair<'a> {
             if !self.value.is_empty() {
                 scratch.extend_from_slice(self.value);
             }
-            scratch
+            (&*scratch).into()
         })
     }
 }
@@ -59,21 +59,21 @@ impl<'a> Splitter<'a> {
     }
 
     #[inline(always)]
-    pub fn split<'l>(&self, line: &'l [u8]) -> Pair<'l> {
+    pub fn split<'l>(&self, line: Text<'l>) -> Pair<'l> {
         let (mut key_end, mut value_start) = (0, 0);
         for _ in 0..self.cut.fields {
             key_end = match self.cut.separator[..] {
-                [byte] => field_end(line, value_start, byte),
+                [byte] => line.field_end(value_start, [byte]),
                 _ => {
                     self.finder.find(&line[value_start..]).map_or(line.len(), |at| value_start + at)
                 }
             };
             if key_end == line.len() {
-                return Pair::new((line, b""));
+                return Pair { key: line, value: b"", line: None };
             }
             value_start = key_end + self.cut.separator.len();
         }
-        let (key, value) = (&line[..key_end], &line[value_start..]);
+        let (key, value) = (line.part(0..key_end), &line.bytes()[value_start..]);
         Pair { key, value, line: self.keeps_separator.then_some(line) }
     }
 }
@@ -92,9 +92,9 @@ impl<'a, W: Write> PairWriter<'a, W> {
     #[inline(always)]
     pub fn write(&mut self, pair: Pair<'_>) -> Result<()> {
         match pair.line {
-            Some(line) => self.sink.write_all(line)?,
+            Some(line) => self.sink.write_all(&line)?,
             None => {
-                let parts = [pair.key, self.separator, pair.value];
+                let parts = [&pair.key, self.separator, pair.value];
                 parts.iter().try_for_each(|part| self.sink.write_all(part))?;
             }
         }

@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use plimsoll_common::{hadoop, keys::Span};
 
-use crate::keys::Cutter;
+use crate::{keys::Cutter, text::Text};
 
 pub(super) enum Partitioner {
     Text,
@@ -25,20 +25,20 @@ impl Partitioner {
     }
 
     #[inline]
-    pub fn partition(&mut self, key: &[u8], partitions: u32) -> u32 {
+    pub fn partition(&mut self, key: Text<'_>, partitions: u32) -> u32 {
         let hash = match self {
             Self::Text => hash_bytes(1, key),
             Self::Long => key.iter().fold(0, |low: u32, digit| {
                 low.wrapping_mul(10).wrapping_add(u32::from(digit & 0xf))
             }),
-            Self::String => utf16(key).fold(0, |hash, unit| step(hash, unit.into())),
+            Self::String => utf16(&key).fold(0, |hash, unit| step(hash, unit.into())),
             Self::Fields(cutter, spans) => {
                 // Hadoop goes through a Java string, which replaces what is not UTF-8.
                 let key = key.to_str_lossy();
                 cutter.start();
-                spans
-                    .iter()
-                    .fold(0, |hash, span| hash_bytes(hash, cutter.cut(key.as_bytes(), span)))
+                spans.iter().fold(0, |hash, span| {
+                    hash_bytes(hash, cutter.cut(key.as_bytes().into(), span).into())
+                })
             }
         };
         (hash & 0x7fff_ffff) % partitions
@@ -54,10 +54,26 @@ pub(super) fn utf16(text: &[u8]) -> impl Iterator<Item = u16> {
     })
 }
 
-/// Java's bytes are signed.
-#[inline]
-fn hash_bytes(start: u32, bytes: &[u8]) -> u32 {
-    bytes.iter().fold(start, |hash, &byte| step(hash, byte as i8 as u32))
+/// [`step`] for each of Java's signed bytes, sixteen at a time so that no loop ends with the key.
+#[inline(always)]
+fn hash_bytes(mut hash: u32, bytes: Text<'_>) -> u32 {
+    // For `count` bytes, the weight of each lane: falling powers of 31, and then zeros.
+    const WEIGHTS: [u32; 33] = {
+        let (mut weights, mut power) = ([0; 33], 0);
+        while power <= 16 {
+            weights[16 - power] = 31u32.wrapping_pow(power as u32);
+            power += 1;
+        }
+        weights
+    };
+    for from in (0..bytes.len()).step_by(16) {
+        let weights = &WEIGHTS[16 - (bytes.len() - from).min(16)..][..17];
+        let terms = bytes.lanes(from).into_iter().zip(&weights[1..]);
+        hash = terms.fold(hash.wrapping_mul(weights[0]), |sum, (byte, weight)| {
+            sum.wrapping_add(weight.wrapping_mul(byte as i8 as u32))
+        });
+    }
+    hash
 }
 
 #[inline]

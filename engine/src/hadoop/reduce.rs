@@ -55,14 +55,18 @@ impl Reducer for Reduce<'_> {
                     let (key, value) = take_apart(spec, record.keyed());
                     let (key, value) = selector.select(Some(key), value);
                     let line = (!is_pair).then_some(if key.is_empty() { value } else { key });
-                    writer.write(Pair { key, value, line })
+                    writer.write(Pair { key: key.into(), value, line: line.map(Into::into) })
                 })?;
             }
             (_, None) => {
                 let is_ready = spec.reduce_input_separator == spec.output_separator;
                 records.for_each(|record, _| {
                     let (key, value) = take_apart(spec, record.keyed());
-                    writer.write(Pair { key, value, line: is_ready.then_some(record.text()) })
+                    writer.write(Pair {
+                        key: key.into(),
+                        value,
+                        line: is_ready.then_some(record.text()),
+                    })
                 })?;
             }
         }
@@ -125,7 +129,7 @@ fn aggregate(
         }
         line.clear();
         fold.report(&spec.output_separator, &mut line)?;
-        writer.write(Pair::whole(&line))
+        writer.write(Pair::whole((&line).into()))
     };
     records.for_each(|record, _| {
         let (key, value) = take_apart(spec, record.keyed());

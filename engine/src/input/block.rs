@@ -6,6 +6,7 @@ use super::{
     framing::{Batch, Framing},
     origin::Origin,
 };
+use crate::text::Text;
 
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
@@ -50,14 +51,14 @@ impl<'a> Block<'a> {
 
     /// Visits the records without their framing.
     #[inline(always)]
-    pub fn for_each_record(&self, mut visit: impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
+    pub fn for_each_record(&self, mut visit: impl FnMut(Text<'a>) -> Result<()>) -> Result<()> {
         let bytes = &self.bytes[..self.searched];
         let (mut batch, mut from) = (Batch::new(), 0);
         // An empty block is an empty file that is one record.
         loop {
             from = self.framing.fill(&mut batch, bytes, from);
             for &(start, end) in batch.spans() {
-                visit(&bytes[start..end])?;
+                visit(Text::within(bytes, start..end))?;
             }
             if from == bytes.len() {
                 return Ok(());

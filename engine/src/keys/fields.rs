@@ -3,7 +3,8 @@
 use memchr::memmem::Finder;
 use plimsoll_common::keys::{Fields, Position, Span, take_csv_value};
 
-use super::{is_blank, plain::field_end, split_while};
+use super::{BLANKS, is_blank, split_while};
+use crate::text::Text;
 
 #[derive(Clone, Debug)]
 enum Form {
@@ -54,7 +55,7 @@ impl Cutter {
     }
 
     #[inline(always)]
-    pub fn cut<'a>(&'a mut self, record: &'a [u8], span: &Span) -> &'a [u8] {
+    pub fn cut<'a>(&'a mut self, record: Text<'a>, span: &Span) -> &'a [u8] {
         let (text, start, end) = self.locate(record, span);
         &text[start..end]
     }
@@ -65,7 +66,7 @@ impl Cutter {
         matches!(self.form, Form::Csv(_)) && span.end.is_none_or(|end| end.field > span.start.field)
     }
 
-    pub fn for_each_column(&mut self, record: &[u8], span: &Span, mut visit: impl FnMut(&[u8])) {
+    pub fn for_each_column(&mut self, record: Text<'_>, span: &Span, mut visit: impl FnMut(&[u8])) {
         let (_, mut start, end) = self.locate(record, span);
         for &column_end in &self.ends {
             if (start..end).contains(&column_end) {
@@ -78,7 +79,7 @@ impl Cutter {
 
     /// The text that the span lies in, and its start and end there.
     #[inline(always)]
-    pub fn locate<'a>(&'a mut self, record: &'a [u8], span: &Span) -> (&'a [u8], usize, usize) {
+    pub fn locate<'a>(&'a mut self, record: Text<'a>, span: &Span) -> (&'a [u8], usize, usize) {
         let csv = matches!(self.form, Form::Csv(_));
         let fields = match span.end {
             Some(end) => span.start.field.max(end.field) + 1,
@@ -88,7 +89,7 @@ impl Cutter {
         while self.ends.len() < fields && self.next <= record.len() {
             self.find_field(record);
         }
-        let text = if csv { &self.unquoted } else { record };
+        let text = if csv { &self.unquoted } else { record.bytes() };
         let end_of = |field: usize| self.ends.get(field).copied().unwrap_or(text.len());
         let place = |at: Position| {
             let mut place = at.field.checked_sub(1).map_or(0, |before| end_of(before) + self.gap);
@@ -108,17 +109,15 @@ impl Cutter {
     }
 
     #[inline(always)]
-    fn find_field(&mut self, record: &[u8]) {
+    fn find_field(&mut self, record: Text<'_>) {
         let rest = &record[self.next..];
         let end = match &self.form {
-            Form::Byte(separator) => field_end(record, self.next, *separator),
+            Form::Byte(separator) => record.field_end(self.next, [*separator]),
             Form::Bytes(finder) => self.next + finder.find(rest).unwrap_or(rest.len()),
             Form::Blanks => {
-                let word = split_while(rest, is_blank).1;
-                let length = memchr::memchr3(b' ', b'\t', b'\n', word).unwrap_or(word.len());
-                record.len() - word.len() + length
+                record.field_end(self.next + split_while(rest, is_blank).0.len(), BLANKS)
             }
-            Form::Csv(separator) => return self.find_column(record, *separator),
+            Form::Csv(separator) => return self.find_column(&record, *separator),
         };
         self.ends.push(end);
         self.next = if end == record.len() { usize::MAX } else { end + self.gap };

@@ -4,6 +4,7 @@
 
 mod fields;
 mod float;
+mod leading;
 mod number;
 mod plain;
 #[cfg(test)]
@@ -13,12 +14,14 @@ mod version;
 
 use plimsoll_common::keys::{Key, KeySpec, OrderKind, Ordering};
 
+use crate::text::Text;
+
 pub use self::plain::PlainKey;
 pub(crate) use self::{
     fields::Cutter,
     float::{split_exponent, split_sign},
+    leading::LeadingKey,
     number::{Digits, encode_scientific},
-    plain::field_end,
     text::encode as encode_text,
 };
 
@@ -50,12 +53,20 @@ impl KeyEncoder {
 
     /// Appends bytes that are equal exactly when the keys compare equal.
     #[inline]
-    pub fn encode(&mut self, record: &[u8], out: &mut Vec<u8>) {
+    pub fn encode(&mut self, record: Text<'_>, out: &mut Vec<u8>) {
         self.encode_leading(self.keys.len(), record, out);
     }
 
+    /// Appends what [`LeadingKey`] leaves to be encoded, and returns that key's length.
+    #[inline]
+    pub(crate) fn encode_all_but_last(&mut self, record: Text<'_>, out: &mut Vec<u8>) -> usize {
+        let last = self.keys.len() - 1;
+        self.encode_leading(last, record, out);
+        self.cutter.cut(record, &self.keys[last].span).len()
+    }
+
     /// Appends the part of the encoding that the first `keys` keys make.
-    pub fn encode_leading(&mut self, keys: usize, record: &[u8], out: &mut Vec<u8>) {
+    pub fn encode_leading(&mut self, keys: usize, record: Text<'_>, out: &mut Vec<u8>) {
         self.cutter.start();
         for key in &self.keys[..keys] {
             let start = out.len();
@@ -76,7 +87,7 @@ impl KeyEncoder {
     }
 
     /// Appends the keys' own text, joined by the separator.
-    pub fn label(&mut self, record: &[u8], out: &mut Vec<u8>) {
+    pub fn label(&mut self, record: Text<'_>, out: &mut Vec<u8>) {
         self.cutter.start();
         for (index, key) in self.keys.iter().enumerate() {
             if index > 0 {
@@ -117,9 +128,11 @@ pub(crate) fn invert(bytes: &mut [u8]) {
 }
 
 /// A record can hold a line feed under `-z`, and `sort` then takes it for a blank.
+const BLANKS: [u8; 3] = *b" \t\n";
+
 #[inline]
 fn is_blank(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n')
+    BLANKS.into_iter().any(|blank| blank == byte)
 }
 
 /// Cuts `text` after the leading bytes that pass `test`.

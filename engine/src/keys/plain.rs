@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use plimsoll_common::keys::{Fields, KeySpec, Ordering, Span};
-use wide::u8x16;
+
+use crate::text::Text;
 
 /// Whole fields between one-byte separators, or the whole record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,22 +36,22 @@ impl PlainKey {
         Some(Self { separator, skipped_fields: start.field, fields })
     }
 
-    #[inline]
-    pub fn slice(&self, record: &[u8]) -> Range<usize> {
+    #[inline(always)]
+    pub fn slice(&self, record: Text<'_>) -> Range<usize> {
         let mut start = 0;
         for _ in 0..self.skipped_fields {
-            start = field_end(record, start, self.separator) + 1;
+            start = record.field_end(start, [self.separator]) + 1;
             if start > record.len() {
                 return record.len()..record.len();
             }
         }
         let Some(fields) = self.fields else { return start..record.len() };
-        let mut end = field_end(record, start, self.separator);
+        let mut end = record.field_end(start, [self.separator]);
         for _ in 1..fields {
             if end == record.len() {
                 break;
             }
-            end = field_end(record, end + 1, self.separator);
+            end = record.field_end(end + 1, [self.separator]);
         }
         start..end
     }
@@ -63,25 +64,5 @@ impl PlainKey {
     #[inline]
     pub fn is_whole_record(&self) -> bool {
         self.starts_record() && self.fields.is_none()
-    }
-}
-
-/// The first `separator` at or after `from`, or the record's length.
-///
-/// Fields are short, so this inlined search beats a call of `memchr`.
-#[inline(always)]
-pub(crate) fn field_end(record: &[u8], mut from: usize, separator: u8) -> usize {
-    let matches =
-        |chunk: &[u8; 16]| u8x16::from_array(*chunk).simd_eq(u8x16::splat(separator)).to_bitmask();
-    while let Some(chunk) = record[from..].first_chunk() {
-        match matches(chunk) {
-            0 => from += 16,
-            found => return from + found.trailing_zeros() as usize,
-        }
-    }
-    let left = record.len() - from;
-    from + match record.last_chunk() {
-        Some(chunk) => ((matches(chunk) | 1 << 16) >> (16 - left)).trailing_zeros() as usize,
-        None => record[from..].iter().position(|&byte| byte == separator).unwrap_or(left),
     }
 }

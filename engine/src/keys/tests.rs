@@ -3,10 +3,13 @@
 use std::{fs, process::Command};
 
 use bstr::ByteSlice;
-use plimsoll_common::keys::{Fields, KeyFlags, KeySpec};
+use plimsoll_common::{
+    job::Ties,
+    keys::{Fields, KeyFlags, KeySpec},
+};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
-use super::KeyEncoder;
+use super::{KeyEncoder, LeadingKey};
 
 /// Records are glued from these, so that near misses and ties are common.
 const TEXT: &str = "a|A|b|Z|_|\0|\x01|\x02|é| |  |\t|,|,|,|0|1|-|a long stretch of text";
@@ -17,7 +20,7 @@ const VERSIONS: &str = "a|a.|0.|1.|a.tar|z.gz|0|00|1|9|10|~|~.|-|B|_|é|99999999
 
 fn encoded(encoder: &mut KeyEncoder, record: &[u8]) -> Vec<u8> {
     let mut key = Vec::new();
-    encoder.encode(record, &mut key);
+    encoder.encode(record.into(), &mut key);
     key
 }
 
@@ -79,7 +82,7 @@ fn encoder(fields: Fields, keys: &[&str]) -> KeyEncoder {
 
 fn label(encoder: &mut KeyEncoder, record: &str) -> String {
     let mut label = Vec::new();
-    encoder.label(record.as_bytes(), &mut label);
+    encoder.label(record.as_bytes().into(), &mut label);
     String::from_utf8(label).unwrap()
 }
 
@@ -92,7 +95,36 @@ fn a_plain_key_is_the_slice_that_would_be_encoded() {
         for length in 0..200 {
             let mut letter = |_| if rng.random_bool(0.1) { '\t' } else { 'x' };
             let record: String = (0..length / 3).map(&mut letter).collect();
-            assert_eq!(record[plain.slice(record.as_bytes())], label(&mut encoder, &record));
+            assert_eq!(record[plain.slice(record.as_bytes().into())], label(&mut encoder, &record));
+        }
+    }
+}
+
+#[test]
+fn a_record_orders_as_the_copy_of_its_leading_key_would() {
+    let rng = &mut SmallRng::seed_from_u64(1);
+    let pieces: Vec<_> = TEXT.split('|').chain(["!", "+", "\x0b"]).collect();
+    for separator in [None, Some("\0"), Some("\t"), Some(",")] {
+        let fields = separator.map_or(Fields::Blanks, |text| Fields::Separator(text.into()));
+        for keys in [&["1,1"][..], &["2,2n", "1,1"]] {
+            let spec = KeySpec::parse(fields.clone(), keys, KeyFlags::default()).unwrap();
+            let leading = LeadingKey::of(&spec, Ties::Bytes).unwrap();
+            let mut encoder = KeyEncoder::new(&spec);
+            let mut expected: Vec<String> = (0..3000)
+                .map(|_| {
+                    (0..rng.random_range(0..6)).map(|_| *pieces.choose(rng).unwrap()).collect()
+                })
+                .collect();
+            let mut actual = expected.clone();
+            expected
+                .sort_by_cached_key(|text| (encoded(&mut encoder, text.as_bytes()), text.clone()));
+            actual.sort_by_cached_key(|text| {
+                let (text, mut key) = (text.as_bytes(), Vec::new());
+                let key_len = encoder.encode_all_but_last(text.into(), &mut key);
+                let in_text = leading.finish(text, key_len, &mut key);
+                [&key, &text[..in_text]].concat()
+            });
+            assert!(actual == expected, "{separator:?} {keys:?}");
         }
     }
 }

@@ -4,8 +4,8 @@ use wide::u8x16;
 
 #[inline]
 pub(crate) fn encode(text: &[u8], out: &mut Vec<u8>) {
-    if needs_escapes(text) {
-        escape(text, out);
+    if needs_escapes(text, 1) {
+        escape(text, 1, out);
     } else {
         out.extend_from_slice(text);
     }
@@ -13,20 +13,21 @@ pub(crate) fn encode(text: &[u8], out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn needs_escapes(text: &[u8]) -> bool {
-    let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte <= 1) };
+pub(super) fn needs_escapes(text: &[u8], escape: u8) -> bool {
+    let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte <= escape) };
     let chunks = text.as_chunks().0.iter();
     let least =
         chunks.fold(u8x16::from_array(*last), |least, chunk| least.min(u8x16::from_array(*chunk)));
-    least.min(u8x16::splat(1)).simd_eq(least).to_bitmask() != 0
+    least.min(u8x16::splat(escape)).simd_eq(least).to_bitmask() != 0
 }
 
-#[cold]
-fn escape(text: &[u8], out: &mut Vec<u8>) {
+/// Writes each byte up to `escape` as two, of which neither is 0.
+pub(super) fn escape(text: &[u8], escape: u8, out: &mut Vec<u8>) {
+    let mut end = out.len();
+    out.resize(end + 2 * text.len(), 0);
     for &byte in text {
-        match byte {
-            0 | 1 => out.extend_from_slice(&[1, byte + 1]),
-            _ => out.push(byte),
-        }
+        out[end..end + 2].copy_from_slice(&[byte.max(escape), byte.wrapping_add(1)]);
+        end += 1 + usize::from(byte <= escape);
     }
+    out.truncate(end);
 }

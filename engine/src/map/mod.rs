@@ -16,7 +16,7 @@ pub use mappers::{Mapper, mapper_for};
 use plimsoll_common::Result;
 pub(crate) use sorter::Sorter;
 
-use crate::input::Block;
+use crate::{input::Block, text::Text};
 
 /// Some of a mapper's output.
 pub enum Batch<'a> {
@@ -32,10 +32,10 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    pub fn for_each(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn for_each(&self, mut take: impl FnMut(Text<'_>) -> Result<()>) -> Result<()> {
         match self {
             Self::Records(block) => block.for_each_record(take),
-            Self::Words(block) if block.is_lines() => words::for_each(block.bytes(), take),
+            Self::Words(block) if block.is_lines() => words::for_each(block.bytes().into(), take),
             Self::Words(block) => block.for_each_record(|text| words::for_each(text, &mut take)),
         }
     }

@@ -14,10 +14,9 @@ use crate::{
     bytes::{array_at, prefetch, u32_at},
     decimal::Small,
     memory::{Budget, Buffer},
-    record::position_in,
+    text::Text,
 };
 
-const INLINE_BYTES: usize = 15;
 /// The top byte of a slot's key: 0 when empty, the length plus 1 when inline, or this.
 const IN_ARENA: u64 = 0xff << 56;
 /// An arena entry: the lengths of a key and of its label, then both.
@@ -25,6 +24,8 @@ const ENTRY_HEADER_BYTES: usize = 8;
 const QUEUE_LEN: usize = 128;
 const MAX_QUEUED_BYTES: usize = 64 << 10;
 const FIRST_SLOTS: usize = 1 << 10;
+/// From here on, fresh pages cost more than growing more often does.
+const LARGE_BYTES: usize = 32 << 20;
 const FIRST_ARENA_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -33,7 +34,7 @@ struct Slot {
     /// The key's bytes and length; or its hash, and its place in the arena.
     key: [u64; 2],
     value: Small,
-    unused: u32,
+    hash: u32,
 }
 
 impl Slot {
@@ -57,7 +58,7 @@ pub(super) struct Table<F> {
     arena: Buffer,
     arena_end: usize,
     limit_bytes: usize,
-    queue: Vec<(u64, Slot)>,
+    queue: Vec<Slot>,
     /// The arena entries of queued keys.
     queued_entries: Vec<u8>,
     added: usize,
@@ -84,28 +85,11 @@ impl<F: Fold> Table<F> {
         })
     }
 
-    /// Adds a key. Where it is a slice of `around`, it is loaded without a loop.
     #[inline(always)]
-    pub fn add(&mut self, around: &[u8], key: &[u8], value: Small) -> Result<()> {
-        if key.len() > INLINE_BYTES {
-            return self.add_labelled(key, &[], value);
-        }
-        let wide = position_in(around, key).and_then(|start| around[start..].first_chunk());
-        let bytes: [u8; 16] = wide
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
-        const MASKS: [u128; 16] = {
-            let mut masks = [0; 16];
-            let mut len = 0;
-            while len < 16 {
-                masks[len] = (1 << (8 * len)) - 1;
-                len += 1;
-            }
-            masks
-        };
-        let bits = u128::from_le_bytes(bytes) & MASKS[key.len()];
-        let key = [bits as u64, (bits >> 64) as u64 | (key.len() as u64 + 1) << 56];
-        self.enqueue(self.hash_inline(key), Slot { key, value, unused: 0 })
+    pub fn add(&mut self, key: Text<'_>, value: Small) -> Result<()> {
+        let Some(packed) = key.packed() else { return self.add_labelled(&key, &[], value) };
+        let hash = self.hasher.hash_one(packed) as u32;
+        self.enqueue(Slot { key: [packed as u64, (packed >> 64) as u64], value, hash })
     }
 
     /// Adds a key that prints as `label`. The first label of a key is the one kept.
@@ -122,7 +106,7 @@ impl<F: Fold> Table<F> {
             self.queued_entries.extend_from_slice(bytes);
         }
         let hash = self.hasher.hash_one(key);
-        self.enqueue(hash, Slot { key: [hash, IN_ARENA | place], value, unused: 0 })
+        self.enqueue(Slot { key: [hash, IN_ARENA | place], value, hash: hash as u32 })
     }
 
     /// Hands on everything, and gives back the memory that lies above `limit_bytes`.
@@ -142,7 +126,7 @@ impl<F: Fold> Table<F> {
     pub fn respell(&mut self, key: &[u8], label: &mut Vec<u8>) -> Result<()> {
         self.settle_queue()?;
         let slots: &[Slot] = bytemuck::cast_slice(&self.slots);
-        let (before, after) = slots.split_at(home(self.hasher.hash_one(key), slots.len()));
+        let (before, after) = slots.split_at(home(self.hasher.hash_one(key) as u32, slots.len()));
         let probed = after.iter().chain(before).take_while(|slot| slot.key[1] != 0);
         let mut entries = probed.filter_map(Slot::place).map(|place| entry(&self.arena, place));
         if let Some((_, first)) = entries.find(|(held, _)| *held == key) {
@@ -161,15 +145,10 @@ impl<F: Fold> Table<F> {
     }
 
     #[inline(always)]
-    fn hash_inline(&self, key: [u64; 2]) -> u64 {
-        self.hasher.hash_one(u128::from(key[0]) | u128::from(key[1]) << 64)
-    }
-
-    #[inline(always)]
-    fn enqueue(&mut self, hash: u64, slot: Slot) -> Result<()> {
+    fn enqueue(&mut self, slot: Slot) -> Result<()> {
         let slots = self.slots.as_ptr().cast::<Slot>();
-        prefetch(slots.wrapping_add(home(hash, self.slot_count())));
-        self.queue.push((hash, slot));
+        prefetch(slots.wrapping_add(home(slot.hash, self.slot_count())));
+        self.queue.push(slot);
         if self.queue.len() == QUEUE_LEN { self.settle_queue() } else { Ok(()) }
     }
 
@@ -182,7 +161,7 @@ impl<F: Fold> Table<F> {
     fn settle_queue(&mut self) -> Result<()> {
         if self.bypass > 0 || !self.make_room()? {
             self.bypass = self.bypass.saturating_sub(self.queue.len());
-            for (_, slot) in &self.queue {
+            for slot in &self.queue {
                 hand_on(&mut self.fold, slot, &self.queued_entries)?;
             }
         } else {
@@ -198,15 +177,15 @@ impl<F: Fold> Table<F> {
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut self.slots);
         let arena = &mut *self.arena;
         if !self.queued_entries.is_empty() {
-            for (hash, _) in self.queue.iter().filter(|(_, queued)| queued.place().is_some()) {
-                let place = slots[home(*hash, slots.len())].place().unwrap_or(0);
+            for queued in self.queue.iter().filter(|queued| queued.place().is_some()) {
+                let place = slots[home(queued.hash, slots.len())].place().unwrap_or(0);
                 prefetch(arena.as_ptr().wrapping_add(place));
                 prefetch(arena.as_ptr().wrapping_add(place + 63));
             }
         }
         self.added += self.queue.len();
-        for (hash, queued) in &self.queue {
-            let mut at = home(*hash, slots.len());
+        for queued in &self.queue {
+            let mut at = home(queued.hash, slots.len());
             loop {
                 let slot = &mut slots[at];
                 let same_key = match queued.place() {
@@ -251,7 +230,7 @@ impl<F: Fold> Table<F> {
     }
 
     fn has_slots(&self) -> bool {
-        self.filled + QUEUE_LEN <= self.slot_count() / 2
+        self.filled + QUEUE_LEN <= self.slot_count() / 8 * 5
     }
 
     fn has_arena(&self) -> bool {
@@ -263,7 +242,8 @@ impl<F: Fold> Table<F> {
         // The old and the new buffer are both held for a moment.
         let larger = |table: &Self, bytes: usize| {
             let free = table.limit_bytes.saturating_sub(table.slots.len() + table.arena.len());
-            Some(free.min(4 * bytes) & !0xfff).filter(|&larger| larger >= bytes + bytes / 2)
+            let wanted = if bytes < LARGE_BYTES { 4 * bytes } else { 2 * bytes };
+            Some(free.min(wanted) & !0xfff).filter(|&larger| larger >= bytes + bytes / 2)
         };
         while !self.has_arena()
             && let Some(bytes) = larger(self, self.arena.len())
@@ -291,9 +271,7 @@ impl<F: Fold> Table<F> {
         larger.fill(0);
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut larger);
         for slot in filled(&self.slots) {
-            let hash =
-                if slot.place().is_some() { slot.key[0] } else { self.hash_inline(slot.key) };
-            let mut at = home(hash, slots.len());
+            let mut at = home(slot.hash, slots.len());
             while slots[at].key[1] != 0 {
                 at = (at + 1) % slots.len();
             }
@@ -314,8 +292,8 @@ impl<F: Fold> Table<F> {
 }
 
 #[inline(always)]
-fn home(hash: u64, slots: usize) -> usize {
-    ((u128::from(hash) * slots as u128) >> u64::BITS) as usize
+fn home(hash: u32, slots: usize) -> usize {
+    ((u64::from(hash) * slots as u64) >> u32::BITS) as usize
 }
 
 fn filled(slots: &[u8]) -> impl Iterator<Item = &Slot> {
@@ -334,5 +312,5 @@ fn hand_on(fold: &mut impl Fold, slot: &Slot, arena: &[u8]) -> Result<()> {
         return fold.hand_on(key, label, slot.value);
     }
     let bytes: [u8; 16] = array_at(slot.key.map(u64::to_le_bytes).as_flattened(), 0);
-    fold.hand_on(&bytes[..usize::from(bytes[INLINE_BYTES]) - 1], &[], slot.value)
+    fold.hand_on(&bytes[..usize::from(bytes[Text::PACKED_BYTES]) - 1], &[], slot.value)
 }

@@ -10,11 +10,13 @@ use super::{
     table::{Fold, Table},
 };
 use crate::{
+    bytes::PADDING,
     decimal::{Decimal, Small},
     keyer::Keyer,
     keys::KeyEncoder,
     record::{Keyed, RecordSink},
     task::TaskContext,
+    text::Text,
 };
 
 pub(super) struct Totals<'a, S> {
@@ -65,21 +67,20 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             self.table.shrink(tight)?;
             self.task.budget.give_back(std::mem::replace(&mut self.table_bytes, tight) - tight);
         }
-        let around = batch.block().bytes();
         let mut records = 0;
         match self.keyer.plain() {
             Some(key) if self.value_field.is_none() => batch.for_each(
                 #[inline(always)]
                 |text| {
                     records += 1;
-                    self.table.add(around, &text[key.slice(text)], Small::from_count(1))
+                    self.table.add(text.part(key.slice(text)), Small::from_count(1))
                 },
             )?,
             plain => batch.for_each(|text| {
                 records += 1;
                 let Some(value) = self.value(text) else { return self.add_large(batch, text) };
                 if let Some(key) = plain {
-                    return self.table.add(around, &text[key.slice(text)], value);
+                    return self.table.add(text.part(key.slice(text)), value);
                 }
                 self.key_and_label(text);
                 self.table.add_labelled(&self.key, &self.label, value)
@@ -96,14 +97,14 @@ impl<'a, S: RecordSink> Totals<'a, S> {
     }
 
     #[inline]
-    fn value(&mut self, text: &[u8]) -> Option<Small> {
+    fn value(&mut self, text: Text<'_>) -> Option<Small> {
         let Some(field) = &mut self.value_field else { return Some(Small::from_count(1)) };
         self.field.clear();
         field.label(text, &mut self.field);
         Small::parse(&self.field)
     }
 
-    fn key_and_label(&mut self, text: &[u8]) {
+    fn key_and_label(&mut self, text: Text<'_>) {
         self.keyer.key(text).copy_key(&mut self.key);
         self.label.clear();
         self.keyer.label(text, &mut self.label);
@@ -111,9 +112,9 @@ impl<'a, S: RecordSink> Totals<'a, S> {
 
     /// The table holds no such number, so it goes straight on; unless it is none at all.
     #[cold]
-    fn add_large(&mut self, batch: &Batch<'_>, text: &[u8]) -> Result<()> {
+    fn add_large(&mut self, batch: &Batch<'_>, text: Text<'_>) -> Result<()> {
         let Some(number) = Decimal::parse(&self.field) else {
-            let (place, field) = (batch.block().locate(text), &self.field);
+            let (place, field) = (batch.block().locate(&text), &self.field);
             let shown = BStr::new(&field[..field.len().min(60)]);
             return Err(Error::input(format_args!("{place}: {shown:?} is not a number")));
         };
@@ -124,7 +125,7 @@ impl<'a, S: RecordSink> Totals<'a, S> {
         }
         self.label.push(b'\t');
         number.write(&mut self.label);
-        let record = Keyed { head: &self.key, text: &self.label, key_len: self.key.len() };
+        let record = Keyed { head: &self.key, text: (&self.label).into(), key_len: self.key.len() };
         self.table.fold_mut().sink.push(record)
     }
 }
@@ -144,9 +145,12 @@ impl<S: RecordSink> Fold for Partials<'_, S> {
         self.text.extend_from_slice(if self.plain_keyer.is_some() { key } else { label });
         self.text.push(b'\t');
         total.write(&mut self.text);
+        let len = self.text.len();
+        self.text.extend_from_slice(&[0; PADDING]);
+        let text = Text::within(&self.text, 0..len);
         self.sink.push(match &mut self.plain_keyer {
-            Some(keyer) => keyer.key_prefix(&self.text, key.len()),
-            None => Keyed { head: key, text: &self.text, key_len: key.len() },
+            Some(keyer) => keyer.key_prefix(text, key.len()),
+            None => Keyed { head: key, text, key_len: key.len() },
         })
     }
 }

@@ -3,13 +3,13 @@
 use plimsoll_common::Result;
 use wide::u8x16;
 
-use crate::bytes::array_at;
+use crate::{bytes::array_at, text::Text};
 
 const STEP: usize = 64;
 
 /// Calls `take` with each run of bytes between ASCII white space.
 #[inline(always)]
-pub(super) fn for_each(text: &[u8], mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+pub(super) fn for_each(text: Text<'_>, mut take: impl FnMut(Text<'_>) -> Result<()>) -> Result<()> {
     // Edges are gathered for a whole stretch first, so that the loop that takes words is long
     // and its end is rarely mispredicted.
     const STRETCH: usize = 16 * STEP;
@@ -33,7 +33,7 @@ pub(super) fn for_each(text: &[u8], mut take: impl FnMut(&[u8]) -> Result<()>) -
         }
         let (words, open) = edges[..count].as_chunks();
         for &[start, end] in words {
-            take(&text[start..end])?;
+            take(text.part(start..end))?;
         }
         (edges[0], count) = (open.first().copied().unwrap_or(0), open.len());
     }
@@ -73,7 +73,7 @@ mod tests {
                 .map(|_| alphabet[random.random_range(0..alphabet.len())])
                 .collect();
             let mut found = Vec::new();
-            super::for_each(&text, |word| {
+            super::for_each((&text).into(), |word| {
                 found.push(word.to_vec());
                 Ok(())
             })

@@ -102,14 +102,14 @@ impl Reducer for Total<'_> {
                 line.truncate(number_start(line));
                 total.write(line);
             }
-            if line.is_empty() { Ok(()) } else { writer.write(line) }
+            if line.is_empty() { Ok(()) } else { writer.write((&*line).into()) }
         };
         records.for_each(|record, repeats| {
             if repeats {
-                self.fold(total.get_or_insert_with(|| number(&line)), number(record.text()));
+                self.fold(total.get_or_insert_with(|| number(&line)), number(&record.text()));
             } else {
                 end_key(&mut line, total.take())?;
-                record.text().clone_into(&mut line);
+                record.text().bytes().clone_into(&mut line);
             }
             Ok(())
         })?;

@@ -166,7 +166,7 @@ impl RecordSink for RunWriter<'_> {
         let mut joined = if long { Vec::new() } else { std::mem::take(&mut self.spare) };
         joined.clear();
         joined.reserve(record.len() + PADDING);
-        for bytes in [record.head, record.text, &[0; PADDING]] {
+        for bytes in [record.head, &record.text, &[0; PADDING]] {
             joined.extend_from_slice(bytes);
         }
         let (len, text_start) = (record.len(), record.head.len());

@@ -6,7 +6,7 @@
 
 use plimsoll_common::Result;
 
-use super::kernel::{self, Entry};
+use super::kernel::{self, Entry, PREFETCH_DISTANCE};
 use crate::{
     bytes::{PADDING, prefetch, u32_at},
     memory::{Budget, Buffer},
@@ -20,7 +20,7 @@ const ENTRY_BYTES: usize = size_of::<Entry>();
 const FIRST_BYTES: usize = 256 << 10;
 /// Entries hold 32-bit offsets.
 const MAX_BYTES: usize = u32::MAX as usize;
-const PREFETCH_DISTANCE: usize = 16;
+const LINE_BYTES: usize = 64;
 
 pub struct SortBuffer {
     buffer: Buffer,
@@ -74,7 +74,7 @@ impl SortBuffer {
             head => bytes[start..text_start].copy_from_slice(head),
         }
         self.data_end = text_start + record.text.len();
-        bytes[text_start..self.data_end].copy_from_slice(record.text);
+        record.text.copy_to(&mut bytes[text_start..]);
         self.records += 1;
         self.text_bytes += record.text.len() as u64 + 1;
         let entry_start = bytes.len() - ENTRY_BYTES * self.records;
@@ -105,6 +105,8 @@ impl SortBuffer {
     #[inline]
     pub fn drain_sorted(&mut self, mut take: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
         let records = self.records;
+        // Entries do not know their records' lengths, and copies read a little past the end.
+        let reach = (self.data_end / records.max(1)).min(4 * LINE_BYTES) + PADDING;
         self.clear();
         let scratch_start = self.buffer.len() - 2 * ENTRY_BYTES * records;
         let (data, entries) = self.buffer.split_at_mut(scratch_start);
@@ -114,10 +116,10 @@ impl SortBuffer {
         for (position, entry) in entries.iter().enumerate() {
             if let Some(ahead) = entries.get(position + PREFETCH_DISTANCE) {
                 let header = data.as_ptr().wrapping_add(ahead.offset as usize - HEADER_BYTES);
-                let key_end = HEADER_BYTES + (ahead.key_len as usize).min(3 * 64);
-                for distance in [0, 64, key_end.min(128), key_end] {
+                for distance in (0..reach).step_by(LINE_BYTES) {
                     prefetch(header.wrapping_add(distance));
                 }
+                prefetch(header.wrapping_add(reach));
             }
             let start = entry.offset as usize;
             take(Record {

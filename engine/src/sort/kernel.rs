@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::bytes::{common_prefix, leading_word};
+use crate::bytes::{common_prefix, leading_word, prefetch};
 
 const WORD_BYTES: usize = 7;
 /// Below this, comparing whole keys beats any bookkeeping.
@@ -16,6 +16,8 @@ const INSERTION_LIMIT: usize = 4;
 /// Below this, sorting packed integers beats a radix pass.
 const PACKED_LIMIT: usize = 256;
 const MAX_DIGIT_BITS: u32 = 12;
+/// How many entries ahead a loop asks for the records that it will read.
+pub(super) const PREFETCH_DISTANCE: usize = 24;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -58,9 +60,9 @@ struct Group {
 
 /// Sorts `entries` by their keys in the padded `data`. `scratch` is as long as `entries`.
 pub(super) fn sort(data: &[u8], entries: &mut [Entry], scratch: &mut [Entry]) {
-    entries.iter_mut().for_each(|entry| entry.load(data, 0));
+    let depth = load_past_prefix(data, entries, 0);
     // A stack of our own, as keys can nest deeper than the thread's would allow.
-    let mut groups = vec![Group { range: 0..entries.len(), depth: 0 }];
+    let mut groups = vec![Group { range: 0..entries.len(), depth }];
     let mut counts = vec![0; 1 << MAX_DIGIT_BITS];
     let mut packed = [0; PACKED_LIMIT];
     while let Some(Group { range, depth }) = groups.pop() {
@@ -86,26 +88,49 @@ pub(super) fn sort(data: &[u8], entries: &mut [Entry], scratch: &mut [Entry]) {
 /// Moves on to the first word in which the keys differ, and gives its depth and differing bits.
 #[inline]
 fn find_difference(data: &[u8], group: &mut [Entry], mut depth: usize) -> Option<(usize, u64)> {
-    for step in 0.. {
+    loop {
         let first = group[0];
         let differing = group.iter().fold(0, |bits, entry| bits | (entry.word ^ first.word));
         if differing != 0 {
             return Some((depth, differing));
         }
         if !first.key_continues() {
-            break;
+            return None;
         }
-        depth += WORD_BYTES;
-        // Two equal words in a row suggest a long prefix: cross it in one pass.
-        if step > 0 {
-            let rest = |entry: &Entry| &data[entry.offset as usize + depth..];
-            depth += group.iter().fold(usize::MAX, |shared, entry| {
-                common_prefix(rest(&first), rest(entry), shared.min(entry.key_len as usize - depth))
-            });
-        }
-        group.iter_mut().for_each(|entry| entry.load(data, depth));
+        depth = load_past_prefix(data, group, depth + WORD_BYTES);
     }
-    None
+}
+
+/// Loads the words from where the keys stop agreeing, and returns that depth.
+///
+/// Reading a key is a cache miss, so one pass both checks the prefix and loads. It starts from what
+/// the two ends share, and goes back only over the entries that it loaded from too far on.
+#[inline]
+fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
+    let (Some(&first), Some(last)) = (group.first(), group.last()) else { return depth };
+    let agreed = |entry: &Entry, most: usize| {
+        let rest = |entry: &Entry| &data[entry.offset as usize + depth..];
+        common_prefix(rest(&first), rest(entry), most.min(entry.key_len as usize - depth))
+    };
+    let fetch = |entry: &Entry, shared: usize| {
+        let from = data.as_ptr().wrapping_add(entry.offset as usize + depth);
+        prefetch(from);
+        prefetch(from.wrapping_add(shared.min(32) + 31));
+    };
+    group.iter().take(PREFETCH_DISTANCE).for_each(|entry| fetch(entry, 0));
+    let (mut shared, mut stale) = (agreed(last, first.key_len as usize - depth), 0);
+    for at in 0..group.len() {
+        group.get(at + PREFETCH_DISTANCE).inspect(|ahead| fetch(ahead, shared));
+        if shared > 0
+            && let less = agreed(&group[at], shared)
+            && less < shared
+        {
+            (shared, stale) = (less, at);
+        }
+        group[at].load(data, depth + shared);
+    }
+    group[..stale].iter_mut().for_each(|entry| entry.load(data, depth + shared));
+    depth + shared
 }
 
 #[inline]

@@ -19,6 +19,7 @@ use plimsoll_engine::{
     input::{Inputs, SplitReader},
     keys::KeyEncoder,
     memory::Budget,
+    text::Text,
 };
 use plimsoll_planner::splits::{Feed, SplitPlan};
 use plimsoll_storage::{ListOptions, Storage};
@@ -110,9 +111,10 @@ impl Order {
 
     /// Fails, to end the reading, if the record is out of order.
     #[inline]
-    fn follow(&mut self, record: &[u8]) -> Result<()> {
+    fn follow(&mut self, record: Text<'_>) -> Result<()> {
         self.key.clear();
         self.keys.encode(record, &mut self.key);
+        let record = record.bytes();
         let order = self.key.cmp(&self.last_key).then_with(|| match self.ties {
             Ties::InputOrder => std::cmp::Ordering::Equal,
             Ties::Bytes => record.cmp(&self.last_record),

@@ -129,6 +129,7 @@ impl Job {
         let mut all = Vec::new();
         self.read(|task, block| {
             block.for_each_record(|record| {
+                let record = record.bytes();
                 all.push(describe(task, block, record));
                 Ok(())
             })
