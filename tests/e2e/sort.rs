@@ -103,6 +103,16 @@ fn input_that_outgrows_the_sort_buffer_sorts_the_same() {
 }
 
 #[test]
+fn runs_that_are_freed_during_their_merge_lose_no_record() {
+    let sandbox = Sandbox::new();
+    let line = |number: u64| format!("{:016x}{:x<983}\n", number.wrapping_mul(u64::MAX / 7919), "");
+    // Each of the two runs fills several segments of the pool.
+    sandbox.write("in", (0..24_000).map(line).collect::<String>());
+    let actual = sandbox.plimsoll("sort --map-tasks 2 --cores 2 in").succeeds();
+    assert_same(actual.stdout, sandbox.gnu_sort("in"), "24 MB in two runs");
+}
+
+#[test]
 fn merging_is_as_in_gnu_sort_even_where_a_file_is_out_of_order() {
     let sandbox = Sandbox::new();
     for seed in 0..50 {

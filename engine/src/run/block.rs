@@ -6,6 +6,7 @@ use crate::bytes::{array_at, u32_at};
 pub(super) const TARGET_BYTES: usize = 16 << 10;
 pub(super) const HEADER_BYTES: usize = 12;
 pub(super) const MAX_LENGTHS_BYTES: usize = 17;
+pub(super) const CORRUPT: &str = "its checksum is wrong";
 const WIDE_MARKER: u8 = 0xff;
 
 pub(super) struct Header {

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
-use plimsoll_common::task::{BOUNDARY_BYTES, KeyRange};
+use plimsoll_common::{
+    Error, Result,
+    io::ReadAt,
+    task::{BOUNDARY_BYTES, KeyRange, RunInfo},
+};
 
 use super::block::{self, HEADER_BYTES};
 
@@ -60,6 +64,18 @@ fn entries(block: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
         rest = after;
         Some((u64::from_le_bytes(*offset), key))
     })
+}
+
+pub(super) fn read(run: &dyn ReadAt, info: &RunInfo) -> Result<Vec<u8>> {
+    let mut index = vec![0; info.index_bytes as usize];
+    run.read_exact_at(&mut index, info.block_bytes)?;
+    if block::is_intact(&index) { Ok(index) } else { Err(Error::io(block::CORRUPT)) }
+}
+
+/// How many of a run's first bytes no reader of `key` or of a later key looks at.
+pub fn bytes_before(run: &dyn ReadAt, info: &RunInfo, key: &[u8]) -> Result<u64> {
+    let range = KeyRange { start: key.to_vec(), end: Some(key.to_vec()) };
+    Ok(blocks_of_keys(&read(run, info)?, info.block_bytes, &range).start)
 }
 
 /// The blocks that can hold keys of `range`.

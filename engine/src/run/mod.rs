@@ -26,6 +26,7 @@ use plimsoll_common::{
     task::{RunInfo, RunRef},
 };
 
+pub use index::bytes_before;
 pub use reader::{Extent, RunReader};
 pub use writer::RunWriter;
 

@@ -14,7 +14,7 @@ use super::{
     index,
 };
 use crate::{
-    bytes::{PADDING, common_prefix, copy_padded},
+    bytes::{PADDING, common_prefix, copy_padded, prefetch},
     record::Record,
     task::TaskContext,
 };
@@ -129,6 +129,10 @@ impl<'a> RunReader<'a> {
         let from = &self.window[self.unread.start..];
         let ([stated, rest, value_len, text_start], lengths_len) = block::read_lengths(from);
         let from = &from[lengths_len..];
+        // A merge reads more runs at once than the processor follows by itself.
+        for ahead in [64, 128] {
+            prefetch(from.as_ptr().wrapping_add(rest + ahead));
+        }
         let mut shared = stated;
         // The writer does not look across blocks, nor far into long records.
         if starts_block || stated >= TARGET_BYTES - PADDING {
@@ -175,11 +179,7 @@ impl Blocks<'_> {
         let info = run.info;
         let data = self.scratch.open(run).map_err(|error| lost(&info, error))?;
         self.run = Some((info, data.clone()));
-        let read_index = || {
-            let mut index = vec![0; info.index_bytes as usize];
-            data.read_exact_at(&mut index, info.block_bytes).map_err(|error| lost(&info, error))?;
-            if block::is_intact(&index) { Ok(index) } else { Err(self.corrupt()) }
-        };
+        let read_index = || index::read(&*data, &info).map_err(|error| lost(&info, error));
         self.unfetched = match self.extent {
             Extent::Keys(keys) if *keys != KeyRange::default() => {
                 index::blocks_of_keys(&read_index()?, info.block_bytes, keys)
@@ -211,7 +211,7 @@ impl Blocks<'_> {
 
     fn corrupt(&self) -> Error {
         let (info, _) = self.run.as_ref().expect("blocks are read only from an open run");
-        lost(info, Error::io("its checksum is wrong"))
+        lost(info, Error::io(block::CORRUPT))
     }
 }
 

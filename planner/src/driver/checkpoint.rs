@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A job that is over sooner pays nothing.
-const FIRST_AFTER: Duration = Duration::from_secs(5);
+pub(super) const FIRST_AFTER: Duration = Duration::from_secs(5);
 const INTERVAL: Duration = Duration::from_secs(3);
 
 pub(super) type Releases = Vec<(NodeId, Vec<RunId>)>;

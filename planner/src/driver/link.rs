@@ -70,6 +70,7 @@ impl Node {
 pub(super) enum Order {
     Cancel(AttemptId),
     Release(Vec<RunId>),
+    Control(Control),
     Close(Ending),
 }
 
@@ -157,6 +158,7 @@ impl Links {
                 match order {
                     Order::Cancel(attempt) => cancel.push(attempt),
                     Order::Release(runs) => release.extend(runs),
+                    Order::Control(control) => drop(node.control(control)?),
                     Order::Close(ending) => {
                         let report = node.report(Control::Close(ending)).ok();
                         let _ = self.sender.send(Message::Closed(id, report));

@@ -14,6 +14,7 @@ mod link;
 mod ordered;
 mod resume;
 mod start;
+mod trim;
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -32,12 +33,13 @@ use plimsoll_common::{
 use plimsoll_taskserver::{session::Report, store::Spooler};
 
 use self::{
-    checkpoint::Checkpoints,
+    checkpoint::{Checkpoints, FIRST_AFTER},
     chronicle::{Chronicle, task_details, task_name},
     destination::Destination,
     feeder::Feeder,
     host::{AttemptHost, Holdings},
     link::{Connection, Order},
+    trim::Trimmer,
 };
 use crate::{
     Job,
@@ -95,6 +97,7 @@ struct Driver {
     spooler: Spooler,
     feeder: Feeder,
     checkpoints: Option<Checkpoints>,
+    trimmer: Trimmer,
     chronicle: Chronicle,
     /// Messages that came before the scheduler was there to take them.
     backlog: VecDeque<Message>,
@@ -238,7 +241,25 @@ impl Driver {
             self.release_chunk(task);
             self.checkpoints.iter_mut().for_each(Checkpoints::note_progress);
         }
-        instructions.into_iter().try_for_each(|instruction| self.carry_out(instruction))
+        instructions.into_iter().try_for_each(|instruction| self.carry_out(instruction))?;
+        if finished.is_some() {
+            self.trim_runs();
+        }
+        Ok(())
+    }
+
+    /// Only where a finished merge is never redone, and where its pace foretells the rest.
+    fn trim_runs(&mut self) {
+        let (graph, now) = (self.scheduler.graph(), self.now());
+        if !self.job.options.nodes.is_empty() || self.job.spec.runs_programs() {
+            return;
+        }
+        let deadline = if self.checkpoints.is_some() { FIRST_AFTER } else { Duration::MAX };
+        if let Some(trim) = self.trimmer.next(graph, now, deadline)
+            && let Some(&node) = self.nodes.keys().next()
+        {
+            self.order(node, Order::Control(trim));
+        }
     }
 
     /// Lets the feeder go on once a task is done with its chunk.

@@ -99,6 +99,7 @@ impl Driver {
             holdings,
             destination: Arc::new(destination),
             spooler,
+            trimmer: Default::default(),
             chronicle,
             backlog,
             nodes: Default::default(),

@@ -1,12 +1,13 @@
 //! Plans the Shuffle tasks, once the map side has reported all its runs.
 
 use plimsoll_common::{
+    ids::TaskId,
     size::{KIB, MIB},
     task::{KeyRange, ShuffleOutput},
 };
 
 use super::{
-    Graph, Role, ShuffleRole,
+    Graph, Role, ShuffleRole, State,
     ranges::{distinct_ranges, equal_ranges},
 };
 use crate::shape::Cut;
@@ -57,8 +58,16 @@ impl Graph {
         self.samples = Vec::new();
     }
 
+    /// Once the last round is planned: the first of its tasks that is not done, and the share of
+    /// them that comes before it.
+    pub fn merge_front(&self) -> Option<(TaskId, f64)> {
+        let tasks = self.stages.last().filter(|_| self.rounds > 0)?.tasks.clone();
+        let first = tasks.clone().map(TaskId).find(|&id| self.task(id).state == State::Wanted)?;
+        Some((first, f64::from(first.0 - tasks.start) / tasks.len() as f64))
+    }
+
     /// The runs of a map task, or of its Sort tasks.
-    fn source(&self, map: plimsoll_common::ids::TaskId) -> Source {
+    fn source(&self, map: TaskId) -> Source {
         let stage = self.stage_of(map).consumer.unwrap_or(self.task(map).stage);
         let runs = self.tasks_of(stage).flat_map(|id| self.runs_of(id));
         let (width, bytes) =

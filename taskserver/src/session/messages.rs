@@ -37,6 +37,11 @@ pub enum Control {
         /// Whether tasks are ready that no node has a slot for.
         has_queue: bool,
     },
+    /// No task will read the keys before `key` from these runs again.
+    Trim {
+        runs: Vec<RunInfo>,
+        key: Vec<u8>,
+    },
     /// Makes runs survive the end of the server, and of the machine's power.
     Save(Vec<RunId>),
     /// Asks for runs that an earlier session saved.

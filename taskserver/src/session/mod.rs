@@ -160,6 +160,10 @@ impl Session {
                 release.into_iter().for_each(|run| self.runs.remove(run));
                 Ok(Reply::Report(Box::new(self.report())))
             }
+            Control::Trim { runs, key } => {
+                self.runs.trim(&runs, &key);
+                Ok(Reply::Done)
+            }
             Control::Save(runs) => self.runs.save(&runs).map(|()| Reply::Done),
             Control::Adopt(runs) => self.runs.adopt(&runs).map(Reply::Adopted),
             Control::Close(ending) => {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use plimsoll_common::{Error, Result, ids::RunId, task::RunInfo};
+use plimsoll_engine::run::bytes_before;
 
 use super::{Spool, SpoolWriter, Spooler};
 
@@ -34,6 +35,18 @@ impl RunStore {
         removed.inspect(|spool| spool.set_kept(false));
     }
 
+    /// Frees the memory in which `runs` hold keys before `key`.
+    pub fn trim(&self, runs: &[RunInfo], key: &[u8]) {
+        for info in runs {
+            // A run that cannot be read is reported by the task that needs it.
+            if let Ok(spool) = self.get(info.id)
+                && let Ok(offset) = bytes_before(&*spool, info, key)
+            {
+                spool.trim(offset);
+            }
+        }
+    }
+
     /// Makes runs last until the job resumes. One that is gone is simply made again then.
     pub fn save(&self, runs: &[RunId]) -> Result<()> {
         runs.iter().filter_map(|&run| self.get(run).ok()).try_for_each(|spool| spool.save())?;
@@ -54,7 +67,7 @@ impl RunStore {
 
     /// Moves one run from memory to disk. False if none is in memory.
     pub fn evict_one(&self) -> Result<bool> {
-        let found = self.runs.lock().values().find(|spool| spool.is_in_memory()).cloned();
+        let found = self.runs.lock().values().find(|spool| spool.can_move_to_disk()).cloned();
         found.map_or(Ok(false), |spool| spool.move_to_disk().map(|()| true))
     }
 

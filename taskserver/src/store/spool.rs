@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
-use plimsoll_common::{Context, Result, io::ReadAt, size::MIB};
+use plimsoll_common::{Context, Error, Result, io::ReadAt, size::MIB};
 use plimsoll_engine::memory::{Budget, Buffer, Pool};
 
 use super::{
@@ -65,6 +65,11 @@ struct Segments {
 }
 
 impl Segments {
+    /// Above zero once the spool has been trimmed.
+    fn start(&self) -> usize {
+        self.buffers.first().map_or(0, |(start, _)| *start)
+    }
+
     /// The bytes from `offset` on.
     fn slices(&self, offset: usize) -> impl Iterator<Item = &[u8]> {
         let first = self.buffers.partition_point(|(start, buffer)| start + buffer.len() <= offset);
@@ -158,19 +163,35 @@ struct Place {
 }
 
 impl Spool {
-    pub fn is_in_memory(&self) -> bool {
-        self.place.read().memory.is_some()
+    pub(super) fn can_move_to_disk(&self) -> bool {
+        self.place.read().memory.as_ref().is_some_and(|memory| memory.start() == 0)
+    }
+
+    /// Frees the memory that holds only bytes before `offset`. What is left never goes to disk.
+    pub(super) fn trim(&self, offset: u64) {
+        let mut place = self.place.write();
+        let Place { memory: Some(Segments { buffers, .. }), file: None } = &mut *place else {
+            return;
+        };
+        let spent =
+            buffers.partition_point(|(start, buffer)| start + buffer.len() < offset as usize);
+        let freed: Vec<_> = buffers.drain(..spent).collect();
+        drop(place);
+        drop(freed);
     }
 
     pub(super) fn move_to_disk(&self) -> Result<()> {
-        self.copy_to_disk()?;
-        self.place.write().memory = None;
+        if self.copy_to_disk()? {
+            self.place.write().memory = None;
+        }
         Ok(())
     }
 
     /// Makes the file outlast this process and a loss of power. The folder is not synced.
     pub(super) fn save(&self) -> Result<()> {
-        self.copy_to_disk()?;
+        if !self.copy_to_disk()? {
+            return Ok(());
+        }
         let path = self.spooler.folder.path().join(&self.name);
         File::open(&path).and_then(|file| file.sync_data()).context(|| path.display())?;
         self.set_kept(true);
@@ -181,13 +202,17 @@ impl Spool {
         self.place.read().file.iter().for_each(|file| file.kept.store(kept, Relaxed));
     }
 
-    fn copy_to_disk(&self) -> Result<()> {
+    /// Returns whether there is a file.
+    fn copy_to_disk(&self) -> Result<bool> {
         let place = self.place.upgradable_read();
         if let Place { memory: Some(memory), file: None } = &*place {
+            if memory.start() > 0 {
+                return Ok(false);
+            }
             let file = self.spooler.write_file(&self.name, memory)?.finish()?;
             RwLockUpgradableReadGuard::upgrade(place).file = Some(file);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Passes all the bytes to `take`, without a copy where they are in memory.
@@ -212,6 +237,9 @@ impl ReadAt for Spool {
             // Opening for each read costs little beside the read, and a merge holds no descriptor.
             let file = File::open(path).context(|| path.display())?;
             return file.read_at(buffer, offset).context(|| path.display());
+        }
+        if place.memory.as_ref().is_some_and(|memory| offset < memory.start() as u64) {
+            return Err(Error::io("that part of it has been freed"));
         }
         let mut filled = 0;
         for bytes in place.memory.iter().flat_map(|memory| memory.slices(offset as usize)) {
