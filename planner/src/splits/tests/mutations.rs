@@ -3,8 +3,9 @@
 use plimsoll_common::{
     ErrorKind,
     input::{Cleaning, RecordForm},
+    keys::{Fields, KeyFlags, KeySpec},
 };
-use plimsoll_engine::input::Unpack;
+use plimsoll_engine::{input::Unpack, keys::KeyEncoder};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 use super::{Job, indexed::indexed, reference};
@@ -90,4 +91,41 @@ fn a_damaged_unpack_spec_gives_one_line_or_an_error() {
         unpacked += usize::from(fits);
     }
     assert!(unpacked > 1000);
+}
+
+#[test]
+fn a_damaged_key_spec_is_refused_or_keys_a_record_whatever_came_before() {
+    let rng = &mut SmallRng::seed_from_u64(4);
+    let header = b"id,\"a,b\" 1.5e3::-2K,v1.2~rc\t,\"\"\"\"";
+    let forms = [
+        Fields::Blanks,
+        Fields::Csv(b','),
+        Fields::Separator(b",".into()),
+        Fields::Separator(b"::".into()),
+    ];
+    let mut accepted = 0;
+    for _ in 0..20_000 {
+        let sample =
+            *["2.3bn,4.1r", "1,1V", "3g", "1.2f,2147483647.99h", "id:nr"].choose(rng).unwrap();
+        let keys = [mutate(rng, sample.as_bytes()), b"1,2".into()];
+        let parsed = KeySpec::parse(forms.choose(rng).unwrap().clone(), &keys, KeyFlags::default());
+        let spec = match parsed.and_then(|mut spec| spec.resolve_names(header).map(|()| spec)) {
+            Ok(spec) => spec,
+            Err(error) => {
+                assert_eq!(error.kind(), ErrorKind::Usage);
+                continue;
+            }
+        };
+        let mut encoder = KeyEncoder::new(&spec);
+        let (record, other) = (mutate(rng, header), mutate(rng, header));
+        let [first, _, again] = [&record, &other, &record].map(|text| {
+            let mut key = Vec::new();
+            encoder.encode(text.into(), &mut key);
+            encoder.label(text.into(), &mut key);
+            key
+        });
+        assert_eq!(first, again, "{}", keys[0].escape_ascii());
+        accepted += 1;
+    }
+    assert!(accepted > 1000);
 }
