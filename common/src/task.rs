@@ -70,9 +70,9 @@ pub struct KeyRange {
 }
 
 impl KeyRange {
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let starts_before = |a: &Self, b: &Self| b.end.as_ref().is_none_or(|end| a.start < *end);
-        starts_before(self, other) && starts_before(other, self)
+    /// Whether this ends where `other` starts, or earlier.
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.end.as_ref().is_some_and(|end| *end <= other.start)
     }
 }
 

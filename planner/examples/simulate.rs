@@ -65,7 +65,10 @@ impl Simulation {
         self.deciding += start.elapsed();
         for instruction in instructions {
             match instruction {
-                Instruction::Start { node, task, attempt, work } => {
+                Instruction::Start { node, task, attempt } => {
+                    let start = Instant::now();
+                    let work = self.scheduler.work(task);
+                    self.deciding += start.elapsed();
                     self.start(node, task, attempt, &work)
                 }
                 Instruction::Cancel { attempt, .. } => {

@@ -28,7 +28,7 @@ use plimsoll_common::{
     ids::{AttemptId, NodeId, TaskId},
     input::Source,
     summary::{JobSummary, Progress},
-    task::{TaskSpec, Work},
+    task::TaskSpec,
 };
 use plimsoll_taskserver::{session::Report, store::Spooler};
 
@@ -281,8 +281,8 @@ impl Driver {
 
     fn carry_out(&mut self, instruction: Instruction) -> Result<(), Halt> {
         match instruction {
-            Instruction::Start { node, task, attempt, work } => {
-                self.start_attempt(node, task, attempt, work)?
+            Instruction::Start { node, task, attempt } => {
+                self.start_attempt(node, task, attempt)?
             }
             Instruction::Cancel { node, attempt } => self.order(node, Order::Cancel(attempt)),
             Instruction::Release { node, runs } => {
@@ -316,13 +316,8 @@ impl Driver {
         self.nodes.get(&node).inspect(|connection| drop(connection.orders.send(order)));
     }
 
-    fn start_attempt(
-        &mut self,
-        node: NodeId,
-        id: TaskId,
-        attempt: AttemptId,
-        work: Work,
-    ) -> Result<()> {
+    fn start_attempt(&mut self, node: NodeId, id: TaskId, attempt: AttemptId) -> Result<()> {
+        let work = self.scheduler.work(id);
         self.chronicle.started(attempt, id, work.kind(), node, self.now());
         let holders: HashSet<_> =
             work.runs().map(|run| run.node).filter(|&holder| holder != node).collect();

@@ -47,13 +47,11 @@ impl Graph {
     }
 
     pub(super) fn set_state(&mut self, id: TaskId, state: State) {
-        let counts = |state: &State| {
-            (u32::from(*state == State::Wanted), u32::from(!matches!(state, State::Done { .. })))
-        };
-        let (wanted, not_done) = counts(&state);
+        let traits = |state: &State| (u32::from(*state == State::Wanted), state.is_done());
+        let (wanted, is_done) = traits(&state);
         let task = &mut self.tasks[id.0 as usize];
         let earlier = std::mem::replace(&mut task.state, state);
-        let (was_wanted, was_not_done) = counts(&earlier);
+        let (was_wanted, was_done) = traits(&earlier);
         let number = task.stage;
         self.changes.push(Change::Touched(id));
         match earlier {
@@ -66,14 +64,13 @@ impl Graph {
 
         self.wanted = self.wanted + wanted - was_wanted;
         let stage = &mut self.stages[number as usize];
-        let before = (stage.wanted > 0, stage.not_done > 0);
+        let needed_inputs = stage.wanted > 0;
         stage.wanted = stage.wanted + wanted - was_wanted;
-        stage.not_done = stage.not_done + not_done - was_not_done;
-        let (needs_inputs, is_missing) = (stage.wanted > 0, stage.not_done > 0);
-        if let Some(consumer) = stage.consumer.filter(|_| is_missing != before.1) {
-            self.count_missing_input(consumer, is_missing);
+        let needs_inputs = stage.wanted > 0;
+        if is_done != was_done {
+            self.tell_readers(id, is_done);
         }
-        if needs_inputs != before.0 {
+        if needs_inputs != needed_inputs {
             for input in self.input_tasks(id).collect::<Vec<_>>() {
                 match &self.task(input).state {
                     State::Spent if needs_inputs => self.set_state(input, State::Wanted),
@@ -86,12 +83,15 @@ impl Graph {
         }
     }
 
-    fn count_missing_input(&mut self, consumer: u32, is_missing: bool) {
-        let stage = &mut self.stages[consumer as usize];
-        stage.missing_inputs =
-            if is_missing { stage.missing_inputs + 1 } else { stage.missing_inputs - 1 };
-        if stage.missing_inputs == u32::from(is_missing) && stage.wanted > 0 {
-            self.changes.extend(stage.tasks.clone().map(|id| Change::Touched(TaskId(id))));
+    /// Only the tasks that share keys with `id` wait for it, so a loss holds up no others.
+    pub(super) fn tell_readers(&mut self, id: TaskId, is_done: bool) {
+        let Some(consumer) = self.stage_of(id).consumer else { return };
+        for reader in self.overlapping(consumer, self.task(id).range()) {
+            let missing = &mut self.tasks[reader as usize].missing_inputs;
+            *missing = if is_done { *missing - 1 } else { *missing + 1 };
+            if *missing == u32::from(!is_done) {
+                self.changes.push(Change::Touched(TaskId(reader)));
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ mod lineage;
 mod ranges;
 mod rounds;
 
-use std::ops::Range;
+use std::{cmp::Reverse, ops::Range};
 
 use plimsoll_common::{
     ids::{AttemptId, NodeId, RunId, TaskId},
@@ -45,6 +45,8 @@ pub struct Graph {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     stage: u32,
+    /// How many of the tasks that it reads from are not done.
+    missing_inputs: u32,
     pub role: Role,
     pub state: State,
     /// About how much it reads.
@@ -93,9 +95,14 @@ struct Stage {
     inputs: Vec<u32>,
     consumer: Option<u32>,
     wanted: u32,
-    not_done: u32,
-    /// The inputs that have a task that is not done.
-    missing_inputs: u32,
+}
+
+/// A task's place in the order of starting.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    stage: u32,
+    bytes: Reverse<u64>,
+    pub task: TaskId,
 }
 
 /// What the scheduler must act on.
@@ -149,7 +156,14 @@ impl Graph {
     }
 
     pub fn is_runnable(&self, id: TaskId) -> bool {
-        self.task(id).state == State::Wanted && self.stage_of(id).missing_inputs == 0
+        self.task(id).state == State::Wanted && self.task(id).missing_inputs == 0
+    }
+
+    /// Inputs go before what needs them. Within a stage the largest tasks go first, so that none
+    /// is left to run alone at the end.
+    pub fn turn(&self, task: TaskId) -> Turn {
+        let Task { stage, bytes, .. } = *self.task(task);
+        Turn { stage, bytes: Reverse(bytes), task }
     }
 
     pub fn take_changes(&mut self) -> Vec<Change> {
@@ -226,8 +240,9 @@ impl Graph {
                 Work::Sort { run, slice: id.0 - tasks.start, slices: tasks.len() as u32 }
             }
             Role::Shuffle(role) => {
-                let inputs = self.stage_of(id).inputs.iter();
-                let sources = inputs.flat_map(|&input| self.chains(input, &role.range)).collect();
+                let inputs = &self.stage_of(id).inputs;
+                let mut sources = Vec::with_capacity(inputs.len());
+                inputs.iter().for_each(|&input| self.add_chains(input, &role.range, &mut sources));
                 Work::Shuffle { sources, range: role.range.clone(), output: role.output.clone() }
             }
         }
@@ -247,19 +262,29 @@ impl Graph {
     }
 
     /// A Shuffle stage's runs hold disjoint keys, and read as one. Other runs each stand alone.
-    fn chains(&self, stage: u32, range: &KeyRange) -> Vec<Chain> {
-        let (mut chains, mut pieces) = (Vec::new(), Chain::new());
-        for id in self.tasks_of(stage) {
-            match &self.task(id).role {
-                Role::Shuffle(role) if role.range.overlaps(range) => {
-                    pieces.extend(self.runs_of(id))
-                }
-                Role::Shuffle(_) => {}
-                _ => chains.extend(self.runs_of(id).map(|run| vec![run])),
-            }
+    fn add_chains(&self, stage: u32, range: &KeyRange, chains: &mut Vec<Chain>) {
+        let tasks = self.overlapping(stage, Some(range));
+        let runs = tasks.clone().flat_map(|id| self.runs_of(TaskId(id)));
+        if self.tasks_of(stage).next().is_some_and(|id| self.task(id).range().is_some()) {
+            let mut chain = Chain::with_capacity(tasks.len());
+            chain.extend(runs);
+            chains.extend((!chain.is_empty()).then_some(chain));
+        } else {
+            chains.extend(runs.map(|run| vec![run]));
         }
-        chains.extend((!pieces.is_empty()).then_some(pieces));
-        chains
+    }
+
+    /// The tasks of `stage` that have keys in common with `range`. `None` is every key.
+    fn overlapping(&self, stage: u32, range: Option<&KeyRange>) -> Range<u32> {
+        let Range { start, end } = self.stages[stage as usize].tasks;
+        let tasks = &self.tasks[start as usize..end as usize];
+        let Some(range) = range else { return start..end };
+        let before =
+            tasks.partition_point(|task| task.range().is_some_and(|own| own.precedes(range)));
+        let shared = tasks[before..]
+            .iter()
+            .take_while(|task| task.range().is_none_or(|own| !range.precedes(own)));
+        start + before as u32..start + (before + shared.count()) as u32
     }
 
     fn stage_of(&self, id: TaskId) -> &Stage {
@@ -273,25 +298,39 @@ impl Graph {
     fn add_stage(&mut self, inputs: Vec<u32>, roles: Vec<(Role, u64)>) -> u32 {
         let (stage, first, count) =
             (self.stages.len() as u32, self.tasks.len() as u32, roles.len() as u32);
-        let mut missing_inputs = 0;
-        for &input in &inputs {
-            let input = &mut self.stages[input as usize];
-            input.consumer = Some(stage);
-            missing_inputs += u32::from(input.not_done > 0);
-        }
         let tasks = first..first + count;
         self.changes.extend(tasks.clone().map(|id| Change::Touched(TaskId(id))));
-        self.stages.push(Stage {
-            tasks,
-            inputs,
-            consumer: None,
-            wanted: count,
-            not_done: count,
-            missing_inputs,
-        });
-        let task = |(role, bytes)| Task { stage, role, state: State::Wanted, bytes, result: None };
+        inputs.iter().for_each(|&input| self.stages[input as usize].consumer = Some(stage));
+        let sources: Vec<_> = inputs.iter().flat_map(|&input| self.tasks_of(input)).collect();
+        self.stages.push(Stage { tasks, inputs, consumer: None, wanted: count });
+        let task = |(role, bytes)| Task {
+            stage,
+            missing_inputs: 0,
+            role,
+            state: State::Wanted,
+            bytes,
+            result: None,
+        };
         self.tasks.extend(roles.into_iter().map(task));
         self.wanted += count;
+        for source in sources {
+            if !self.task(source).state.is_done() {
+                self.tell_readers(source, false);
+            }
+        }
         stage
+    }
+}
+
+impl Task {
+    /// The keys of a Shuffle task. The tasks of one stage are in key order.
+    fn range(&self) -> Option<&KeyRange> {
+        if let Role::Shuffle(role) = &self.role { Some(&role.range) } else { None }
+    }
+}
+
+impl State {
+    fn is_done(&self) -> bool {
+        matches!(self, Self::Done { .. })
     }
 }

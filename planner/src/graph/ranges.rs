@@ -33,6 +33,13 @@ pub(super) fn distinct_ranges(samples: &[Sample], count: u64) -> Vec<KeyRange> {
     ranges
 }
 
+/// About how many bytes of records have keys in `range`.
+pub(super) fn weight(samples: &[Sample], range: &KeyRange) -> u64 {
+    let before = |key: &Vec<u8>| samples.partition_point(|sample| sample.key < *key);
+    let inside = before(&range.start)..range.end.as_ref().map_or(samples.len(), before);
+    samples[inside].iter().map(|sample| sample.weight).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,7 @@ use plimsoll_common::{
 
 use super::{
     Graph, Role, ShuffleRole, State,
-    ranges::{distinct_ranges, equal_ranges},
+    ranges::{distinct_ranges, equal_ranges, weight},
 };
 use crate::shape::Cut;
 
@@ -19,6 +19,8 @@ const MIN_RANGE_BYTES: u64 = 256 * KIB;
 const MIN_BYTES_PER_RUN: u64 = 256 * KIB;
 const MAX_STREAM_RANGES: u64 = 512;
 const MERGE_TASK_BYTES: u64 = 256 * MIB;
+/// With fewer samples for each task, the average is the better guess at its size.
+const SAMPLES_PER_ESTIMATE: usize = 32;
 
 /// A stage as the next round sees it.
 #[derive(Clone, Copy)]
@@ -144,11 +146,17 @@ impl Graph {
         let bytes =
             sources.iter().map(|source| source.bytes).sum::<u64>() / tasks.len().max(1) as u64;
         let round = self.rounds;
+        let is_uneven = self.shape.cut == Cut::ByHash
+            && self.samples.len() >= SAMPLES_PER_ESTIMATE * tasks.len();
         let role = |(range, output)| {
+            let writes_parts = output != ShuffleOutput::Run;
+            let bytes =
+                if is_uneven && writes_parts { weight(&self.samples, &range) } else { bytes };
             (Role::Shuffle(Box::new(ShuffleRole { round, range, output })), bytes)
         };
         let inputs = sources.iter().map(|source| source.stage).collect();
-        self.add_stage(inputs, tasks.into_iter().map(role).collect())
+        let roles = tasks.into_iter().map(role).collect();
+        self.add_stage(inputs, roles)
     }
 }
 

@@ -10,10 +10,11 @@ mod placement;
 pub(crate) mod tests;
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     time::Duration,
 };
 
+use foldhash::{HashMap, HashMapExt};
 use nodes::Nodes;
 use plimsoll_common::{
     Error, Result,
@@ -23,7 +24,7 @@ use plimsoll_common::{
     task::{Outcome, Work},
 };
 
-use crate::graph::{Change, Graph, Role, State};
+use crate::graph::{Change, Graph, Role, State, Turn};
 
 #[derive(Debug)]
 pub enum Event {
@@ -53,11 +54,11 @@ pub enum Event {
 
 #[derive(Debug, PartialEq)]
 pub enum Instruction {
+    /// [`Scheduler::work`] says what the task has to do.
     Start {
         node: NodeId,
         task: TaskId,
         attempt: AttemptId,
-        work: Work,
     },
     Cancel {
         node: NodeId,
@@ -120,8 +121,8 @@ pub struct Scheduler {
     policy: Policy,
     splits: Vec<Split>,
     nodes: Nodes,
-    /// Runnable and not running. The lowest goes first, and so inputs before what needs them.
-    ready: BTreeSet<TaskId>,
+    /// Runnable and not running.
+    ready: BTreeSet<Turn>,
     attempts: HashMap<AttemptId, Attempt>,
     /// The attempts that are not cancelled.
     running: HashMap<TaskId, Vec<AttemptId>>,
@@ -164,6 +165,12 @@ impl Scheduler {
 
     pub fn splits(&self) -> &[Split] {
         &self.splits
+    }
+
+    /// Holds until the next event. It is made on request, as a merge's list of runs is long and
+    /// thousands of merges may start at once.
+    pub fn work(&self, task: TaskId) -> Work {
+        self.graph.work(task, &self.splits)
     }
 
     pub fn has_queue(&self) -> bool {
@@ -255,9 +262,9 @@ impl Scheduler {
                     _ => true,
                 };
                 if has_input && self.graph.is_runnable(task) && !self.running.contains_key(&task) {
-                    self.ready.insert(task);
+                    self.ready.insert(self.graph.turn(task));
                 } else {
-                    self.ready.remove(&task);
+                    self.ready.remove(&self.graph.turn(task));
                 }
             }
             Change::Obsolete(task) => {

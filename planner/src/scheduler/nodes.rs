@@ -1,10 +1,11 @@
 //! The scheduler's view of the nodes: their slots, and how well they have behaved.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     time::Duration,
 };
 
+use foldhash::HashMap;
 use plimsoll_common::ids::NodeId;
 
 /// A node whose last attempts all failed, this many, gets no work while another can take it.

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_common::{
-    ids::{AttemptId, NodeId, TaskId},
-    task::ShuffleOutput,
-};
+use plimsoll_common::ids::{AttemptId, NodeId, TaskId};
 
 use super::{Attempt, Instruction, Scheduler};
 use crate::graph::Role;
@@ -19,7 +16,7 @@ const STRAGGLER_AGE: Duration = Duration::from_secs(2);
 impl Scheduler {
     pub(super) fn place_ready_tasks(&mut self, now: Duration) {
         let mut passed_over = Vec::new();
-        while self.ready.first().is_some_and(|&first| self.is_due(first))
+        while self.ready.first().is_some_and(|first| self.is_due(first.task))
             && let Some(node) = self.nodes.next_free()
         {
             match self.hosted_task(node).map(|task| (task, node)).or_else(|| self.any_task(node)) {
@@ -37,7 +34,9 @@ impl Scheduler {
     fn hosted_task(&mut self, node: NodeId) -> Option<TaskId> {
         for name in &self.nodes.get(node).names {
             let Some(tasks) = self.hosted.get_mut(name) else { continue };
-            while tasks.pop_front_if(|task| !self.ready.contains(task)).is_some() {}
+            while tasks.pop_front_if(|task| !self.ready.contains(&self.graph.turn(*task))).is_some()
+            {
+            }
             if let Some(&task) = tasks.front().filter(|&&task| !self.troubles.contains_key(&task)) {
                 return self.may_run(task, node).then_some(task);
             }
@@ -47,7 +46,7 @@ impl Scheduler {
 
     /// The first task that `node` may run; but a free node that has the task's input comes first.
     fn any_task(&self, node: NodeId) -> Option<(TaskId, NodeId)> {
-        let mut candidates = self.ready.iter().copied().take(LOOKAHEAD);
+        let mut candidates = self.ready.iter().map(|turn| turn.task).take(LOOKAHEAD);
         let task = candidates.find(|&task| self.is_due(task) && self.may_run(task, node))?;
         let hosts = self.hosts.get(&task).into_iter().flatten();
         let named = hosts.flat_map(|host| self.nodes.named(host)).copied();
@@ -74,24 +73,18 @@ impl Scheduler {
 
     /// A part of a stream waits until the oldest unfinished one is near.
     fn is_due(&self, task: TaskId) -> bool {
-        let writes_part = |task: TaskId| matches!(&self.graph.task(task).role, Role::Shuffle(role) if role.output != ShuffleOutput::Run);
-        if !self.policy.ordered || !writes_part(task) {
-            return true;
-        }
-        let unfinished = self.running.keys().chain(self.ready.first()).copied();
-        let oldest = unfinished.filter(|&other| writes_part(other)).min().unwrap_or(task);
-        task.0 < oldest.0 + 2 * self.nodes.slots()
+        let is_near = |(oldest, _): (TaskId, _)| task.0 < oldest.0 + 2 * self.nodes.slots();
+        !self.policy.ordered || self.graph.merge_front().is_none_or(is_near)
     }
 
     fn start(&mut self, task: TaskId, node: NodeId, now: Duration) {
         let attempt = self.next_attempt;
         self.next_attempt = AttemptId(attempt.0 + 1);
-        self.ready.remove(&task);
+        self.ready.remove(&self.graph.turn(task));
         self.running.entry(task).or_default().push(attempt);
         self.attempts.insert(attempt, Attempt { task, node, started: now, cancelled: false });
         self.nodes.occupy(node, self.is_map(task));
-        let work = self.graph.work(task, &self.splits);
-        self.instructions.push(Instruction::Start { node, task, attempt, work });
+        self.instructions.push(Instruction::Start { node, task, attempt });
     }
 
     pub(super) fn back_up_stragglers(&mut self, now: Duration) {

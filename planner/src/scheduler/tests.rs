@@ -63,7 +63,8 @@ impl World {
     fn send(&mut self, event: Event) {
         for instruction in self.scheduler.handle(event, self.now) {
             match instruction {
-                Instruction::Start { node, attempt, work, .. } => {
+                Instruction::Start { node, task, attempt } => {
+                    let work = self.scheduler.work(task);
                     assert!(self.nodes.contains(&node));
                     let input = self.read(&work);
                     self.running.insert(attempt, (node, work, input));
@@ -253,4 +254,28 @@ fn a_failed_task_goes_elsewhere_and_then_fails_the_job() {
     };
     assert_eq!(started(fail(1)), [(0, 1)]);
     assert!(matches!(fail(2)[0], Instruction::Fail { attempts: 2, .. }));
+}
+
+#[test]
+fn a_merge_waits_only_for_the_pieces_that_hold_its_keys() {
+    let mut graph = Graph::new(Shape { merge_limit: 2, partitions: Some(4), ..shape() });
+    let maps: Vec<_> = (0..3).map(|number| graph.add_map(number, 0)).collect();
+    graph.end_input();
+    let complete = |graph: &mut Graph, task: TaskId| {
+        let runs = vec![RunInfo { text_bytes: 1 << 30, ..RunInfo::default() }];
+        let samples = (0..8).map(|key| Sample { key: vec![key], weight: 1 }).collect();
+        let outcome = Outcome { runs, samples, ..Outcome::default() };
+        graph.complete(task, NodeId(task.0), AttemptId(0), outcome);
+    };
+    let runnable = |graph: &Graph| -> Vec<u32> {
+        graph.tasks().filter(|&(id, _)| graph.is_runnable(id)).map(|(id, _)| id.0).collect()
+    };
+    maps.into_iter().for_each(|map| complete(&mut graph, map));
+    // Tasks 3 and 4 merge the halves of two maps, and 5 to 8 write the quarters.
+    assert_eq!(runnable(&graph), [3, 4]);
+    complete(&mut graph, TaskId(3));
+    assert_eq!(runnable(&graph), [4, 5, 6]);
+    complete(&mut graph, TaskId(4));
+    graph.lose_node(NodeId(3));
+    assert_eq!(runnable(&graph), [0, 1, 7, 8]);
 }
