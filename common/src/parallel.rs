@@ -3,8 +3,8 @@
 use std::{
     panic,
     sync::{
-        OnceLock,
-        atomic::{AtomicUsize, Ordering},
+        Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
 };
@@ -13,18 +13,25 @@ use crate::Result;
 
 /// Calls `work` for each item on at most `threads` threads, the caller's among them. The results
 /// are in the items' order.
-pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    if threads.min(items.len()) <= 1 {
-        return items.iter().map(work).collect();
+pub fn map<T, R: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator + Send>,
+    threads: usize,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let items = items.into_iter();
+    let threads = threads.min(items.len());
+    if threads <= 1 {
+        return items.map(work).collect();
     }
-    let next = AtomicUsize::new(0);
+    let queue = Mutex::new(items.enumerate());
     let take_turns = || {
-        let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        positions.map_while(|at| Some((at, work(items.get(at)?)))).collect::<Vec<_>>()
+        let turns = std::iter::from_fn(|| queue.lock().ok()?.next());
+        turns.map(|(at, item)| (at, work(item))).collect::<Vec<_>>()
     };
     let mut results = thread::scope(|scope| {
-        let others: Vec<_> =
-            (1..threads.min(items.len())).map(|_| scope.spawn(take_turns)).collect();
+        // Where the system refuses a thread, the others do its share.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, take_turns).ok();
+        let others: Vec<_> = (1..threads).map_while(spawn).collect();
         let mut results = take_turns();
         for other in others {
             results.extend(other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
@@ -35,19 +42,22 @@ pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// After one failure the rest are skipped: each might wait long for a service that is down.
+pub fn try_map<T, R: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator + Send>,
+    threads: usize,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let has_failed = AtomicBool::new(false);
+    let attempt = |item| work(item).inspect_err(|_| has_failed.store(true, Relaxed));
+    let results = map(items, threads, |item| (!has_failed.load(Relaxed)).then(|| attempt(item)));
+    results.into_iter().flatten().collect()
+}
+
 pub fn try_each<T: Sync>(
     items: &[T],
     threads: usize,
     work: impl Fn(&T) -> Result<()> + Sync,
 ) -> Result<()> {
-    // After one failure the rest are skipped: each might wait long for a service that is down.
-    let failure = OnceLock::new();
-    map(items, threads, |item| {
-        if failure.get().is_none()
-            && let Err(error) = work(item)
-        {
-            failure.get_or_init(|| error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    try_map(items, threads, work).map(drop)
 }

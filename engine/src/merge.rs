@@ -14,7 +14,7 @@
 //! have the code zero, which leaves the match to the reader's number: the earlier run wins.
 
 use plimsoll_common::{
-    Result,
+    Result, parallel,
     task::{Chain, KeyRange, MAX_MERGE_LIMIT},
 };
 
@@ -62,33 +62,35 @@ impl<'a> Merger<'a> {
         let (first, mut memory) = memory.split_at_mut(Self::min_bytes(&[]));
         let mut readers =
             vec![RunReader::fixed(range.end.as_deref().unwrap_or(&[]), scratch, first)];
-        let mut has_record = vec![range.end.is_some()];
-        for chain in sources {
+        let unopened = sources.iter().map(|chain| {
             let bytes = RunReader::min_bytes(chain) + read_ahead / PADDING * PADDING;
             let share = memory.split_off_mut(..bytes).expect("the shares add up to the memory");
-            let mut reader = RunReader::new(chain, Extent::Keys(range), scratch, share);
-            let mut found = false;
-            while !found && reader.advance()?.is_some() {
-                found = reader.record().key() >= &*range.start;
+            RunReader::new(chain, Extent::Keys(range), scratch, share)
+        });
+        let seek = |mut reader: RunReader<'a>| {
+            while reader.advance()?.is_some() {
+                if reader.record().key() >= &*range.start {
+                    return Ok(Some(reader));
+                }
             }
-            if found {
-                readers.push(reader);
-                has_record.push(true);
-            }
-        }
+            Result::Ok(None)
+        };
+        readers.extend(
+            parallel::try_map(unopened, scratch.parallel_reads(), seek)?.into_iter().flatten(),
+        );
         let mut merger = Self { losers: vec![0; readers.len()], readers, winner: 0 };
-        merger.winner = merger.build(1, &has_record);
+        merger.winner = merger.build(1, range.end.is_some());
         Ok(merger)
     }
 
     /// Plays the first matches under `node`, with every key coded by its first column.
-    fn build(&mut self, node: usize, has_record: &[bool]) -> u64 {
+    fn build(&mut self, node: usize, has_end: bool) -> u64 {
         if let Some(reader) = node.checked_sub(self.readers.len()) {
             let first_column = || column(&self.readers[reader].record(), 0);
-            return reader as u64 | if has_record[reader] { first_column() } else { ENDED };
+            return reader as u64
+                | if has_end || reader as u64 != END_OF_RANGE { first_column() } else { ENDED };
         }
-        let (left, right) =
-            (self.build(2 * node, has_record), self.build(2 * node + 1, has_record));
+        let (left, right) = (self.build(2 * node, has_end), self.build(2 * node + 1, has_end));
         let (winner, loser) = play(&self.readers, left, right);
         self.losers[node] = loser;
         winner

@@ -6,10 +6,14 @@ use bstr::ByteSlice;
 use plimsoll_common::{
     Context, Error, Result,
     location::{InputFile, ListRules},
+    parallel,
 };
 
 use super::{Node, join, pattern};
 use crate::Storage;
+
+/// A listing mostly waits, for the disk or a service.
+const THREADS: usize = 8;
 
 type Found = Vec<(Vec<u8>, Node)>;
 
@@ -40,10 +44,7 @@ impl Walk<'_> {
             };
             return Err(Error::input(cause).about(operand.as_bstr()));
         }
-        let mut files = Vec::new();
-        for (path, node) in named {
-            self.descend(path, node, &mut Vec::new(), &mut files)?;
-        }
+        let mut files = self.expand(named, &[], THREADS)?;
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         if self.rules == ListRules::Plain {
             files.dedup();
@@ -106,36 +107,43 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn descend(
-        &self,
-        path: Vec<u8>,
-        node: Node,
-        ancestors: &mut Vec<Node>,
-        files: &mut Vec<InputFile>,
-    ) -> Result<()> {
-        if let Node::File { size, version } = node {
+    /// The files among `found`, and those below its folders, which share the `threads`.
+    fn expand(&self, found: Found, ancestors: &[Node], threads: usize) -> Result<Vec<InputFile>> {
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        for (path, node) in found {
+            let Node::File { size, version } = node else {
+                folders.push((path, node));
+                continue;
+            };
             // A glob can find a file named `-`, which is not standard input.
             let path = if path == b"-" { b"./-".to_vec() } else { path };
             files.push(InputFile { location: OsString::from_vec(path).into(), size, version });
-            return Ok(());
         }
-        if ancestors.contains(&node) {
+        let share = threads / folders.len().max(1);
+        let descend = |(path, node): (Vec<u8>, _)| self.descend(&path, node, ancestors, share);
+        files.extend(parallel::try_map(folders, threads, descend)?.into_iter().flatten());
+        Ok(files)
+    }
+
+    fn descend(
+        &self,
+        path: &[u8],
+        folder: Node,
+        ancestors: &[Node],
+        threads: usize,
+    ) -> Result<Vec<InputFile>> {
+        if ancestors.contains(&folder) {
             tracing::warn!("skipping {}: it links to a folder that holds it", path.as_bstr());
-            return Ok(());
+            return Ok(Vec::new());
         }
         if self.rules == (ListRules::Hadoop { recursive: false }) && !ancestors.is_empty() {
             let fix = "-D mapreduce.input.fileinputformat.input.dir.recursive=true reads it";
             return Err(Error::input(format_args!("{} is a folder; {fix}", path.as_bstr())));
         }
-        ancestors.push(node);
-        for (name, node) in self.storage.children(&path, &|name| !is_hidden(name))? {
-            let path = join(&path, &name);
-            if !self.is_output(&path, &node) {
-                self.descend(path, node, ancestors, files)?;
-            }
-        }
-        ancestors.pop();
-        Ok(())
+        let children = self.storage.children(path, &|name| !is_hidden(name))?.into_iter();
+        let children = children.map(|(name, node)| (join(path, &name), node));
+        let found = children.filter(|(path, node)| !self.is_output(path, node)).collect();
+        self.expand(found, &[ancestors, &[folder]].concat(), threads)
     }
 
     fn is_output(&self, path: &[u8], node: &Node) -> bool {

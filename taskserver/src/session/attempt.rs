@@ -55,7 +55,7 @@ impl Session {
         let published = result.as_ref().map_or(&[][..], |outcome| &outcome.runs);
         for number in 0..attempt.runs_made.into_inner() {
             if !self.is_open() || published.iter().all(|run| run.id.number != number) {
-                self.runs.remove(RunId { attempt: task.attempt, number });
+                self.runs.remove(&[RunId { attempt: task.attempt, number }]);
             }
         }
         self.attempts.lock().running.remove(&task.attempt);
@@ -68,7 +68,7 @@ impl Attempt<'_> {
     fn run(&self, watch: &Watch, progress: &AtomicU64) -> Result<Outcome> {
         let Self { session, task, .. } = *self;
         let (node, job) = (&session.node, &session.job);
-        let channels = session.peers.as_ref().map_or(0, |_| 1 + task.peers.len().min(8));
+        let channels = session.peers.as_ref().map_or(0, |_| 1 + self.parallel_reads());
         let lent_bytes = channels * Channel::BUFFER_BYTES
             + session
                 .staging
@@ -200,7 +200,12 @@ impl Scratch for Attempt<'_> {
     }
 
     fn remove(&self, run: RunId) {
-        self.session.runs.remove(run);
+        self.session.runs.remove(&[run]);
+    }
+
+    /// A merge starts with two round trips for each run that another node holds.
+    fn parallel_reads(&self) -> usize {
+        if self.task.peers.is_empty() { 1 } else { self.task.peers.len().clamp(4, 8) }
     }
 }
 

@@ -157,7 +157,7 @@ impl Session {
             Control::Poll { cancel, release, has_queue } => {
                 self.has_queue.store(has_queue, Relaxed);
                 cancel.into_iter().for_each(|attempt| self.cancel(attempt));
-                release.into_iter().for_each(|run| self.runs.remove(run));
+                self.runs.remove(&release);
                 Ok(Reply::Report(Box::new(self.report())))
             }
             Control::Trim { runs, key } => {

@@ -3,10 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use plimsoll_common::{Error, Result, ids::RunId, task::RunInfo};
+use plimsoll_common::{Error, Result, ids::RunId, parallel, task::RunInfo};
 use plimsoll_engine::run::bytes_before;
 
 use super::{Spool, SpoolWriter, Spooler};
+
+const RUNS_PER_THREAD: usize = 8;
+const MAX_FREEING_THREADS: usize = 16;
 
 pub(crate) struct RunStore {
     spooler: Spooler,
@@ -30,9 +33,10 @@ impl RunStore {
         self.runs.lock().get(&run).cloned().ok_or_else(|| Error::io("its node no longer has it"))
     }
 
-    pub fn remove(&self, run: RunId) {
-        let removed = self.runs.lock().remove(&run);
-        removed.inspect(|spool| spool.set_kept(false));
+    pub fn remove(&self, runs: &[RunId]) {
+        let removed: Vec<_> = runs.iter().filter_map(|run| self.runs.lock().remove(run)).collect();
+        removed.iter().for_each(|spool| spool.set_kept(false));
+        free(removed);
     }
 
     /// Frees the memory in which `runs` hold keys before `key`.
@@ -74,8 +78,14 @@ impl RunStore {
     /// Forgets every run. Saved ones stay on disk.
     pub fn clear(&self) {
         let runs = std::mem::take(&mut *self.runs.lock());
-        drop(runs);
+        free(runs.into_values().collect());
     }
+}
+
+/// Giving back a gigabyte of page cache takes a core a tenth of a second.
+fn free(spools: Vec<Arc<Spool>>) {
+    let threads = (spools.len() / RUNS_PER_THREAD).min(MAX_FREEING_THREADS);
+    parallel::map(spools, threads, drop);
 }
 
 fn file_name(run: RunId) -> String {

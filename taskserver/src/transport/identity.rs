@@ -40,7 +40,12 @@ impl Identity {
         let private = backend::sign::any_eddsa_type(&private.into()).expect("any seed is a key");
         let public = private.public_key().expect("an Ed25519 key has a public half").to_vec();
         let key = Arc::new(CertifiedKey::new(vec![public.into()], private));
-        Arc::new(Self { key, provider: Arc::new(plimsoll_storage::tls_provider()) })
+        let mut provider = plimsoll_storage::tls_provider();
+        // TLS 1.3's own mandatory suite is also its fastest, and every run passes through it.
+        provider
+            .cipher_suites
+            .sort_by_key(|suite| *suite != backend::cipher_suite::TLS13_AES_128_GCM_SHA256);
+        Arc::new(Self { key, provider: Arc::new(provider) })
     }
 
     pub fn client(self: Arc<Self>) -> ClientConfig {
