@@ -76,6 +76,20 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// The field after `skipped` others, if there are that many.
+    #[inline(always)]
+    pub(crate) fn field(self, skipped: usize, separator: u8) -> Option<&'a [u8]> {
+        let start = self.field_start(skipped, separator)?;
+        Some(&self.onward[start..self.field_end(start, [separator])])
+    }
+
+    #[inline(always)]
+    pub(crate) fn field_start(self, skipped: usize, separator: u8) -> Option<usize> {
+        let next =
+            |start, _| Some(self.field_end(start, [separator]) + 1).filter(|&at| at <= self.len);
+        (0..skipped).try_fold(0, next)
+    }
+
     /// Copies the text to the start of `to`, and may overwrite a few bytes after it.
     #[inline(always)]
     pub(crate) fn copy_to(self, to: &mut [u8]) {

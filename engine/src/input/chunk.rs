@@ -18,14 +18,15 @@ pub struct Chunk {
 }
 
 impl<R: Read> Cursor<R> {
-    /// Reads the first bytes, which is when a codec takes its memory.
-    pub fn read_ahead(&mut self) -> Result<()> {
-        self.window.fill(1, self.step)
+    /// Reads the next `bytes` without using them, and returns how many there are. The first read is
+    /// when a codec takes its memory.
+    pub fn read_ahead(&mut self, bytes: usize) -> Result<usize> {
+        self.window.fill(bytes, self.step)?;
+        Ok(self.window.pending().len().min(bytes))
     }
 
     /// Takes the whole records among the next `bytes`, or one longer record.
     pub fn next_chunk(&mut self, bytes: usize) -> Result<Option<Chunk>> {
-        self.window.make_room(bytes, false)?;
         self.window.fill(bytes, bytes)?;
         let pending = self.window.pending();
         let length = if pending.len() < bytes {

@@ -72,7 +72,9 @@ pub(super) fn gaps(bytes: &mut [u8], framing: &Framing) -> usize {
             if separator.is_some_and(|separator| starts_empty_row(&bytes[start..], separator)) {
                 continue;
             }
-            bytes.copy_within(start - before..end + after, written);
+            if start - before > written {
+                bytes.copy_within(start - before..end + after, written);
+            }
             written += before + (end - start) + after;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bstr::ByteSlice;
 use memchr::{memchr2, memmem::Finder, memrchr};
 use plimsoll_common::input::{Cleaning, InputSpec, RecordForm};
 
@@ -147,7 +148,10 @@ impl Framing {
             Self::Marked { open, close } => {
                 let find = |marker: &Finder, from: usize| Some(from + marker.find(&bytes[from..])?);
                 let mut next = 0;
-                while let Some(start) = find(open, next).map(|at| at + open.needle().len())
+                let opens_at =
+                    |at: usize| bytes[at..].iter().take(open.needle().len()).eq(open.needle());
+                while let Some(at) = if opens_at(next) { Some(next) } else { find(open, next) }
+                    && let start = at + open.needle().len()
                     && let Some(end) = find(close, start)
                 {
                     next = end + close.needle().len();
@@ -184,9 +188,13 @@ impl Framing {
             Self::Byte(byte) => after(*byte),
             Self::AnyLine if after(b'\n') > 0 => after(b'\n'),
             Self::Csv { .. } if memchr::memchr(b'"', bytes).is_none() => after(b'\n'),
-            Self::Delimited { delimiter, count: 1 } if !overlaps_itself(delimiter.needle()) => {
-                let needle = delimiter.needle();
-                memchr::memmem::rfind(bytes, needle).map_or(0, |at| at + needle.len())
+            Self::Delimited { count: 1, .. } | Self::Marked { .. }
+                if self.ends_at_every_terminator() =>
+            {
+                let needle = self.terminator();
+                let boundary =
+                    memchr::memmem::rfind(bytes, needle).map_or(0, |at| at + needle.len());
+                boundary + self.gap(&bytes[boundary..])
             }
             Self::Delimited { delimiter, count } if delimiter.needle().len() == 1 => {
                 let ends = || memchr::memchr_iter(delimiter.needle()[0], bytes);
@@ -203,6 +211,22 @@ impl Framing {
                 });
                 boundary + self.gap(&bytes[boundary..])
             }
+        }
+    }
+
+    /// Whether a boundary follows the terminator wherever that stands, whatever came before it.
+    fn ends_at_every_terminator(&self) -> bool {
+        let (open, close) = (self.opener(), self.terminator());
+        let shares_bytes = || {
+            runs_into(open, close)
+                || runs_into(close, open)
+                || open.contains_str(close)
+                || close.contains_str(open)
+        };
+        match self {
+            Self::Byte(_) | Self::Delimited { count: 1, .. } => !runs_into(close, close),
+            Self::Marked { .. } => !runs_into(close, close) && !shares_bytes(),
+            _ => false,
         }
     }
 
@@ -242,18 +266,23 @@ impl Framing {
     }
 }
 
-/// Whether two occurrences can share bytes, as in `===` for `==`.
-fn overlaps_itself(delimiter: &[u8]) -> bool {
-    (1..delimiter.len()).any(|length| delimiter.ends_with(&delimiter[..length]))
+/// Whether `second` can begin inside `first` and end after it, as `==` after `==` in `===`.
+fn runs_into(first: &[u8], second: &[u8]) -> bool {
+    (1..second.len()).any(|length| first.ends_with(&second[..length]))
+}
+
+/// Whether the first terminator after any offset shows a boundary. If not, only a read from the
+/// top can find one.
+pub fn is_cut_at_terminators(form: &RecordForm) -> bool {
+    let framing = Framing::new(form, Cleaning::None);
+    framing.ends_at_every_terminator() && !BOM.contains(&framing.terminator()[0])
 }
 
 /// Whether a reader can find the next boundary from any offset. If not, pieces must be cut exactly.
 pub fn is_seekable(form: &RecordForm) -> bool {
     match form {
-        RecordForm::Lines | RecordForm::Fixed { .. } => true,
-        RecordForm::Delimited(delimiter) => {
-            !overlaps_itself(delimiter) && !BOM.contains(&delimiter[0])
-        }
+        RecordForm::Fixed { .. } => true,
+        RecordForm::Lines | RecordForm::Delimited(_) => is_cut_at_terminators(form),
         _ => false,
     }
 }

@@ -26,7 +26,7 @@ use plimsoll_common::{Error, Result, input::Source, io::ReadAt, location::Locati
 pub use block::Block;
 pub use chunk::Chunk;
 pub use cursor::{Cursor, STEP_BYTES};
-pub use framing::{OutputFraming, is_seekable};
+pub use framing::{OutputFraming, is_cut_at_terminators, is_seekable};
 pub use header::FileHeader;
 pub use indexed::{Entry, IndexReader, IndexWriter, Unpack};
 pub use lines::LineReader;

@@ -105,9 +105,15 @@ impl<R: Read> Window<R> {
         &mut self.buffer
     }
 
-    /// Gives away the buffer with `count` pending bytes at its front, and keeps the rest in a new one.
+    /// Gives away a buffer with `count` pending bytes at its front. The smaller part is copied.
     pub fn detach(&mut self, count: usize, budget: &Budget) -> Result<Buffer> {
         let rest = self.pending.len() - count;
+        if count < rest {
+            let mut copy = budget.buffer(count)?;
+            let taken = self.consume(count);
+            copy[..count].copy_from_slice(&self.buffer[taken]);
+            return Ok(copy);
+        }
         let mut fresh = budget.buffer(rest + self.slack)?;
         self.make_room(0, false)?;
         self.consume(count);

@@ -38,13 +38,7 @@ impl PlainKey {
 
     #[inline(always)]
     pub fn slice(&self, record: Text<'_>) -> Range<usize> {
-        let mut start = 0;
-        for _ in 0..self.skipped_fields {
-            start = record.field_end(start, [self.separator]) + 1;
-            if start > record.len() {
-                return record.len()..record.len();
-            }
-        }
+        let start = record.field_start(self.skipped_fields, self.separator).unwrap_or(record.len());
         let Some(fields) = self.fields else { return start..record.len() };
         let mut end = record.field_end(start, [self.separator]);
         for _ in 1..fields {

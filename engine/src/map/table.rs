@@ -21,6 +21,7 @@ use crate::{
 const IN_ARENA: u64 = 0xff << 56;
 /// An arena entry: the lengths of a key and of its label, then both.
 const ENTRY_HEADER_BYTES: usize = 8;
+const LINE_SLOTS: usize = 2;
 const QUEUE_LEN: usize = 128;
 const MAX_QUEUED_BYTES: usize = 64 << 10;
 const FIRST_SLOTS: usize = 1 << 10;
@@ -41,6 +42,21 @@ impl Slot {
     #[inline(always)]
     fn place(&self) -> Option<usize> {
         (self.key[1] >= IN_ARENA).then_some((self.key[1] & !IN_ARENA) as usize)
+    }
+
+    /// For keys that are held inline.
+    #[inline(always)]
+    fn has_key_of(&self, other: &Self) -> bool {
+        (self.key[0] ^ other.key[0]) | (self.key[1] ^ other.key[1]) == 0
+    }
+
+    #[inline(always)]
+    fn add(&mut self, value: Small, fold: &mut impl Fold, arena: &[u8]) -> Result<()> {
+        self.value = match fold.fold(self.value, value) {
+            Some(total) => total,
+            None => hand_on(fold, self, arena).map(|()| value)?,
+        };
+        Ok(())
     }
 }
 
@@ -176,20 +192,32 @@ impl<F: Fold> Table<F> {
     fn fold_queue(&mut self) -> Result<()> {
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut self.slots);
         let arena = &mut *self.arena;
-        if !self.queued_entries.is_empty() {
-            for queued in self.queue.iter().filter(|queued| queued.place().is_some()) {
-                let place = slots[home(queued.hash, slots.len())].place().unwrap_or(0);
+        self.added += self.queue.len();
+        // Most keys are found in their home line. The rest wait until their next line has come.
+        let mut waiting = 0;
+        for number in 0..self.queue.len() {
+            let queued = &self.queue[number];
+            let at = home(queued.hash, slots.len());
+            let line = &mut slots[at..at + LINE_SLOTS];
+            let slot = &mut line[usize::from(line[0].hash != queued.hash)];
+            if let Some(place) = slot.place() {
                 prefetch(arena.as_ptr().wrapping_add(place));
                 prefetch(arena.as_ptr().wrapping_add(place + 63));
+            } else if slot.has_key_of(queued) {
+                slot.add(queued.value, &mut self.fold, arena)?;
+                continue;
             }
+            prefetch(line.as_ptr().wrapping_add(LINE_SLOTS));
+            self.queue[waiting] = *queued;
+            waiting += 1;
         }
-        self.added += self.queue.len();
+        self.queue.truncate(waiting);
         for queued in &self.queue {
             let mut at = home(queued.hash, slots.len());
             loop {
                 let slot = &mut slots[at];
                 let same_key = match queued.place() {
-                    None => (slot.key[0] ^ queued.key[0]) | (slot.key[1] ^ queued.key[1]) == 0,
+                    None => slot.has_key_of(queued),
                     Some(queued_place) => {
                         slot.key[0] == queued.key[0]
                             && slot.place().is_some_and(|place| {
@@ -198,10 +226,7 @@ impl<F: Fold> Table<F> {
                     }
                 };
                 if same_key {
-                    slot.value = match self.fold.fold(slot.value, queued.value) {
-                        Some(total) => total,
-                        None => hand_on(&mut self.fold, slot, arena).map(|()| queued.value)?,
-                    };
+                    slot.add(queued.value, &mut self.fold, arena)?;
                     break;
                 }
                 if slot.key[1] == 0 {
@@ -291,9 +316,10 @@ impl<F: Fold> Table<F> {
     }
 }
 
+/// The first slot of a cache line.
 #[inline(always)]
 fn home(hash: u32, slots: usize) -> usize {
-    ((u64::from(hash) * slots as u64) >> u32::BITS) as usize
+    ((u64::from(hash) * slots as u64) >> u32::BITS) as usize / LINE_SLOTS * LINE_SLOTS
 }
 
 fn filled(slots: &[u8]) -> impl Iterator<Item = &Slot> {

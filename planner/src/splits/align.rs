@@ -13,7 +13,9 @@ use plimsoll_common::{
     io::ReadAt,
     location::InputFile,
 };
-use plimsoll_engine::input::{Cursor, OutputFraming, STEP_BYTES, is_seekable, naming, range_bytes};
+use plimsoll_engine::input::{
+    Cursor, OutputFraming, STEP_BYTES, is_cut_at_terminators, naming, range_bytes,
+};
 
 use super::survey::Survey;
 
@@ -55,7 +57,7 @@ impl Scan<'_> {
         }
         let stretches: Vec<_> = guesses.windows(2).map(|ends| ends[0]..ends[1]).collect();
         match &input.form {
-            form if is_seekable(form) => Ok(guesses),
+            form if is_cut_at_terminators(form) => Ok(guesses),
             RecordForm::Grouped { delimiter, count } if delimiter == b"\n" => {
                 self.by_counting_lines(&stretches, *count as u64)
             }

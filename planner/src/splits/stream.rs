@@ -5,6 +5,7 @@ use plimsoll_common::{
     ids::ChunkId,
     input::{InputSpec, Piece, RecordForm, Source, Split, Splitting},
     location::InputFile,
+    size::MIB,
 };
 use plimsoll_engine::input::{Chunk, Cursor, STEP_BYTES, naming};
 
@@ -14,6 +15,8 @@ type Take<'a> = dyn FnMut(Feed) -> Result<()> + 'a;
 
 /// A task that was handed over but had not begun may take the memory once more.
 const TRIES: usize = 4;
+/// A look this far ahead spares a long input the many tiny chunks that would suit a short one.
+const LOOKAHEAD_BYTES: u64 = 4 * MIB;
 
 pub(super) struct Chunker<'a> {
     survey: &'a Survey<'a>,
@@ -21,7 +24,9 @@ pub(super) struct Chunker<'a> {
     headers: &'a Headers,
     max_bytes: u64,
     chunks: u64,
+    /// How much has been cut, and how much the streams are known to hold.
     bytes: u64,
+    known_bytes: u64,
 }
 
 impl<'a> Chunker<'a> {
@@ -31,7 +36,15 @@ impl<'a> Chunker<'a> {
         headers: &'a Headers,
         max_bytes: usize,
     ) -> Self {
-        Self { survey, sizing, headers, max_bytes: max_bytes.max(1) as u64, chunks: 0, bytes: 0 }
+        Self {
+            survey,
+            sizing,
+            headers,
+            max_bytes: max_bytes.max(1) as u64,
+            chunks: 0,
+            bytes: 0,
+            known_bytes: 0,
+        }
     }
 
     pub fn cut(&mut self, file: &InputFile, take: &mut Take) -> Result<()> {
@@ -49,7 +62,7 @@ impl<'a> Chunker<'a> {
         Ok(())
     }
 
-    fn open(&self, file: &InputFile, take: &mut Take) -> Result<Cursor> {
+    fn open(&mut self, file: &InputFile, take: &mut Take) -> Result<Cursor> {
         let Survey { input, storage, budget } = self.survey;
         // One program must get all of a whole file, so that is one chunk.
         let form =
@@ -65,7 +78,9 @@ impl<'a> Chunker<'a> {
         let peeked = self.headers.take_peeked(&file.location);
         let stream = peeked.map_or_else(|| storage.open_stream(file), Ok)?;
         cursor.open_stream(stream, &file.location, input.decompression, self.survey.threads())?;
-        patiently(take, || cursor.read_ahead())?;
+        let ahead = LOOKAHEAD_BYTES.saturating_sub(self.bytes).clamp(1, self.max_bytes);
+        self.known_bytes =
+            self.bytes + patiently(take, || cursor.read_ahead(ahead as usize))? as u64;
         // A first record's offset is 0 even after a BOM, so its task must see that.
         if !input.offsets {
             self.headers.check(&cursor.read_header(&input.header)?)?;
@@ -80,10 +95,10 @@ impl<'a> Chunker<'a> {
         }
     }
 
-    /// A stream may end at any time, so no chunk is more than one task's share of what came
-    /// before it. Powers of two let freed buffers be used again.
+    /// A stream may end at any time, so no chunk is more than one task's share of what is
+    /// known to be there. Powers of two let freed buffers be used again.
     fn next_bytes(&self) -> usize {
-        let share = 1 << (self.bytes / self.sizing.capacity).max(1).ilog2();
+        let share = 1 << (self.bytes.max(self.known_bytes) / self.sizing.capacity).max(1).ilog2();
         let bytes = self.sizing.split_bytes.unwrap_or(self.sizing.min_bytes.max(share));
         bytes.min(self.max_bytes) as usize
     }

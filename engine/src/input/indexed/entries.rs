@@ -12,6 +12,7 @@ use plimsoll_common::{
 use crate::{
     input::{Cursor, framing::Batch, range_bytes},
     memory::Budget,
+    text::Text,
 };
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
@@ -121,10 +122,13 @@ impl<'a> IndexReader<'a> {
         Error::input(format_args!("{unit} {}: {problem}", self.number))
     }
 
+    #[inline(always)]
     fn offset_in(&self, field: usize) -> Result<u64> {
         let (separator, number) = (&self.spec.field_separator, field + 1);
         let text = match separator[..] {
-            [byte] => self.text().split(|&other| other == byte).nth(field),
+            [byte] => {
+                Text::within(self.cursor.window.buffer(), self.text.clone()).field(field, byte)
+            }
             _ => self.text().split_str(separator).nth(field),
         };
         let Some(text) = text else {
@@ -141,11 +145,13 @@ impl<'a> IndexReader<'a> {
 }
 
 /// Eighteen digits are more than any file needs, and cannot overflow.
+#[inline(always)]
 fn parse_offset(digits: &[u8]) -> Option<u64> {
     let zeros = digits.len().saturating_sub(18);
-    let append = |offset: u64, digit: &u8| {
-        digit.is_ascii_digit().then(|| offset * 10 + u64::from(digit - b'0'))
-    };
-    let fits = !digits.is_empty() && digits[..zeros].iter().all(|&digit| digit == b'0');
-    digits[zeros..].iter().try_fold(0, append).filter(|_| fits)
+    let mut is_valid = !digits.is_empty() && digits[..zeros].iter().all(|&digit| digit == b'0');
+    let offset = digits[zeros..].iter().fold(0, |offset, digit| {
+        is_valid &= digit.is_ascii_digit();
+        offset * 10 + u64::from(digit & 0xf)
+    });
+    is_valid.then_some(offset)
 }

@@ -136,6 +136,10 @@ fn markers() {
         &[b"a", b"\n", b"<r>", b"</r>", b"</r>", b"<", b"<r>x</r>"],
     );
     agrees_with_one_pass(marked("%%", "%%"), Cleaning::None, &[b"a", b"%", b"%%"]);
+    for (open, close) in [("ab", "bc"), ("bc", "ab"), ("abc", "b"), ("b", "abc"), ("a", "bb")] {
+        let tokens = [&b"a"[..], b"b", b"c", open.as_bytes(), close.as_bytes(), close.as_bytes()];
+        agrees_with_one_pass(marked(open, close), Cleaning::None, &tokens);
+    }
 }
 
 #[test]

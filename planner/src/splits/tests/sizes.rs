@@ -59,12 +59,14 @@ fn one_large_compressed_file_is_a_stream_but_many_go_to_tasks() {
 }
 
 #[test]
-fn chunks_start_small_and_grow() {
-    let mut job = by_program(Job::lines().with("in", "1234567\n".repeat(20_000)));
-    job.piped = true;
-    let kib: Vec<_> =
-        job.read(|_, _| Ok(())).unwrap().iter().map(|split| split.bytes() >> 10).collect();
-    assert_eq!(kib, [4, 4, 4, 4, 4, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 28]);
-    job.write("in", "one\ntwo");
-    assert_eq!(job.read(|_, _| Ok(())).unwrap().len(), 1);
+fn a_chunk_is_a_share_of_what_the_stream_is_known_to_hold() {
+    let kib = |lines: usize| {
+        let mut job = by_program(Job::lines().with("in", "1234567\n".repeat(lines)));
+        job.piped = true;
+        let splits = job.read(|_, _| Ok(())).unwrap();
+        splits.iter().map(|split| split.bytes() >> 10).collect::<Vec<_>>()
+    };
+    assert_eq!(kib(2), [0]);
+    assert_eq!(kib(20_000), [32, 32, 32, 32, 28]);
+    assert_eq!(kib(12 << 17), [1024, 1024, 1024, 1024, 1024, 1024, 1024, 1024, 2048, 2048]);
 }
