@@ -2,18 +2,15 @@
 
 import argparse
 import fnmatch
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from bench.build import cargo_build
 from bench.data import Data
 from bench.harness import Bench, Failure, Row
 from bench.peers import Peers
 from bench.suites import SUITES
-
-ROOT = Path(__file__).parent.parent
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,19 +33,6 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def build() -> Path:
-    command = [
-        "cargo",
-        "build",
-        "--release",
-        "--locked",
-        "--message-format=json-render-diagnostics",
-    ]
-    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
-    built = (json.loads(line).get("executable") for line in lines.splitlines())
-    return Path(next(path for path in built if path))
-
-
 def is_chosen(name: str, patterns: list[str]) -> bool:
     return any(fnmatch.fnmatch(name, p) or fnmatch.fnmatch(name, f"{p}/*") for p in patterns)
 
@@ -68,7 +52,7 @@ def main() -> int:
         print(*chosen, sep="\n")
         return 0
 
-    binary = (options.binary or build()).resolve()
+    binary = (options.binary or cargo_build()).resolve()
     peers = Peers.install(cache)
     print(peers.describe(), end="\n\n")
     print("| Workload | Plimsoll | Beside | Figure | First | Goal | Verdict |")

@@ -1,13 +1,17 @@
 """Jobs over task servers on loopback."""
 
+import json
 import socket
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache, partial
 
-from bench.harness import Bench, Failure, Row, Timing, Workload, cost
+from bench.build import cargo_build
+from bench.data import MB
+from bench.harness import Bench, Failure, Row, Target, Timing, Workload, at_most, cost
 from bench.peers import OUT, Contender
 from bench.suites.headline import JOBS
 
@@ -67,5 +71,26 @@ def sort_on_two(bench: Bench) -> Row:
     return cost(ours, base, ceiling=2)
 
 
+@cache
+def simulation() -> dict[str, float]:
+    """The real scheduler on 1,000 unequal nodes that do not exist, ten of which fail."""
+    simulator = cargo_build("--workspace", "--example", "simulate")
+    figures: dict[str, float] = json.loads(subprocess.check_output([simulator]))
+    return figures
+
+
+def simulated(name: str, unit_size: float, goal: Target, _: Bench) -> Row:
+    figures = simulation()
+    return Row(f"{figures['tasks']:,} tasks", "", figures[name] / unit_size, goal=goal)
+
+
 def workloads() -> dict[str, Workload]:
-    return {"unequal-servers": unequal_servers, "sort-on-two": sort_on_two}
+    return {
+        "unequal-servers": unequal_servers,
+        "sort-on-two": sort_on_two,
+        "simulated-makespan": partial(simulated, "makespan_over_ideal", 1, at_most(1.1)),
+        "simulated-decisions": partial(
+            simulated, "decisions_per_second", 1000, Target(100, unit="k/s")
+        ),
+        "simulated-memory": partial(simulated, "peak_bytes", MB, at_most(1000, " MB")),
+    }

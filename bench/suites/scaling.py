@@ -23,11 +23,13 @@ def tenfold(job: Job, shape: str, size: int, flags: list[str], bench: Bench) -> 
 def serial_share(job: Job, bench: Bench) -> Row:
     """The share of the work during which only one core is busy, going by the cores' idle time.
 
-    Waiting for the disk counts as serial too, so the figure is an upper bound.
+    A stream of output has one writer at a time, so it is discarded. Waiting for the disk counts as
+    serial, and so does a core that waits for the last task of a phase: this is an upper bound.
     """
     if cores() < 2:
         raise Failure("this takes two cores")
-    [ours] = bench.race([(job.ours(bench), job.expected(bench))], job.is_ordered)
+    bench.race([(job.ours(bench), job.expected(bench))], job.is_ordered)
+    ours = min(bench.run(replace(job.ours(bench), to_stdout=False)) for _ in range(bench.repeats))
     serial = max(0, cores() * ours.seconds - ours.cpu_seconds) / (cores() - 1)
     share = 100 * serial / ours.cpu_seconds
     return Row(ours.with_cpu(), f"serial {duration(serial)}", share, goal=at_most(3, "%"))
