@@ -11,6 +11,9 @@ use std::{
 
 use crate::Result;
 
+/// As the main thread's, so that work may recurse as deep on any of them.
+const STACK_BYTES: usize = 8 << 20;
+
 /// Calls `work` for each item on at most `threads` threads, the caller's among them. The results
 /// are in the items' order.
 pub fn map<T, R: Send>(
@@ -30,7 +33,8 @@ pub fn map<T, R: Send>(
     };
     let mut results = thread::scope(|scope| {
         // Where the system refuses a thread, the others do its share.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, take_turns).ok();
+        let spawn =
+            |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, take_turns).ok();
         let others: Vec<_> = (1..threads).map_while(spawn).collect();
         let mut results = take_turns();
         for other in others {

@@ -1,7 +1,7 @@
 //! A job from its description to the moment it starts: its inputs, its shape and its splits.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, mpsc},
     thread,
     time::Duration,
@@ -116,8 +116,9 @@ impl Job {
             load_limit: options.load_limit,
             sort_bytes: server.sort_bytes(),
         };
-        let (shape, mut reasons) =
+        let (mut shape, mut reasons) =
             Shape::choose(&described, &fleet, replay.and_then(|task| task.capacity))?;
+        shape.chunk_bytes = replay.and_then(|task| task.chunk_bytes).unwrap_or(shape.chunk_bytes);
         let (spec, splits) = plan_splits(&described, &files, shape.capacity, &storage, &server)?;
         splits.skipped().iter().for_each(|reason| tracing::warn!("left out {reason}"));
         reasons.insert(1, ("map tasks".into(), splits.reason()));
@@ -156,6 +157,13 @@ impl Job {
     /// The server that runs the tasks, if it is in this process.
     pub fn local_server(&self) -> Option<Server> {
         self.options.nodes.is_empty().then(|| self.server.clone())
+    }
+
+    pub fn reads(&self, path: &Path) -> bool {
+        let Ok(path) = path.canonicalize() else { return false };
+        self.files
+            .iter()
+            .any(|file| file.location.as_path().canonicalize().is_ok_and(|own| own == path))
     }
 
     pub fn stopper(&self) -> Stopper {

@@ -184,6 +184,11 @@ mod tests {
             Snapshot { job: JobId(7), identity, emitted: Emitted::default(), graph: &graph }
                 .encode();
         assert_eq!(decode(&bytes).unwrap().graph.maps().len(), 1);
+        assert_eq!(
+            xxh3_64(&bytes),
+            17_596_143_118_074_619_079,
+            "a new layout needs a new version, and a migration"
+        );
         for at in 0..bytes.len() {
             assert!(decode(&bytes[..at]).is_err());
             let mut flipped = bytes.clone();

@@ -7,11 +7,13 @@ use plimsoll_common::{
     job::{JobSpec, Parts, Reducer},
 };
 
-/// Written `map:3@8` or `part:0@8`. The capacity pins the plan, wherever the job first ran.
+/// Written `map:3@8`, `part:0@8` or `map:3@8/65536`. The capacity, and the size of a stream's
+/// chunks, pin the splits wherever the job first ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Replay {
     pub subject: Subject,
     pub capacity: Option<u32>,
+    pub chunk_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,19 +41,23 @@ impl FromStr for Replay {
 
     fn from_str(text: &str) -> Result<Self> {
         let parse = || {
-            let (task, capacity) = match text.split_once('@') {
-                Some((task, capacity)) => (task, Some(capacity.parse().ok().filter(|&n| n > 0)?)),
-                None => (text, None),
-            };
+            let (rest, chunk_bytes) = take_number(text, '/')?;
+            let (task, capacity) = take_number(rest, '@')?;
             let subject = match task.split_once(':')? {
                 ("map", number) => Subject::Map(number.parse().ok()?),
                 ("part", number) => Subject::Part(number.parse().ok()?),
                 _ => return None,
             };
-            Some(Self { subject, capacity })
+            Some(Self { subject, capacity, chunk_bytes: chunk_bytes.map(u64::from) })
         };
         parse().ok_or_else(|| Error::usage(format_args!("--replay {text}: write map:N or part:N")))
     }
+}
+
+/// Takes `mark` and a positive number off the end, if the mark is there.
+fn take_number(text: &str, mark: char) -> Option<(&str, Option<u32>)> {
+    let Some((rest, digits)) = text.split_once(mark) else { return Some((text, None)) };
+    Some((rest, Some(digits.parse().ok().filter(|&number| number > 0)?)))
 }
 
 impl fmt::Display for Replay {
@@ -60,6 +66,7 @@ impl fmt::Display for Replay {
             Subject::Map(number) => write!(f, "map:{number}")?,
             Subject::Part(number) => write!(f, "part:{number}")?,
         }
-        self.capacity.map_or(Ok(()), |capacity| write!(f, "@{capacity}"))
+        self.capacity.map_or(Ok(()), |capacity| write!(f, "@{capacity}"))?;
+        self.chunk_bytes.map_or(Ok(()), |bytes| write!(f, "/{bytes}"))
     }
 }

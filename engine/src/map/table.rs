@@ -113,7 +113,9 @@ impl<F: Fold> Table<F> {
         if self.queued_entries.len() + key.len() + label.len() > MAX_QUEUED_BYTES {
             self.settle_queue()?;
             if key.len() + label.len() > MAX_QUEUED_BYTES {
-                return self.fold.hand_on(key, label, value);
+                let mut label = label.to_vec();
+                self.respell(key, &mut label)?;
+                return self.fold.hand_on(key, &label, value);
             }
         }
         let place = self.queued_entries.len() as u64;

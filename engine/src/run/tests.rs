@@ -93,6 +93,13 @@ fn a_damaged_run_is_read_right_or_reported_lost() {
         let run = scratch.locate(writer.finish().unwrap().unwrap());
         assert_eq!(run.info.compressed, compresses);
         let (whole, mut lost) = (scratch.bytes.lock().unwrap().clone(), 0);
+        if !compresses {
+            assert_eq!(
+                crc32fast::hash(&whole),
+                2_229_637_587,
+                "a new layout needs a new journal version"
+            );
+        }
         for _ in 0..1500 {
             let mut bytes = whole.clone();
             damage(rng, &mut bytes);

@@ -187,7 +187,10 @@ pub(super) fn task_details(
         }),
     };
     if let Some((subject, command)) = subject.zip(command) {
-        let replay = Replay { subject, capacity: Some(graph.shape.capacity) };
+        let mut pieces = scheduler.splits().iter().flat_map(|split| &split.pieces);
+        let has_chunks = pieces.any(|piece| matches!(piece.source, Source::Chunk { .. }));
+        let chunk_bytes = has_chunks.then_some(graph.shape.chunk_bytes);
+        let replay = Replay { subject, capacity: Some(graph.shape.capacity), chunk_bytes };
         let _ = write!(text, "\n  replay: {command} --replay {replay}");
     }
     text

@@ -14,6 +14,10 @@ use crate::{
     journal::{Identity, Journal, Snapshot},
 };
 
+/// Chunks are planned to take a sixth of the pool, so they still fit a pool of a quarter the size.
+const MOST_SHRINKAGE: u64 = 4;
+const TOO_SMALL: &str = "its compressed input was cut for more memory per core";
+
 #[derive(Default)]
 pub(super) struct Past {
     /// `None` for a job that could never resume.
@@ -50,8 +54,20 @@ impl Past {
             Some(Ok(snapshot)) => {
                 let unasked = job.spec.runs_programs() && !job.options.resume;
                 let unasked = unasked.then_some("a job with programs resumes only with --resume");
-                past.why_not =
-                    identity.change_since(&snapshot.identity).or(unasked).map(String::from);
+                let mut why_not = identity.change_since(&snapshot.identity).or(unasked);
+                // The chunks must be cut as before, and must still fit.
+                if why_not.is_none()
+                    && job.splits.has_streams()
+                    && snapshot.graph.shape.chunk_bytes > MOST_SHRINKAGE * job.shape.chunk_bytes
+                {
+                    if job.options.resume {
+                        return Err(Error::usage(format_args!(
+                            "cannot resume: {TOO_SMALL}; give it that again, or leave out --resume to start afresh"
+                        )));
+                    }
+                    why_not = Some(TOO_SMALL);
+                }
+                past.why_not = why_not.map(String::from);
                 match past.why_not {
                     Some(_) => past.replaces = Some(snapshot.job),
                     None => past.snapshot = Some(snapshot),

@@ -14,7 +14,8 @@ const STEP: f64 = 1.0 / 24.0;
 
 #[derive(Default)]
 pub(super) struct Trimmer {
-    merge_began: Option<Duration>,
+    /// When the merge was first seen, and how far it was then.
+    first_seen: Option<(Duration, f64)>,
     trimmed_share: f64,
 }
 
@@ -27,9 +28,10 @@ impl Trimmer {
         first_checkpoint: Duration,
     ) -> Option<Control> {
         let (front, share) = graph.merge_front()?;
-        let began = *self.merge_began.get_or_insert(now);
-        if share < self.trimmed_share + STEP
-            || began + (now - began).div_f64(share) >= first_checkpoint
+        let (began, first_share) = *self.first_seen.get_or_insert((now, share));
+        if share < self.trimmed_share.max(first_share) + STEP
+            || now + (now - began).mul_f64((1.0 - share) / (share - first_share))
+                >= first_checkpoint
         {
             return None;
         }

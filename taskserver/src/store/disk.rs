@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::Write,
+    io::{Seek, Write},
     path::PathBuf,
     sync::{
         Arc,
@@ -98,6 +98,14 @@ impl FileWriter {
     pub fn create(path: PathBuf, disk: &Arc<Disk>) -> Result<Self> {
         let file = File::create(&path).context(|| path.display())?;
         Ok(Self { file, scratch: ScratchFile::adopt(path, disk, 0), claimed_bytes: 0 })
+    }
+
+    /// Leaves a hole, which counts as used: not every file system keeps it as one.
+    pub fn skip(&mut self, bytes: u64) -> Result<()> {
+        self.file.seek_relative(bytes as i64).context(|| self.scratch.path.display())?;
+        self.scratch.disk.used_bytes.fetch_add(bytes, Relaxed);
+        self.scratch.len += bytes;
+        Ok(())
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -71,7 +71,7 @@ impl RunStore {
 
     /// Moves one run from memory to disk. False if none is in memory.
     pub fn evict_one(&self) -> Result<bool> {
-        let found = self.runs.lock().values().find(|spool| spool.can_move_to_disk()).cloned();
+        let found = self.runs.lock().values().find(|spool| spool.is_in_memory()).cloned();
         found.map_or(Ok(false), |spool| spool.move_to_disk().map(|()| true))
     }
 

@@ -46,12 +46,13 @@ impl Spooler {
         path.metadata().ok().filter(|metadata| metadata.len() == len)?;
         let file = ScratchFile::adopt(path, &self.disk, len);
         file.kept.store(true, Relaxed);
-        let place = RwLock::new(Place { memory: None, file: Some(file) });
+        let place = RwLock::new(Place { memory: None, file: Some(file), start: 0 });
         Some(Spool { spooler: self.clone(), name, place })
     }
 
     fn write_file(&self, name: &str, memory: &Segments) -> Result<FileWriter> {
         let mut file = FileWriter::create(self.folder.create()?.join(name), &self.disk)?;
+        file.skip(memory.start() as u64)?;
         memory.slices(0).try_for_each(|bytes| file.append(bytes))?;
         Ok(file)
     }
@@ -145,7 +146,7 @@ impl SpoolWriter {
 
     pub fn finish(self) -> Result<Spool> {
         let file = self.file.map(FileWriter::finish).transpose()?;
-        let place = Place { memory: file.is_none().then_some(self.memory), file };
+        let place = Place { memory: file.is_none().then_some(self.memory), file, start: 0 };
         Ok(Spool { spooler: self.spooler, name: self.name, place: RwLock::new(place) })
     }
 }
@@ -160,38 +161,42 @@ pub struct Spool {
 struct Place {
     memory: Option<Segments>,
     file: Option<ScratchFile>,
+    /// The bytes before this have been freed.
+    start: u64,
 }
 
 impl Spool {
-    pub(super) fn can_move_to_disk(&self) -> bool {
-        self.place.read().memory.as_ref().is_some_and(|memory| memory.start() == 0)
+    pub(super) fn is_in_memory(&self) -> bool {
+        self.place.read().memory.is_some()
     }
 
-    /// Frees the memory that holds only bytes before `offset`. What is left never goes to disk.
+    /// Frees the memory that holds only bytes before `offset`. What is left is never saved.
     pub(super) fn trim(&self, offset: u64) {
         let mut place = self.place.write();
-        let Place { memory: Some(Segments { buffers, .. }), file: None } = &mut *place else {
+        let Place { memory: Some(Segments { buffers, .. }), file: None, start } = &mut *place
+        else {
             return;
         };
         let spent =
             buffers.partition_point(|(start, buffer)| start + buffer.len() < offset as usize);
         let freed: Vec<_> = buffers.drain(..spent).collect();
+        *start = buffers.first().map_or(0, |(start, _)| *start as u64);
         drop(place);
         drop(freed);
     }
 
     pub(super) fn move_to_disk(&self) -> Result<()> {
-        if self.copy_to_disk()? {
-            self.place.write().memory = None;
-        }
+        self.copy_to_disk()?;
+        self.place.write().memory = None;
         Ok(())
     }
 
     /// Makes the file outlast this process and a loss of power. The folder is not synced.
     pub(super) fn save(&self) -> Result<()> {
-        if !self.copy_to_disk()? {
+        if self.place.read().start > 0 {
             return Ok(());
         }
+        self.copy_to_disk()?;
         let path = self.spooler.folder.path().join(&self.name);
         File::open(&path).and_then(|file| file.sync_data()).context(|| path.display())?;
         self.set_kept(true);
@@ -202,17 +207,13 @@ impl Spool {
         self.place.read().file.iter().for_each(|file| file.kept.store(kept, Relaxed));
     }
 
-    /// Returns whether there is a file.
-    fn copy_to_disk(&self) -> Result<bool> {
+    fn copy_to_disk(&self) -> Result<()> {
         let place = self.place.upgradable_read();
-        if let Place { memory: Some(memory), file: None } = &*place {
-            if memory.start() > 0 {
-                return Ok(false);
-            }
+        if let Place { memory: Some(memory), file: None, .. } = &*place {
             let file = self.spooler.write_file(&self.name, memory)?.finish()?;
             RwLockUpgradableReadGuard::upgrade(place).file = Some(file);
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Passes all the bytes to `take`, without a copy where they are in memory.
@@ -233,13 +234,13 @@ impl Spool {
 impl ReadAt for Spool {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
         let place = self.place.read();
-        if let Place { memory: None, file: Some(ScratchFile { path, .. }) } = &*place {
+        if offset < place.start {
+            return Err(Error::io("that part of it has been freed"));
+        }
+        if let Place { memory: None, file: Some(ScratchFile { path, .. }), .. } = &*place {
             // Opening for each read costs little beside the read, and a merge holds no descriptor.
             let file = File::open(path).context(|| path.display())?;
             return file.read_at(buffer, offset).context(|| path.display());
-        }
-        if place.memory.as_ref().is_some_and(|memory| offset < memory.start() as u64) {
-            return Err(Error::io("that part of it has been freed"));
         }
         let mut filled = 0;
         for bytes in place.memory.iter().flat_map(|memory| memory.slices(offset as usize)) {
@@ -251,5 +252,33 @@ impl ReadAt for Spool {
             }
         }
         Ok(filled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_left_of_a_trimmed_spool_reads_the_same_from_disk() {
+        let root = tempfile::tempdir().unwrap();
+        let spooler = Spooler {
+            pool: Pool::with_max("shm", 24 * MIB),
+            folder: Arc::new(ScratchFolder::new(root.path(), "job")),
+            disk: Arc::default(),
+            under_high_mark: false,
+        };
+        let bytes: Vec<u8> = (0..1 << 18).flat_map(u32::to_le_bytes).collect();
+        let mut writer = spooler.writer("run".into());
+        writer.append(&bytes).unwrap();
+        let (spool, kept) = (writer.finish().unwrap(), 600_000);
+        spool.trim(kept as u64);
+        assert_eq!(spooler.pool.ledger().used(), MIB / 2);
+        spool.move_to_disk().unwrap();
+        assert_eq!(spooler.pool.ledger().used(), 0);
+        let mut rest = vec![0; bytes.len() - kept];
+        spool.read_exact_at(&mut rest, kept as u64).unwrap();
+        assert!(rest == bytes[kept..]);
+        assert!(spool.read_at(&mut rest, 0).is_err());
     }
 }

@@ -106,6 +106,7 @@ fn a_built_in_job_resumes_by_itself_in_a_gzip_and_in_its_output() {
         running.signal(SIGTERM);
         running.wait().says(&["the same command goes on"]);
     }
+    sandbox.plimsoll(job).args(["--resume", "--cores", "64"]).fails(2, &["more memory per core"]);
     sandbox.plimsoll(job).succeeds().says(&["resuming"]);
     assert_same(sandbox.read("out"), sandbox.gnu_sort("-k1,1 -k2,2n in"), "the output");
     assert_eq!(sandbox.scratch_files(), [] as [PathBuf; 0]);
