@@ -33,6 +33,9 @@ pub fn execute(spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
     let reported = args.report.as_ref().map(|path| (path, spec.clone()));
 
     let job = Job::prepare(spec, options)?;
+    if let Some(path) = args.report.as_ref().filter(|path| job.reads(path)) {
+        return Err(Error::usage(format_args!("--report {}: that is an input", path.display())));
+    }
     if let Some((listener, server)) = status_port.zip(job.local_server()) {
         terminal::say(format_args!("plimsoll: status at http://{}/", listener.local_addr()?));
         http::serve(listener, move || server.status())?;

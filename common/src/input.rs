@@ -98,6 +98,8 @@ pub struct Header {
     pub to_mappers: bool,
     /// The header in its own framing. The planner fills this in.
     pub text: Vec<u8>,
+    /// How many columns a CSV header has, or 0. The planner fills this in too.
+    pub columns: usize,
 }
 
 impl Header {

@@ -274,7 +274,11 @@ fn find_column(columns: &[Vec<u8>], name: &[u8]) -> Result<usize> {
         [] => {
             let listed: Vec<_> = columns.iter().take(40).map(|column| column.as_bstr()).collect();
             let hint = match columns.len() {
-                1 => "; if that is several columns, give their separator with -t",
+                _ if columns.first().is_some_and(|first| first.starts_with(b"#")) => {
+                    "; if that is a comment, add --header-prefix '#'"
+                }
+                1 => "; if that is several columns, add --csv or give their separator with -t",
+                _ if name.contains(&b',') => "; give each column a -k of its own",
                 _ => "",
             };
             Err(Error::usage(format!(
@@ -295,17 +299,18 @@ impl Fields {
                 record.fields_with(|c| c == ' ' || c == '\t').map(<[u8]>::to_vec).collect()
             }
             Self::Separator(separator) => record.split_str(separator).map(<[u8]>::to_vec).collect(),
-            Self::Csv(separator) => {
-                let (mut values, mut rest) = (Vec::new(), Some(record));
-                while let Some(text) = rest {
-                    let mut value = Vec::new();
-                    rest = take_csv_value(text, *separator, &mut value);
-                    values.push(value);
-                }
-                values
-            }
+            Self::Csv(separator) => csv_values(record, *separator).collect(),
         }
     }
+}
+
+pub fn csv_values(row: &[u8], separator: u8) -> impl Iterator<Item = Vec<u8>> {
+    let mut rest = Some(row);
+    std::iter::from_fn(move || {
+        let mut value = Vec::new();
+        rest = take_csv_value(rest?, separator, &mut value);
+        Some(value)
+    })
 }
 
 /// Appends the first column's value to `out`, and returns what follows its separator.

@@ -235,6 +235,8 @@ pub struct Outcome {
     pub samples: Vec<Sample>,
     /// A hash of what a user's mapper wrote. If a second attempt's differs, so do its runs.
     pub digest: u64,
+    /// What the user should be warned of.
+    pub doubt: Option<String>,
     pub parts: Vec<PartSummary>,
     pub counters: Counters,
 }

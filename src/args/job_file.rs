@@ -10,7 +10,10 @@ use plimsoll_common::{
 
 /// The flags that `path` adds to those that `verb` was `given`. The given ones win.
 pub fn flags(path: &Path, verb: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
-    let document = Document::read(path)?;
+    let document = Document::read(path).map_err(|error| match path.extension() {
+        Some(extension) if extension == "yaml" || extension == "yml" => error,
+        _ => error.with_note("  this was taken for a job file: name inputs with -i, and quote a command that has arguments"),
+    })?;
     let (mut flags, mut seen) = (Vec::new(), Vec::new());
     for entry in document.entries() {
         let Some(arg) = find(verb, entry) else {

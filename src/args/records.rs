@@ -157,7 +157,7 @@ impl RecordArgs {
             prefix: self.header_prefix.clone(),
             first_record: self.header || (self.header_to_mappers && self.header_prefix.is_none()),
             to_mappers: self.header_to_mappers,
-            text: Vec::new(),
+            ..Header::default()
         };
         input.index = self.index.spec(is_identity && !has_keys)?;
         let form = self.form(separator)?;

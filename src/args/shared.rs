@@ -9,6 +9,7 @@ use clap::{Args, value_parser};
 use plimsoll_common::{
     Context, Error, Result,
     config::{Config, parse_addresses, parse_positive_size},
+    size::MIB,
 };
 use plimsoll_storage::{Storage, StorageSettings};
 use plimsoll_taskserver::{
@@ -24,8 +25,9 @@ pub struct SharedArgs {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 
-    /// Use no more RAM than this, users' programs included, such as 512M
-    #[arg(long, value_name = "SIZE", env = "PLIMSOLL_MEMORY", value_parser = parse_positive_size)]
+    /// Use no more RAM than this, users' programs included, such as 512M; each of --nodes has its
+    /// own limit
+    #[arg(long, value_name = "SIZE", env = "PLIMSOLL_MEMORY", value_parser = memory_limit)]
     pub memory: Option<u64>,
 
     /// Run this many tasks at once, whatever the machine has
@@ -40,6 +42,15 @@ pub struct SharedArgs {
     /// The cluster secret [default: ~/.config/plimsoll/secret]
     #[arg(long, value_name = "FILE", env = "PLIMSOLL_SECRET_FILE")]
     pub secret_file: Option<PathBuf>,
+}
+
+fn memory_limit(text: &str) -> Result<u64> {
+    match parse_positive_size(text)? {
+        bytes if bytes < MIB && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            Err(Error::usage(format_args!("that is {bytes} bytes; add a unit, as in {bytes}M")))
+        }
+        bytes => Ok(bytes),
+    }
 }
 
 impl SharedArgs {

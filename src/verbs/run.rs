@@ -72,7 +72,8 @@ pub struct RunArgs {
     partition_keys: Vec<OsString>,
 
     /// The number of part files [default: the cluster's capacity]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", alias = "reducers")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     partitions: Option<u32>,
 
     /// Partition by key range, so that the parts joined are in order
@@ -167,6 +168,10 @@ impl RunArgs {
         let combiner = self.combiner.as_ref().filter(|text| !builtin(text));
         let combiner = combiner.map(|text| shell(text.as_bytes(), "built-in reducers need none"));
         let keys = KeyArgs::parse(&fields, &self.keys.keys)?;
+        let reducer = self.reducer(reducer.as_bytes(), fields.clone())?;
+        if combiner.is_some() && matches!(reducer, Reducer::Aggregate(_)) {
+            tracing::warn!("--combiner has no effect: this reducer combines by itself");
+        }
         Ok(Some(ShuffleSpec {
             keys: keys.unwrap_or_else(|| KeySpec::field(fields.clone(), 0)),
             ties: Ties::InputOrder,
@@ -176,7 +181,7 @@ impl RunArgs {
                 total_order: self.total_order,
             },
             combiner: combiner.transpose().context(|| "--combiner")?,
-            reducer: self.reducer(reducer.as_bytes(), fields)?,
+            reducer,
             presorted: false,
         }))
     }

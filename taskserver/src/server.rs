@@ -58,7 +58,8 @@ pub(crate) struct Node {
     /// Signalled when a task starts or ends.
     pub tasks_changed: Condvar,
     pub sessions: Mutex<Vec<Weak<Session>>>,
-    /// The most that the process and its programs were measured to hold together.
+    /// The most that the process and its programs were measured to hold together, since the
+    /// server last had no job.
     pub peak_bytes: AtomicU64,
     started: Instant,
 }

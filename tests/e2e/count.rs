@@ -84,6 +84,8 @@ fn keys_are_grouped_and_ordered_as_their_flags_say() {
     let input = "x\t10\ny\t9\nx\t10\nx\t-2\n";
     let count = |flags: &str| Sandbox::new().plimsoll(flags).stdin(input).succeeds().text();
     assert_eq!(count("count -k2,2n"), "-2\t1\n9\t1\n10\t2\n");
+    let long_one = format!("1\n{}1\n", "0".repeat(70_000));
+    assert_eq!(Sandbox::new().plimsoll("count -k1,1n").stdin(long_one).succeeds().text(), "1\t2\n");
     assert_eq!(count("count -k1,1r -k2,2n"), "y\t9\t1\nx\t-2\t1\nx\t10\t2\n");
 }
 
@@ -106,4 +108,32 @@ fn a_file_from_windows_counts_like_a_clean_one_and_in_silence() {
     sandbox.write("b", "y\n");
     let outcome = sandbox.plimsoll("count a b").succeeds();
     assert_eq!((outcome.text().as_str(), outcome.stderr.as_str()), ("x\t2\ny\t2\n", ""));
+}
+
+#[test]
+fn keys_that_cannot_be_what_was_meant_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "/a 1\n/b 2\n");
+    sandbox.write("fees", "port,fee\nLeith,7\nOban,\"1,200.50\"\n");
+    for (command, phrase) in [
+        ("count -k2,2 log", "their key is empty"),
+        ("run -i log -o out --mapper cat --reducer cat", "each whole line is a key"),
+        ("sort --csv --header -k fee:n fees", "does not read \",200.50\""),
+    ] {
+        sandbox.plimsoll(command).succeeds().says(&[phrase]);
+    }
+    for command in ["count -t ' ' -k2,2 log", "count log", "sort -t, -k2,2 log"] {
+        assert_eq!(sandbox.plimsoll(command).succeeds().stderr, "");
+    }
+}
+
+#[test]
+fn a_row_with_more_values_than_columns_is_not_totalled() {
+    let count = |rows: &str| {
+        let sandbox = Sandbox::new();
+        sandbox.write("fees", format!("port,fee\n{rows}"));
+        sandbox.plimsoll("count --csv --header -k port --sum fee fees").run()
+    };
+    count("Leith,4\nLeith,1,200.50\n").exited(1).says(&["fees, line 3", "header's 2 columns"]);
+    assert_eq!(count("\"a,b\",4,,\n\"a,b\",1\n").exited(0).text(), "a,b\t5\n");
 }

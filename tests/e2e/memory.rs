@@ -138,6 +138,10 @@ fn a_lone_task_may_pass_the_pool_but_not_the_limit() {
     let sandbox = small_input();
     let job = "run -i in -o out --overwrite --map-tasks 1 --mapper";
     within(100, sandbox.plimsoll(job).args([growing_to(80)]));
+    within(
+        128,
+        sandbox.plimsoll(job).args([&growing_to(90), "--cores", "1", "--reducer", "@count"]),
+    );
     let too_large = sandbox.plimsoll(job).args([&growing_to(100), "--memory", "48M"]);
     too_large.fails(1, &["needs", "48 MiB"]);
     let declared =

@@ -131,6 +131,35 @@ fn a_script_saved_on_windows_is_named() {
 }
 
 #[test]
+fn a_first_mistake_with_a_command_gets_a_hint() {
+    let sandbox = sandbox(10);
+    sandbox.write("plain.sh", "#!/bin/sh\ncat\n");
+    sandbox.script("bare.py", "print('a')\n");
+    for (mapper, hint) in [
+        ("plain.sh", "write ./plain.sh"),
+        ("./plain.sh", "chmod +x ./plain.sh"),
+        ("./bare.py", "#!/usr/bin/env python3"),
+        ("words", "did you mean @words?"),
+        ("grep nothing-like-it", "--ok-exit 1"),
+    ] {
+        map(&sandbox, mapper).fails(1, &[hint]);
+    }
+    map(&sandbox, "./plain.sh").args(["--file", "bare.py"]).fails(1, &["ship this one too"]);
+}
+
+#[test]
+fn a_chunk_of_a_pipe_is_replayed_the_same_with_other_memory() {
+    let (sandbox, input) = (Sandbox::new(), "1234567\n".repeat(1 << 19));
+    let job = "run -i - -o out --cores 2 --attempts 1 --mapper 'wc -c >size; false'";
+    let failed = sandbox.plimsoll(job).env("PLIMSOLL_MEMORY", "24M").stdin(&*input).fails(1, &[]);
+    let line = |label| failed.stderr.lines().find_map(|line| line.strip_prefix(label)).unwrap();
+    let (start, end) = line("  input: standard input, bytes ").split_once('-').unwrap();
+    let size = end.parse::<u64>().unwrap() - start.parse::<u64>().unwrap();
+    sandbox.shell(line("  replay: ")).stdin(input).fails(1, &[]);
+    assert_eq!(sandbox.read("size").trim_ascii(), size.to_string().as_bytes());
+}
+
+#[test]
 fn the_printed_command_replays_just_the_failed_task() {
     let sandbox = Sandbox::new();
     let lines = |count| "a good line\n".repeat(count);

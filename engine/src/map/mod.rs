@@ -3,6 +3,7 @@
 //! Dynamic calls happen once per batch. Everything inside a batch is one inlined loop.
 
 mod collect;
+mod doubts;
 mod mappers;
 mod sampler;
 mod sorter;

@@ -2,11 +2,16 @@
 //!
 //! What leaves here is `label TAB number`, with the partial total of a key.
 
-use bstr::BStr;
-use plimsoll_common::{Error, Result, job::Aggregate};
+use plimsoll_common::{
+    Error, Result,
+    input::RecordForm,
+    job::{Aggregate, JobSpec, Mapper},
+    keys::csv_values,
+};
 
 use super::{
     Batch,
+    doubts::excerpt,
     table::{Fold, Table},
 };
 use crate::{
@@ -67,6 +72,7 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             self.table.shrink(tight)?;
             self.task.budget.give_back(std::mem::replace(&mut self.table_bytes, tight) - tight);
         }
+        self.check_columns(batch)?;
         let mut records = 0;
         match self.keyer.plain() {
             Some(key) if self.value_field.is_none() => batch.for_each(
@@ -88,6 +94,28 @@ impl<'a, S: RecordSink> Totals<'a, S> {
         }
         self.records += records;
         Ok(())
+    }
+
+    /// An unquoted separator, as in `1,200.50`, shifts the values after it to other columns.
+    fn check_columns(&self, batch: &Batch<'_>) -> Result<()> {
+        let JobSpec { input, mapper, .. } = &self.task.job.spec;
+        let (&RecordForm::Csv { separator }, Mapper::Identity, columns @ 1..) =
+            (&input.form, mapper, input.header.columns)
+        else {
+            return Ok(());
+        };
+        batch.for_each(|row| {
+            let is_surplus = |value: Vec<u8>| !value.trim_ascii().is_empty();
+            if memchr::memchr_iter(separator, &row).count() < columns
+                || !csv_values(&row, separator).skip(columns).any(is_surplus)
+            {
+                return Ok(());
+            }
+            Err(Error::input(format_args!(
+                "{}: the row has more than the header's {columns} columns; quote a value that holds {:?}",
+                batch.block().locate(&row), char::from(separator)
+            )))
+        })
     }
 
     /// Returns how many records there were.
@@ -114,9 +142,15 @@ impl<'a, S: RecordSink> Totals<'a, S> {
     #[cold]
     fn add_large(&mut self, batch: &Batch<'_>, text: Text<'_>) -> Result<()> {
         let Some(number) = Decimal::parse(&self.field) else {
-            let (place, field) = (batch.block().locate(&text), &self.field);
-            let shown = BStr::new(&field[..field.len().min(60)]);
-            return Err(Error::input(format_args!("{place}: {shown:?} is not a number")));
+            let (place, shown) = (batch.block().locate(&text), excerpt(&self.field));
+            let hint = if shown.is_empty() {
+                format!("; if {:?} has that field, name its separator with -t", excerpt(&text))
+            } else if place.ends_with(", line 1") && self.task.job.spec.mapper == Mapper::Identity {
+                "; if that is a header, add --header".into()
+            } else {
+                String::new()
+            };
+            return Err(Error::input(format_args!("{place}: {shown:?} is not a number{hint}")));
         };
         self.key_and_label(text);
         // A key prints as its first record spells it, so no later record may overtake that one.

@@ -3,8 +3,7 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read},
+    fs, io,
     os::unix::{
         ffi::OsStrExt,
         fs::PermissionsExt,
@@ -16,7 +15,6 @@ use std::{
     time::Duration,
 };
 
-use bstr::ByteSlice;
 use nix::{
     libc,
     sys::signal::Signal,
@@ -124,7 +122,7 @@ fn find_on_path(name: &OsStr, search: Option<OsString>) -> Option<PathBuf> {
     candidates.find(|path| path.is_absolute() && is_executable(path))
 }
 
-fn is_executable(path: &Path) -> bool {
+pub(super) fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }
 
@@ -149,16 +147,4 @@ pub(super) fn describe_status(status: ExitStatus) -> String {
         (None, Some(signal)) => format!("was killed by {signal}"),
         (None, None) => format!("ended with {status}"),
     }
-}
-
-/// A script named in the command whose `#!` line ends in CR, which the system's own message hides.
-pub(super) fn script_with_crlf(command: &Command, folder: &Path) -> Option<String> {
-    let has_crlf = |path: PathBuf| {
-        let mut line = Vec::new();
-        let file = path.is_file().then(|| File::open(path).ok())??;
-        BufReader::new(file.take(256)).read_until(b'\n', &mut line).ok()?;
-        Some(line.contains_str("#!") && line.ends_with(b"\r\n"))
-    };
-    let words = shlex::split(&describe(command))?;
-    words.into_iter().find(|word| has_crlf(folder.join(word)) == Some(true))
 }

@@ -13,6 +13,7 @@
 
 mod command;
 mod guard;
+mod hints;
 mod launcher;
 mod link;
 mod pipes;

@@ -23,6 +23,7 @@ use plimsoll_common::{Error, ErrorKind};
 
 use super::{
     Program, Watch, command,
+    hints::hint,
     link::{self, Report},
     pipes::PacedPipe,
     session::Session,
@@ -48,6 +49,7 @@ pub(super) struct Supervisor<'a> {
     group: Option<Pid>,
     /// What the program did wrong, as the predicate of a sentence.
     fault: Option<String>,
+    exit_code: Option<i32>,
     stragglers: Option<Stragglers>,
     progress: u64,
     last_progress: Instant,
@@ -77,6 +79,7 @@ impl<'a> Supervisor<'a> {
             stderr: Stderr::new(program, watch),
             group: None,
             fault: None,
+            exit_code: None,
             stragglers: None,
             progress: 0,
             last_progress: Instant::now(),
@@ -156,6 +159,7 @@ impl<'a> Supervisor<'a> {
             let since = Instant::now();
             self.stragglers = Some(Stragglers { since, idle: Duration::ZERO, cpu_time: 0 });
         } else {
+            self.exit_code = status.code();
             self.blame(command::describe_status(status));
         }
     }
@@ -222,11 +226,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn explain(&mut self, fault: &str) -> Error {
-        let Program { command, role, folder, .. } = self.program;
+        let Program { command, role, .. } = self.program;
         let mut message = format!("the {role} {fault}\n  command: {}", command::describe(command));
-        if let Some(script) = command::script_with_crlf(command, folder) {
-            let _ =
-                write!(message, "\n  {script} has Windows line endings (CRLF); save it with LF");
+        if let Some(hint) = hint(self.program, self.exit_code) {
+            let _ = write!(message, "\n  hint: {hint}");
         }
         let tail = self.stderr.tail();
         if !tail.is_empty() {

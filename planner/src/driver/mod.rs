@@ -28,7 +28,7 @@ use plimsoll_common::{
     ids::{AttemptId, NodeId, TaskId},
     input::Source,
     summary::{JobSummary, Progress},
-    task::TaskSpec,
+    task::{Outcome, TaskSpec},
 };
 use plimsoll_taskserver::{session::Report, store::Spooler};
 
@@ -226,9 +226,24 @@ impl Driver {
         let now = self.now();
         let (finished, new_split) = match &event {
             Event::Finished { attempt, result } => {
+                if let Ok(Outcome { doubt: Some(doubt), .. }) = result {
+                    tracing::warn!("{doubt}");
+                }
                 (self.chronicle.finished(*attempt, result, now).filter(|_| result.is_ok()), None)
             }
-            Event::Split { .. } => (None, Some(self.scheduler.splits().len())),
+            Event::Split { split, .. } => {
+                let (graph, number) = (self.scheduler.graph(), self.scheduler.splits().len());
+                if graph
+                    .maps()
+                    .get(number)
+                    .is_some_and(|&map| graph.task(map).bytes != split.bytes())
+                {
+                    let problem = "the input is not cut as it was before the interruption; \
+                                   the same command now starts afresh";
+                    return Err(Error::input(problem).into());
+                }
+                (None, Some(number))
+            }
             _ => (None, None),
         };
         let instructions = self.scheduler.handle(event, now);

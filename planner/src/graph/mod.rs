@@ -188,7 +188,7 @@ impl Graph {
 
     /// Accepts the outcome of a wanted task.
     pub fn complete(&mut self, id: TaskId, node: NodeId, attempt: AttemptId, outcome: Outcome) {
-        let Outcome { runs, mut samples, digest, parts, counters } = outcome;
+        let Outcome { runs, mut samples, digest, parts, counters, .. } = outcome;
         let result = Box::new(TaskResult { attempt, digest, counters, parts });
         match self.tasks[id.0 as usize].result.replace(result) {
             Some(earlier) => self.redo_consumers(id, earlier.digest != digest),

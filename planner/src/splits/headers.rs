@@ -9,8 +9,9 @@ use bstr::ByteSlice;
 use parking_lot::Mutex;
 use plimsoll_common::{
     Error, Result,
+    input::RecordForm,
     job::{JobSpec, Mapper},
-    keys::{Fields, KeySpec, Span, take_csv_value},
+    keys::{Fields, KeySpec, Span, csv_values},
     location::{InputFile, Location},
 };
 use plimsoll_engine::input::{Bytes, FileHeader, naming};
@@ -104,6 +105,11 @@ impl Headers {
         if rule.to_mappers {
             rule.text = self.text().to_vec();
         }
+        if let (true, RecordForm::Csv { separator }) = (rule.first_record, &spec.input.form)
+            && let Some((_, FileHeader { names: Some(names), .. })) = &self.first
+        {
+            rule.columns = csv_values(names, *separator).count();
+        }
         let (expected, is_first_record) = (rule.is_expected(), rule.first_record);
         let keys_see_input = spec.mapper == Mapper::Identity;
         for keys in spec.key_specs_mut() {
@@ -143,11 +149,7 @@ impl Headers {
 /// A key past the last column is always empty, which mostly means another separator.
 fn check_columns(keys: &KeySpec, names: &[u8]) -> Result<()> {
     let Fields::Csv(separator) = keys.fields else { return Ok(()) };
-    let next = |rest: &&'_ [u8]| {
-        take_csv_value(rest, separator, &mut Vec::new())
-            .map(|after| &names[names.len() - after.len()..])
-    };
-    let columns = std::iter::successors(Some(names), next).count();
+    let columns = csv_values(names, separator).count();
     let wanted = keys.keys.iter().map(|key| key.span.start.field + 1).max().unwrap_or(1);
     let other = names.iter().find(|byte| b";\t|,".contains(byte) && **byte != separator);
     let uses_columns =

@@ -44,6 +44,7 @@ const OPTIONS: &[(&str, Takes)] = &[
     ("libjars", Takes::One),
     ("mapdebug", Takes::One),
     ("reducedebug", Takes::One),
+    ("overwrite", Takes::Nothing),
     ("resume", Takes::Nothing),
     ("replay", Takes::One),
     ("verbose", Takes::Nothing),
@@ -120,7 +121,7 @@ fn find_option(name: &[u8]) -> Result<(&'static str, Takes)> {
     }
     let advice = match &*name {
         "memory" | "cores" | "tmpdir" | "nodes" | "config" | "secret-file" => {
-            "streaming takes that from the configuration file, which PLIMSOLL_CONFIG names".into()
+            format!("set the variable PLIMSOLL_{}", name.to_uppercase().replace('-', "_"))
         }
         _ => match super::names::nearest(&name, OPTIONS.iter().map(|(known, _)| *known)) {
             Some(known) => format!("did you mean -{known}?"),

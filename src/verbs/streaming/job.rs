@@ -154,7 +154,7 @@ fn output(arguments: &Arguments, settings: &Settings) -> Result<OutputSpec> {
         _ => Parts::All,
     };
     Ok(OutputSpec {
-        target: Target::Folder { location, overwrite: false },
+        target: Target::Folder { location, overwrite: arguments.has("overwrite") },
         compression,
         parts,
         indexed: false,

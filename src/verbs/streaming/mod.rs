@@ -45,6 +45,7 @@ Options:
   -lazyOutput           Write no empty parts
   -D NAME=VALUE         A setting, in any position; also -jobconf
   -conf FILE            Settings from an XML file
+  --overwrite           Replace an earlier job's output, once this job has succeeded
   --resume              Keep what an interrupted run of the same command finished
   --replay TASK         Run only this task; a failure prints the command
 

@@ -276,8 +276,11 @@ impl Admission {
         let mut staying: Vec<_> = self.running.iter_mut().filter(|task| !task.stopping).collect();
         let (task, error) = match &mut staying[..] {
             [lone] if used > ram && leaving == 0 && lone.measured_bytes > 0 => {
+                // Now that its need is known, another try would leave it the room of its buffers.
+                let can_yield =
+                    lone.request.stoppable && lone.grant.buffer_bytes > lone.request.min_bytes;
                 let error = too_large(lone.measured_bytes, used - lone.program_charge(), ram);
-                (lone, error)
+                (lone, if can_yield { evicted() } else { error })
             }
             [_, younger @ ..] if used > max => {
                 // Built-in tasks hold no more than they were granted, and soon end by themselves.
@@ -285,7 +288,7 @@ impl Admission {
                     task.request.stoppable && task.request.program_bytes.is_some()
                 };
                 let youngest = younger.iter_mut().rfind(is_at_fault)?;
-                (youngest, Error::new(ErrorKind::Evicted, "stopped to free memory"))
+                (youngest, evicted())
             }
             _ => return None,
         };
@@ -315,6 +318,10 @@ impl Admission {
         self.loners.retain(|&(owner, _)| owner != job);
         self.refused.remove(&job);
     }
+}
+
+fn evicted() -> Error {
+    Error::new(ErrorKind::Evicted, "stopped to free memory")
 }
 
 fn too_large(program_bytes: u64, other_bytes: u64, ram_bytes: u64) -> Error {

@@ -166,6 +166,10 @@ fn the_youngest_task_gives_way_and_a_lone_one_may_use_the_ram() {
     let oldest = model.tasks[0].0.ticket;
     assert_eq!(model.measure(0, 500 * MIB), [ErrorKind::Evicted]);
     assert_eq!(model.tasks[0].0.ticket, oldest);
+    // Its own buffers go before it does.
+    assert_eq!(model.measure(0, 590 * MIB), [ErrorKind::Evicted]);
+    assert!(matches!(model.offer(request(1, Some(MIB))), Decision::Admit(_)));
+    assert_eq!(model.measure(0, 590 * MIB), []);
     assert_eq!(model.measure(0, 600 * MIB), [ErrorKind::Memory]);
 }
 

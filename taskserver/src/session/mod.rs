@@ -140,6 +140,9 @@ impl Session {
             open: AtomicBool::new(true),
             has_queue: AtomicBool::new(false),
         });
+        if node.live_sessions().is_empty() {
+            node.peak_bytes.store(0, Relaxed);
+        }
         node.sessions.lock().push(Arc::downgrade(&session));
         tracing::info!(job = %session.job.id, "job opened");
         Ok(session)
