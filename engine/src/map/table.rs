@@ -23,6 +23,7 @@ const IN_ARENA: u64 = 0xff << 56;
 const ENTRY_HEADER_BYTES: usize = 8;
 const LINE_SLOTS: usize = 2;
 const QUEUE_LEN: usize = 128;
+const DRAIN_PREFETCH_DISTANCE: usize = 16;
 const MAX_QUEUED_BYTES: usize = 64 << 10;
 const FIRST_SLOTS: usize = 1 << 10;
 /// From here on, fresh pages cost more than growing more often does.
@@ -42,6 +43,12 @@ impl Slot {
     #[inline(always)]
     fn place(&self) -> Option<usize> {
         (self.key[1] >= IN_ARENA).then_some((self.key[1] & !IN_ARENA) as usize)
+    }
+
+    #[inline(always)]
+    fn prefetch_entry(&self, arena: &[u8]) {
+        let entry = arena.as_ptr().wrapping_add(self.place().unwrap_or(0));
+        [0, 63, 127].into_iter().for_each(|distance| prefetch(entry.wrapping_add(distance)));
     }
 
     /// For keys that are held inline.
@@ -202,9 +209,8 @@ impl<F: Fold> Table<F> {
             let at = home(queued.hash, slots.len());
             let line = &mut slots[at..at + LINE_SLOTS];
             let slot = &mut line[usize::from(line[0].hash != queued.hash)];
-            if let Some(place) = slot.place() {
-                prefetch(arena.as_ptr().wrapping_add(place));
-                prefetch(arena.as_ptr().wrapping_add(place + 63));
+            if slot.place().is_some() {
+                slot.prefetch_entry(arena);
             } else if slot.has_key_of(queued) {
                 slot.add(queued.value, &mut self.fold, arena)?;
                 continue;
@@ -310,7 +316,11 @@ impl<F: Fold> Table<F> {
 
     /// Leaves the slots for the caller to clear or drop.
     fn drain(&mut self) -> Result<()> {
+        let mut ahead = filled(&self.slots).skip(DRAIN_PREFETCH_DISTANCE);
         for slot in filled(&self.slots) {
+            if self.arena_end > 0 {
+                ahead.next().inspect(|later| later.prefetch_entry(&self.arena));
+            }
             hand_on(&mut self.fold, slot, &self.arena)?;
         }
         (self.filled, self.arena_end, self.added) = (0, 0, 0);

@@ -27,7 +27,8 @@ const USUAL_PIPE_BYTES: usize = 64 << 10;
 const LARGE_PIPE_BYTES: usize = 256 << 10;
 /// The stalls after which a stream counts as long.
 const LONG_STREAM_STALLS: u32 = 8;
-const SHORTEST_NAP: Duration = Duration::from_micros(100);
+/// A shorter one costs more in timer slack and waking than it saves.
+const SHORTEST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(4);
 /// How soon a thread gives up a pipe that some process outside the program holds open.
 const RECHECK_MILLISECONDS: u8 = 100;
@@ -39,6 +40,7 @@ pub(super) struct PacedPipe {
     stalls: u32,
     last_stall: Instant,
     bytes_since_stall: usize,
+    nap: Duration,
     resume_at: Option<Instant>,
 }
 
@@ -51,6 +53,7 @@ impl PacedPipe {
             stalls: 0,
             last_stall: Instant::now(),
             bytes_since_stall: 0,
+            nap: SHORTEST_NAP / 2,
             resume_at: None,
         })
     }
@@ -81,9 +84,14 @@ impl PacedPipe {
             self.capacity_bytes = LARGE_PIPE_BYTES;
         }
         let share_of_half = self.bytes_since_stall as f64 / (self.capacity_bytes / 2) as f64;
-        let nap = (now - self.last_stall).div_f64(share_of_half).min(LONGEST_NAP);
-        if self.stalls >= LONG_STREAM_STALLS && nap >= SHORTEST_NAP {
-            self.resume_at = Some(now + nap);
+        // A few bytes say little, and the program may only have waited for a nap at its other pipe.
+        // So the nap moves as far as the bytes warrant, and rises slowly.
+        let ideal = (now - self.last_stall).div_f64(share_of_half).min(self.nap * 5 / 4);
+        let weight = share_of_half.min(1.0);
+        let nap = self.nap.mul_f64(1.0 - weight) + ideal.mul_f64(weight);
+        self.nap = nap.clamp(SHORTEST_NAP / 2, LONGEST_NAP);
+        if self.stalls >= LONG_STREAM_STALLS && self.nap >= SHORTEST_NAP {
+            self.resume_at = Some(now + self.nap);
         }
         (self.last_stall, self.bytes_since_stall) = (now, 0);
     }
