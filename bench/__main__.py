@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="print the chosen workloads' names")
     add("--binary", type=Path, help="default: a release build of this tree")
     add("--no-peers", action="store_true", help="time Plimsoll alone; outputs are still checked")
+    add("--cold", action="store_true", help="do not touch free memory before each command")
     add("--repeats", type=int, default=3, help="the best of this many runs counts")
     add("--scale", type=float, default=1.0, help="multiplies the size of generated inputs")
     add("--huge", action="store_true", help="add the 10 GB corners (40 GB of disk)")
@@ -61,7 +62,8 @@ def main() -> int:
     data = Data(cache / "data", options.scale)
     for name, workload in chosen.items():
         with tempfile.TemporaryDirectory(prefix="work-", dir=cache) as work:
-            bench = Bench(binary, peers, data, Path(work), options.repeats, not options.no_peers)
+            settings = (options.repeats, not options.no_peers, not options.cold)
+            bench = Bench(binary, peers, data, Path(work), *settings)
             try:
                 row = workload(bench)
             except Failure as failure:

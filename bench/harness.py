@@ -1,6 +1,7 @@
 """Runs commands in turn, times them, compares their outputs, and judges the result."""
 
 import hashlib
+import mmap
 import os
 import resource
 import shlex
@@ -13,6 +14,10 @@ from pathlib import Path
 
 from bench.data import Data
 from bench.peers import OUT, Contender, Peers
+
+WARMED_BYTES = 4 << 30
+# A quicker command touches too little memory to be worth warming.
+WARMED_FROM_SECONDS = 0.15
 
 
 class Failure(Exception):
@@ -93,6 +98,19 @@ def children_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def warm_free_memory() -> None:
+    """Touches the pages that the next command will get.
+
+    A virtual machine may hand free pages back to its host within seconds, and the first touch of
+    those is many times slower. Without this, a time depends on what ran just before.
+    """
+    size = min(WARMED_BYTES, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as pages:
+        pages.madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, size, mmap.PAGESIZE):
+            pages[offset] = 1
+
+
 Observer = Callable[["subprocess.Popen[bytes]"], object]
 
 
@@ -106,6 +124,7 @@ class Bench:
     work: Path
     repeats: int
     times_peers: bool
+    warms: bool
     environment: dict[str, str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -121,11 +140,15 @@ class Bench:
         words = [str(self.binary), *shlex.split(arguments), *map(str, more)]
         return Contender(name, words, to_stdout=words[1] in ("sort", "count"))
 
-    def run(self, contender: Contender, observe: Observer = subprocess.Popen.wait) -> Timing:
+    def run(
+        self, contender: Contender, observe: Observer = subprocess.Popen.wait, warm: bool = False
+    ) -> Timing:
         out, errors = self.work / OUT, self.work / "stderr"
         shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
         # Nobody pays for writing back what another has left dirty.
         os.sync()
+        if warm:
+            warm_free_memory()
         stdout_path = out if contender.to_stdout else Path(os.devnull)
         with stdout_path.open("wb") as stdout, errors.open("wb") as stderr:
             cpu_before, start = children_cpu_seconds(), time.perf_counter()
@@ -178,7 +201,8 @@ class Bench:
         timings: list[list[Timing]] = [[] for _ in entries]
         for turn in range(self.repeats * repeats):
             for (contender, expected), own in zip(entries, timings, strict=True):
-                own.append(self.run(contender))
+                warm = self.warms and (not own or own[-1].seconds > WARMED_FROM_SECONDS)
+                own.append(self.run(contender, warm=warm))
                 if turn < self.repeats:
                     self.check(contender, expected, ordered)
         return [min(own) for own in timings]

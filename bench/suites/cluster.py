@@ -22,7 +22,7 @@ def free_address() -> str:
 
 
 @contextmanager
-def servers(bench: Bench, slots: list[int], pinned: bool = False) -> Iterator[list[str]]:
+def servers(bench: Bench, slots: list[int]) -> Iterator[list[str]]:
     """Starts a server for each count of slots, and yields the flags that send a job to them."""
     addresses = []
     secret = ["--secret-file", str(bench.work / "secret")]
@@ -31,9 +31,8 @@ def servers(bench: Bench, slots: list[int], pinned: bool = False) -> Iterator[li
             addresses.append(free_address())
             ports = f"--listen {addresses[-1]} --status-listen {free_address()}"
             serve = bench.plimsoll(f"serve {ports} --cores {count} --tmpdir tmp/{index}", *secret)
-            words = (serve.on_core(index) if pinned else serve).words
             log = stack.enter_context((bench.work / f"server-{index}.log").open("wb"))
-            server = subprocess.Popen(words, cwd=bench.work, env=bench.environment, stderr=log)
+            server = subprocess.Popen(serve.words, cwd=bench.work, env=bench.environment, stderr=log)
             stack.enter_context(server)
             stack.callback(server.terminate)
             await_answer(bench, bench.plimsoll(f"status --nodes {addresses[-1]}", *secret))
@@ -66,7 +65,7 @@ def sort_on_two(bench: Bench) -> Row:
     job = JOBS["sort-random"]
     alone = replace(job.ours(bench, "--cores", "2"), name="one process")
     expected = job.expected(bench)
-    with servers(bench, [1, 1], pinned=True) as nodes:
+    with servers(bench, [1, 1]) as nodes:
         ours, base = bench.race([(job.ours(bench, *nodes), expected), (alone, expected)])
     return cost(ours, base, ceiling=2)
 

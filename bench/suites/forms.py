@@ -46,28 +46,27 @@ FORMS = {
 }
 
 
-def mapped(bench: Bench, source: Path, ours: Contender, plain: Contender) -> Row:
-    """Two map-only jobs that both give back the lines of `source`."""
+def whole_files(bench: Bench) -> Row:
+    source = bench.data.lines("random", SIZE)
+    folder, job = bench.data.small_files(source, 50), f"run --mapper cat -o {OUT} -i"
+    ours = bench.plimsoll(job, folder, "--whole-files")
+    plain = bench.plimsoll(job, folder, name="lines")
     expected = bench.expected(Contender("cat", ["cat", str(source)]))
     timing, base = bench.race([(ours, expected), (plain, expected)])
     return cost(timing, base, CEILING)
 
 
-def whole_files(bench: Bench) -> Row:
-    source = bench.data.lines("random", SIZE)
-    folder, job = bench.data.small_files(source, 50), f"run --mapper cat -o {OUT} -i"
-    plain = bench.plimsoll(job, folder, name="lines")
-    return mapped(bench, source, bench.plimsoll(job, folder, "--whole-files"), plain)
-
-
 def indexed(bench: Bench) -> Row:
-    """One index entry for each line of 100 bytes."""
+    """One index entry for each line of 100 bytes, beside a file of the lines that they make."""
     source = bench.data.lines("random", SIZE)
     entries = r"""mawk '{ printf "%d\t%d\n", at, at + length; at += length + 1 }'"""
     index = bench.data.filtered(source, ".index", entries)
-    job = f"run -o {OUT} -i {quoted(source)} --mapper"
-    ours = bench.plimsoll(f"{job} 'cut -f3' --index-fields 1,2 --index", index)
-    return mapped(bench, source, ours, bench.plimsoll(f"{job} 'cut -f1'", name="lines"))
+    joined = bench.data.filtered(source, ".joined", f"paste {quoted(index)} -")
+    ours = bench.plimsoll("sort -t '\t' -k3 --index-fields 1,2 --index", index, source)
+    plain = bench.plimsoll("sort -t '\t' -k3", joined, name="lines")
+    expected = bench.expected(bench.peers.gnu_sort(joined, "-t", "\t", "-k3"))
+    timing, base = bench.race([(ours, expected), (plain, expected)])
+    return cost(timing, base, CEILING)
 
 
 def compressed(name: str, codec: str, target: Target | None, bench: Bench) -> Row:
