@@ -29,7 +29,8 @@ def serial_share(job: Job, bench: Bench) -> Row:
     if cores() < 2:
         raise Failure("this takes two cores")
     bench.race([(job.ours(bench), job.expected(bench))], job.is_ordered)
-    ours = min(bench.run(replace(job.ours(bench), to_stdout=False)) for _ in range(bench.repeats))
+    discarding = replace(job.ours(bench), to_stdout=False)
+    ours = min(bench.run(discarding, warm=bench.warms) for _ in range(bench.repeats))
     serial = max(0, cores() * ours.seconds - ours.cpu_seconds) / (cores() - 1)
     share = 100 * serial / ours.cpu_seconds
     return Row(ours.with_cpu(), f"serial {duration(serial)}", share, goal=at_most(3, "%"))

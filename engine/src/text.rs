@@ -59,6 +59,22 @@ impl<'a> Text<'a> {
         Some(u128::from_le_bytes(self.lanes(0)) & mask | (self.len as u128 + 1) << 120)
     }
 
+    /// The value of a text of 1 to 16 digits, which are joined in pairs, fours and eights.
+    #[inline(always)]
+    pub(crate) fn digits(self) -> Option<u64> {
+        const ONES: u128 = u128::MAX / 0xff;
+        let missing = 16usize.checked_sub(self.len).filter(|_| self.len > 0)?;
+        let values =
+            (u128::from_le_bytes(self.lanes(0)) ^ (ONES * u128::from(b'0'))) << (8 * missing);
+        let join = |values: u64| {
+            let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+            let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+            fours.wrapping_mul(10_000 << 32 | 1) >> 32
+        };
+        let are_below_ten = (values | values.wrapping_add(ONES * 6)) & (ONES * 0xf0) == 0;
+        are_below_ten.then(|| join(values as u64) * 100_000_000 + join((values >> 64) as u64))
+    }
+
     /// The first of `separators` at or after `from`, or the text's length.
     ///
     /// Fields are short, so this inlined search beats a call of `memchr`.
@@ -78,16 +94,18 @@ impl<'a> Text<'a> {
 
     /// The field after `skipped` others, if there are that many.
     #[inline(always)]
-    pub(crate) fn field(self, skipped: usize, separator: u8) -> Option<&'a [u8]> {
+    pub(crate) fn field(self, skipped: usize, separator: u8) -> Option<Self> {
         let start = self.field_start(skipped, separator)?;
-        Some(&self.onward[start..self.field_end(start, [separator])])
+        Some(self.part(start..self.field_end(start, [separator])))
     }
 
     #[inline(always)]
     pub(crate) fn field_start(self, skipped: usize, separator: u8) -> Option<usize> {
-        let next =
-            |start, _| Some(self.field_end(start, [separator]) + 1).filter(|&at| at <= self.len);
-        (0..skipped).try_fold(0, next)
+        let mut start = 0;
+        for _ in 0..skipped {
+            start = Some(self.field_end(start, [separator]) + 1).filter(|&at| at <= self.len)?;
+        }
+        Some(start)
     }
 
     /// Copies the text to the start of `to`, and may overwrite a few bytes after it.
@@ -129,16 +147,19 @@ mod tests {
 
     #[test]
     fn what_follows_a_text_changes_no_result() {
-        let buffer = b"0123456789\tabcdefghijklmnopqrstuvwxyz\t\0\0ABCDEFGHIJ";
+        let buffer = b"/:\xfa9876543210123456789\tabcdefghijklmnopqrstuvwxyz\t\0\0ABCDEFGHIJ";
         for start in 0..buffer.len() {
             for end in start..=buffer.len() {
                 let (text, alone) = (Text::within(buffer, start..end), &buffer[start..end]);
                 assert_eq!(text.packed(), Text::from(alone).packed());
+                let is_short_number = alone.len() <= 16 && alone.iter().all(u8::is_ascii_digit);
+                let number = String::from_utf8_lossy(alone).parse().ok();
+                assert_eq!(text.digits(), number.filter(|_| is_short_number));
                 for separator in [b'\t', 0] {
                     let found = alone.iter().position(|&byte| byte == separator);
                     assert_eq!(text.field_end(0, [separator]), found.unwrap_or(alone.len()));
                 }
-                let mut copy = [0xff; 64];
+                let mut copy = [0xff; 96];
                 text.copy_to(&mut copy);
                 assert_eq!(&copy[..alone.len()], alone);
             }

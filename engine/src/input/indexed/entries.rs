@@ -16,6 +16,8 @@ use crate::{
 };
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
+/// More than any file needs, and sums of a few cannot overflow.
+const MAX_OFFSET: u64 = 1 << 60;
 
 pub struct IndexReader<'a> {
     spec: &'a IndexSpec,
@@ -71,6 +73,7 @@ impl<'a> IndexReader<'a> {
     }
 
     /// Blank entries are passed over.
+    #[inline(always)]
     pub fn next_entry(&mut self) -> Result<Option<Entry<'_>>> {
         let end = loop {
             let Some(&(start, end)) = self.batch.spans().get(self.taken) else {
@@ -83,21 +86,16 @@ impl<'a> IndexReader<'a> {
             if self.spec.record_separator.is_none() && self.text().ends_with(b"\r") {
                 self.text.end -= 1;
             }
-            if !self.text().trim_ascii_start().is_empty() {
+            if !self.text().iter().all(u8::is_ascii_whitespace) {
                 break end;
             }
         };
         let end = self.base.wrapping_add((end + self.cursor.framing.terminator().len()) as u64);
-        let chunk = self.offset_in(self.spec.start_field)?..self.offset_in(self.spec.end_field)?;
-        if chunk.end < chunk.start {
-            let Range { start, end } = chunk;
-            return Err(
-                self.fault(format_args!("the range {start} to {end} ends before it starts"))
-            );
-        }
+        let chunk = self.plain_chunk().map_or_else(|| self.any_chunk(), Ok)?;
         Ok(Some(Entry { text: self.text(), chunk, end: end.min(self.cursor.position()) }))
     }
 
+    #[inline(never)]
     fn find_entries(&mut self) -> Result<bool> {
         if self.unsearched.is_empty() {
             let Some(passed) = self.cursor.pass(u64::MAX)? else { return Ok(false) };
@@ -112,6 +110,7 @@ impl<'a> IndexReader<'a> {
     }
 
     /// The latest entry.
+    #[inline]
     pub(super) fn text(&self) -> &[u8] {
         &self.cursor.window.buffer()[self.text.clone()]
     }
@@ -122,36 +121,43 @@ impl<'a> IndexReader<'a> {
         Error::input(format_args!("{unit} {}: {problem}", self.number))
     }
 
+    /// The chunk of an entry as most are: plain digits between one-byte separators.
     #[inline(always)]
+    fn plain_chunk(&self) -> Option<Range<u64>> {
+        let IndexSpec { start_field, end_field, ref field_separator, .. } = *self.spec;
+        let [separator] = field_separator[..] else { return None };
+        let text = Text::within(self.cursor.window.buffer(), self.text.clone());
+        let rest = text.part(text.field_start(start_field, separator)?..text.len());
+        let start_len = rest.field_end(0, [separator]);
+        let after = (start_len < rest.len()).then(|| rest.part(start_len + 1..rest.len()))?;
+        let end = after.field(end_field.checked_sub(start_field + 1)?, separator)?;
+        Some(rest.part(0..start_len).digits()?..end.digits()?)
+            .filter(|chunk| chunk.start <= chunk.end)
+    }
+
+    #[inline(never)]
+    fn any_chunk(&self) -> Result<Range<u64>> {
+        let (start, end) =
+            (self.offset_in(self.spec.start_field)?, self.offset_in(self.spec.end_field)?);
+        if end < start {
+            return Err(
+                self.fault(format_args!("the range {start} to {end} ends before it starts"))
+            );
+        }
+        Ok(start..end)
+    }
+
     fn offset_in(&self, field: usize) -> Result<u64> {
-        let (separator, number) = (&self.spec.field_separator, field + 1);
-        let text = match separator[..] {
-            [byte] => {
-                Text::within(self.cursor.window.buffer(), self.text.clone()).field(field, byte)
-            }
-            _ => self.text().split_str(separator).nth(field),
-        };
-        let Some(text) = text else {
-            let separator = separator.as_bstr();
+        let (separator, number) = (self.spec.field_separator.as_bstr(), field + 1);
+        let Some(text) = self.text().split_str(separator).nth(field) else {
             return Err(
                 self.fault(format_args!("there is no field {number} when cut at {separator:?}"))
             );
         };
-        parse_offset(text.trim_ascii()).ok_or_else(|| {
+        let offset = text.to_str().ok().and_then(|text| text.trim_ascii().parse().ok());
+        offset.filter(|&offset| offset < MAX_OFFSET).ok_or_else(|| {
             let text = text[..text.len().min(60)].as_bstr();
             self.fault(format_args!("field {number} is {text:?}, not a byte offset"))
         })
     }
-}
-
-/// Eighteen digits are more than any file needs, and cannot overflow.
-#[inline(always)]
-fn parse_offset(digits: &[u8]) -> Option<u64> {
-    let zeros = digits.len().saturating_sub(18);
-    let mut is_valid = !digits.is_empty() && digits[..zeros].iter().all(|&digit| digit == b'0');
-    let offset = digits[zeros..].iter().fold(0, |offset, digit| {
-        is_valid &= digit.is_ascii_digit();
-        offset * 10 + u64::from(digit & 0xf)
-    });
-    is_valid.then_some(offset)
 }

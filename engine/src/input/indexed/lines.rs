@@ -183,6 +183,7 @@ struct ChunkReader {
 
 impl ChunkReader {
     /// The next `count` bytes, which must fit the buffer.
+    #[inline(always)]
     fn peek(&mut self, count: usize) -> Result<&[u8]> {
         let offset = self.range.start;
         if offset < self.held.start || offset + count as u64 > self.held.end {
