@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--cold", action="store_true", help="do not touch free memory before each command")
     add("--repeats", type=int, default=3, help="the best of this many runs counts")
     add("--scale", type=float, default=1.0, help="multiplies the size of generated inputs")
-    add("--huge", action="store_true", help="add the 10 GB corners (40 GB of disk)")
+    add("--huge", action="store_true", help="add the 10 GB corners (over 100 GB of disk for all)")
     add("--require", choices=["first", "goal", "none"], default="goal", help="target to meet")
     add("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     return parser.parse_args()

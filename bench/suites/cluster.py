@@ -32,7 +32,9 @@ def servers(bench: Bench, slots: list[int]) -> Iterator[list[str]]:
             ports = f"--listen {addresses[-1]} --status-listen {free_address()}"
             serve = bench.plimsoll(f"serve {ports} --cores {count} --tmpdir tmp/{index}", *secret)
             log = stack.enter_context((bench.work / f"server-{index}.log").open("wb"))
-            server = subprocess.Popen(serve.words, cwd=bench.work, env=bench.environment, stderr=log)
+            server = subprocess.Popen(
+                serve.words, cwd=bench.work, env=bench.environment, stderr=log
+            )
             stack.enter_context(server)
             stack.callback(server.terminate)
             await_answer(bench, bench.plimsoll(f"status --nodes {addresses[-1]}", *secret))
@@ -74,7 +76,9 @@ def sort_on_two(bench: Bench) -> Row:
 def simulation() -> dict[str, float]:
     """The real scheduler on 1,000 unequal nodes that do not exist, ten of which fail."""
     simulator = cargo_build("--workspace", "--example", "simulate")
-    figures: dict[str, float] = json.loads(subprocess.check_output([simulator]))
+    # A direct child would inherit the peak memory of this process.
+    command = ["sh", "-c", '"$0"; exit', str(simulator)]
+    figures: dict[str, float] = json.loads(subprocess.check_output(command))
     return figures
 
 

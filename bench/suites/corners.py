@@ -67,6 +67,9 @@ class Corner:
         if self.size > GB:
             # It would hold the whole input several times over.
             contenders = [each for each in contenders if each.name != "Polars"]
+        if self.size > GB and self.shape == "long":
+            # It runs out of memory.
+            contenders = [each for each in contenders if each.name != "DuckDB"]
         if self.way == "pipe":
             contenders = [each.fed_by(f"cat {quoted(source)}") for each in contenders]
         elif self.way == "one-core":

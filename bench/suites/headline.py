@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bench.data import GB, MB, Data
@@ -93,16 +94,20 @@ def on_real_text() -> dict[str, Workload]:
     }
 
 
-def streaming_script(bench: Bench) -> Row:
+def streaming_script(per_core: int, bench: Bench) -> Row:
     """Both verbs get the same number of reducers, since Hadoop's default is one."""
-    job, reducers = JOBS["script"], str(cores())
+    job, reducers = JOBS["script"], str(per_core * cores())
     programs = ["-mapper", WORD_MAPPER, "-reducer", WORD_REDUCER, "-numReduceTasks", reducers]
     streaming = bench.plimsoll(f"streaming -output {OUT} -input", job.source(bench.data), *programs)
     run = replace(job.ours(bench, "--partitions", reducers), name="run")
     expected = job.expected(bench)
-    ours, base = bench.race([(streaming, expected), (run, expected)], ordered=False)
+    ours, base = bench.race([(streaming, expected), (run, expected)], ordered=False, repeats=3)
     return cost(ours, base, ceiling=1.1)
 
 
 def through_streaming() -> dict[str, Workload]:
-    return {"script": streaming_script}
+    return {
+        # As many as `run` has by default.
+        "script": partial(streaming_script, 2),
+        "script-one-reducer-per-core": partial(streaming_script, 1),
+    }

@@ -1,7 +1,10 @@
 """How time grows with the input, and what would hold back a machine with many cores."""
 
-from dataclasses import replace
+import os
+import subprocess
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from bench.data import GB
 from bench.harness import Bench, Failure, Row, Workload, at_most, cost, duration
@@ -20,6 +23,17 @@ def tenfold(job: Job, shape: str, size: int, flags: list[str], bench: Bench) -> 
     return cost(ours, replace(base, name="a tenth"), ceiling=12)
 
 
+@dataclass
+class MainThread:
+    """The CPU time of the thread that starts, plans, schedules and commits a job."""
+
+    cpu_seconds: float = 0
+
+    def __call__(self, process: "subprocess.Popen[bytes]") -> None:
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        self.cpu_seconds = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def serial_share(job: Job, bench: Bench) -> Row:
     """The share of the work during which only one core is busy, going by the cores' idle time.
 
@@ -33,7 +47,11 @@ def serial_share(job: Job, bench: Bench) -> Row:
     ours = min(bench.run(discarding, warm=bench.warms) for _ in range(bench.repeats))
     serial = max(0, cores() * ours.seconds - ours.cpu_seconds) / (cores() - 1)
     share = 100 * serial / ours.cpu_seconds
-    return Row(ours.with_cpu(), f"serial {duration(serial)}", share, goal=at_most(3, "%"))
+    planner = MainThread()
+    bench.run(discarding, planner, bench.warms)
+    planning = 100 * planner.cpu_seconds / ours.cpu_seconds
+    beside = f"one core for {duration(serial)}, planner thread {planning:.1f}%"
+    return Row(ours.with_cpu(), beside, share, goal=at_most(3, "%"))
 
 
 def on_64_cores(job: Job, bench: Bench) -> Row:
