@@ -42,8 +42,10 @@ def serial_share(job: Job, bench: Bench) -> Row:
     """
     if cores() < 2:
         raise Failure("this takes two cores")
-    bench.race([(job.ours(bench), job.expected(bench))], job.is_ordered)
-    discarding = replace(job.ours(bench), to_stdout=False)
+    checked, expected = job.ours(bench), job.expected(bench)
+    bench.run(checked)
+    bench.check(checked, expected, job.is_ordered)
+    discarding = replace(checked, to_stdout=False)
     ours = min(bench.run(discarding, warm=bench.warms) for _ in range(bench.repeats))
     serial = max(0, cores() * ours.seconds - ours.cpu_seconds) / (cores() - 1)
     share = 100 * serial / ours.cpu_seconds

@@ -160,10 +160,7 @@ impl Job {
     }
 
     pub fn reads(&self, path: &Path) -> bool {
-        let Ok(path) = path.canonicalize() else { return false };
-        self.files
-            .iter()
-            .any(|file| file.location.as_path().canonicalize().is_ok_and(|own| own == path))
+        self.storage.is_among(path, &self.files)
     }
 
     pub fn stopper(&self) -> Stopper {

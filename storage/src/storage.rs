@@ -71,6 +71,12 @@ impl Storage {
         &self.settings
     }
 
+    /// Whether the local `path` is one of `inputs`, under whatever name.
+    pub fn is_among(&self, path: &Path, inputs: &[InputFile]) -> bool {
+        path.metadata()
+            .is_ok_and(|file| inputs.iter().any(|input| local::is_same_file(self, input, &file)))
+    }
+
     pub(crate) fn path(&self, location: &OsStr) -> PathBuf {
         let location = location.as_bytes();
         let path = location.strip_prefix(b"file:").filter(|path| path.starts_with(b"/"));

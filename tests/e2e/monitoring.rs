@@ -84,6 +84,8 @@ fn a_report_never_replaces_an_input() {
     let sandbox = Sandbox::new();
     sandbox.write("logs/a", "kept\n");
     sandbox.plimsoll("run -i logs -o out --report ./logs/a").fails(2, &["that is an input"]);
+    sandbox.shell("ln logs/a linked").succeeds();
+    sandbox.plimsoll("run -i logs -o out --report linked").fails(2, &["that is an input"]);
     assert_eq!(sandbox.read("logs/a"), b"kept\n");
 }
 

@@ -110,13 +110,14 @@ impl Headers {
         {
             rule.columns = csv_values(names, *separator).count();
         }
-        let (expected, is_first_record) = (rule.is_expected(), rule.first_record);
+        let (expected, is_first_record, columns) =
+            (rule.is_expected(), rule.first_record, rule.columns);
         let keys_see_input = spec.mapper == Mapper::Identity;
         for keys in spec.key_specs_mut() {
             if is_first_record
                 && let Some((location, FileHeader { names: Some(names), .. })) = &self.first
             {
-                check_columns(keys, names).map_err(naming(location))?;
+                check_columns(keys, names, columns).map_err(naming(location))?;
             }
             let Some(name) = keys.unresolved_name().map(ByteSlice::as_bstr) else { continue };
             if !keys_see_input {
@@ -147,9 +148,8 @@ impl Headers {
 }
 
 /// A key past the last column is always empty, which mostly means another separator.
-fn check_columns(keys: &KeySpec, names: &[u8]) -> Result<()> {
+fn check_columns(keys: &KeySpec, names: &[u8], columns: usize) -> Result<()> {
     let Fields::Csv(separator) = keys.fields else { return Ok(()) };
-    let columns = csv_values(names, separator).count();
     let wanted = keys.keys.iter().map(|key| key.span.start.field + 1).max().unwrap_or(1);
     let other = names.iter().find(|byte| b";\t|,".contains(byte) && **byte != separator);
     let uses_columns =

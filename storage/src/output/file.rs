@@ -16,13 +16,7 @@ use plimsoll_common::{
 };
 
 use super::claim::{self, parent};
-use crate::{
-    Storage,
-    list::Node,
-    local::{self, if_present},
-    platform,
-    remote::Store,
-};
+use crate::{Storage, list::Node, local::if_present, platform, remote::Store};
 
 const MAX_LINKS: usize = 40;
 
@@ -90,8 +84,7 @@ impl FileOutput {
         let new = |file, route, syncs| Self::new(location, file, route, syncs);
         let named = storage.path(&location.0);
         let existing = if_present(fs::metadata(&named))?;
-        let is_input = |old| inputs.iter().any(|input| local::is_same_file(storage, input, old));
-        let is_input = existing.as_ref().is_some_and(is_input);
+        let is_input = storage.is_among(&named, inputs);
         let is_special = existing.as_ref().is_some_and(|old| !old.is_file());
         let target = if is_special { None } else { follow_links(&named)? };
         if target.is_none() && !is_input {

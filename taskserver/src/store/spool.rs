@@ -50,9 +50,9 @@ impl Spooler {
         Some(Spool { spooler: self.clone(), name, place })
     }
 
-    fn write_file(&self, name: &str, memory: &Segments) -> Result<FileWriter> {
+    fn write_file(&self, name: &str, memory: &Segments, start: u64) -> Result<FileWriter> {
         let mut file = FileWriter::create(self.folder.create()?.join(name), &self.disk)?;
-        file.skip(memory.start() as u64)?;
+        file.skip(start)?;
         memory.slices(0).try_for_each(|bytes| file.append(bytes))?;
         Ok(file)
     }
@@ -66,11 +66,6 @@ struct Segments {
 }
 
 impl Segments {
-    /// Above zero once the spool has been trimmed.
-    fn start(&self) -> usize {
-        self.buffers.first().map_or(0, |(start, _)| *start)
-    }
-
     /// The bytes from `offset` on.
     fn slices(&self, offset: usize) -> impl Iterator<Item = &[u8]> {
         let first = self.buffers.partition_point(|(start, buffer)| start + buffer.len() <= offset);
@@ -112,7 +107,7 @@ impl SpoolWriter {
                 Some(buffer) => self.memory.buffers.push((self.memory.len, buffer)),
                 None => {
                     let memory = std::mem::take(&mut self.memory);
-                    self.file = Some(self.spooler.write_file(&self.name, &memory)?);
+                    self.file = Some(self.spooler.write_file(&self.name, &memory, 0)?);
                     self.budget = Budget::new(self.spooler.pool.reservation());
                 }
             }
@@ -209,8 +204,8 @@ impl Spool {
 
     fn copy_to_disk(&self) -> Result<()> {
         let place = self.place.upgradable_read();
-        if let Place { memory: Some(memory), file: None, .. } = &*place {
-            let file = self.spooler.write_file(&self.name, memory)?.finish()?;
+        if let Place { memory: Some(memory), file: None, start } = &*place {
+            let file = self.spooler.write_file(&self.name, memory, *start)?.finish()?;
             RwLockUpgradableReadGuard::upgrade(place).file = Some(file);
         }
         Ok(())

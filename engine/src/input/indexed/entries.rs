@@ -16,8 +16,8 @@ use crate::{
 };
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
-/// More than any file needs, and sums of a few cannot overflow.
-const MAX_OFFSET: u64 = 1 << 60;
+/// Eighteen digits are more than any file needs, and sums of a few cannot overflow.
+const MAX_OFFSET: u64 = 10u64.pow(18);
 
 pub struct IndexReader<'a> {
     spec: &'a IndexSpec,
@@ -154,7 +154,8 @@ impl<'a> IndexReader<'a> {
                 self.fault(format_args!("there is no field {number} when cut at {separator:?}"))
             );
         };
-        let offset = text.to_str().ok().and_then(|text| text.trim_ascii().parse().ok());
+        let digits = Some(text.trim_ascii()).filter(|text| text.iter().all(u8::is_ascii_digit));
+        let offset = digits.and_then(|digits| digits.to_str().ok()?.parse().ok());
         offset.filter(|&offset| offset < MAX_OFFSET).ok_or_else(|| {
             let text = text[..text.len().min(60)].as_bstr();
             self.fault(format_args!("field {number} is {text:?}, not a byte offset"))

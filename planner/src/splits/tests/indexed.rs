@@ -106,6 +106,8 @@ fn a_bad_entry_names_its_line() {
         ("b\t2\t5", "lies outside data, which has 4 bytes"),
         ("b\t3\t2", "ends before it starts"),
         ("b\t-1\t2", "not a byte offset"),
+        ("b\t+1\t2", "not a byte offset"),
+        ("b\t0\t1000000000000000000", "not a byte offset"),
         ("b 0 2", "no field 2"),
     ] {
         indexed(RecordForm::Whole, "abcd", format!("a\t0\t2\n\n{entry}\n"))

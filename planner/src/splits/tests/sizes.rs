@@ -60,12 +60,14 @@ fn one_large_compressed_file_is_a_stream_but_many_go_to_tasks() {
 
 #[test]
 fn a_chunk_is_a_share_of_what_the_stream_is_known_to_hold() {
-    let kib = |lines: usize| {
-        let mut job = by_program(Job::lines().with("in", "1234567\n".repeat(lines)));
+    let kib_of = |text: String| {
+        let mut job = by_program(Job::lines().with("in", text));
         job.piped = true;
         let splits = job.read(|_, _| Ok(())).unwrap();
         splits.iter().map(|split| split.bytes() >> 10).collect::<Vec<_>>()
     };
+    let kib = |lines: usize| kib_of("1234567\n".repeat(lines));
+    assert_eq!(kib_of("one\ntwo".into()).len(), 1);
     assert_eq!(kib(2), [0]);
     assert_eq!(kib(20_000), [32, 32, 32, 32, 28]);
     assert_eq!(kib(12 << 17), [1024, 1024, 1024, 1024, 1024, 1024, 1024, 1024, 2048, 2048]);
