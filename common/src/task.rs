@@ -239,4 +239,6 @@ pub struct Outcome {
     pub doubt: Option<String>,
     pub parts: Vec<PartSummary>,
     pub counters: Counters,
+    /// For the user, who sees each distinct one once in a job.
+    pub warnings: Vec<String>,
 }

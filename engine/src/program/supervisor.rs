@@ -215,12 +215,12 @@ impl<'a> Supervisor<'a> {
                 self.session.kill();
             }
         } else if stragglers.idle >= GRACE_WITH_OUTPUT {
-            tracing::warn!(
+            self.watch.warn(format!(
                 "the {} `{}` exited and left idle processes that held its output; they were \
                  killed. If their output matters, end the command with `wait`",
                 self.program.role,
                 command::describe(self.program.command),
-            );
+            ));
             self.session.kill();
         }
     }

@@ -41,6 +41,7 @@ struct Reports {
     counters: UserCounters,
     counter_count: usize,
     status: Option<String>,
+    warnings: Vec<String>,
 }
 
 impl Watch {
@@ -89,6 +90,18 @@ impl Watch {
     /// The latest `reporter:status:` line, if there is a new one.
     pub fn take_status(&self) -> Option<String> {
         self.0.reports.lock().status.take()
+    }
+
+    /// Has the job's user told, on whichever machine the task runs.
+    pub fn warn(&self, warning: String) {
+        let warnings = &mut self.0.reports.lock().warnings;
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        mem::take(&mut self.0.reports.lock().warnings)
     }
 
     pub(super) fn add(&self, session: &Arc<Session>) {

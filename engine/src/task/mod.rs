@@ -51,6 +51,7 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
     outcome.counters.run_bytes = outcome.runs.iter().map(|run| run.stored_bytes()).sum();
     outcome.counters.output_bytes = outcome.parts.iter().map(|part| part.output_bytes).sum();
     outcome.counters.user = task.watch.take_counters();
+    outcome.warnings.extend(task.watch.take_warnings());
     Ok(outcome)
 }
 

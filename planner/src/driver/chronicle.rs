@@ -1,6 +1,10 @@
 //! What the user is told: progress while the job runs, its summary, and why a task failed.
 
-use std::{collections::HashMap, fmt::Write, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Write,
+    time::Duration,
+};
 
 use plimsoll_common::{
     Error, ErrorKind, Result,
@@ -37,6 +41,7 @@ pub(super) struct Chronicle {
     places: HashMap<NodeId, usize>,
     running: HashMap<AttemptId, Running>,
     status: Option<String>,
+    shown_warnings: HashSet<String>,
 }
 
 impl Chronicle {
@@ -58,7 +63,16 @@ impl Chronicle {
         &self.summary.nodes[self.places[&node]].name
     }
 
+    fn show_new_warnings(&mut self, warnings: &[String]) {
+        for warning in warnings {
+            if self.shown_warnings.insert(warning.clone()) {
+                tracing::warn!("{warning}");
+            }
+        }
+    }
+
     pub fn report(&mut self, node: NodeId, report: &Report, now: Duration) {
+        self.show_new_warnings(&report.warnings);
         let Some(&place) = self.places.get(&node) else { return };
         let node = &mut self.summary.nodes[place];
         (node.cores, node.memory_bytes) =
@@ -95,6 +109,9 @@ impl Chronicle {
         end: Duration,
     ) -> Option<TaskId> {
         let Running { task, kind, node, start, .. } = self.running.remove(&attempt)?;
+        if let Ok(outcome) = outcome {
+            self.show_new_warnings(&outcome.warnings);
+        }
         let result = match outcome.as_ref().map_err(Error::kind) {
             Ok(_) => AttemptResult::Done,
             Err(ErrorKind::Busy) => return Some(task),

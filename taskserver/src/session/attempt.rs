@@ -97,7 +97,7 @@ impl Attempt<'_> {
             let log = (runs_program && session.own_folder.create().is_ok()).then(|| log.clone());
             let home = ProgramHome {
                 launcher: node.launcher.clone(),
-                folder: session.program_folder.clone(),
+                folder: session.program_folder.path().into(),
                 log,
                 echo_stderr: session.echo_stderr,
             };

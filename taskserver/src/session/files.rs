@@ -1,11 +1,13 @@
 //! The folder in which users' programs run, and the files that are shipped to it.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     fs::{self, File, Permissions},
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Component, Path, PathBuf},
+    time::SystemTime,
 };
 
 use plimsoll_common::{Context, Error, Result, job::ShippedFile, location::Location};
@@ -15,6 +17,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fetch, Host, OpenJob};
 use crate::{server::Node, store::ScratchFolder};
+
+const SHOWN_LEFTOVERS: usize = 20;
+/// Python makes this beside every module that it imports, and nobody misses it.
+const PYTHON_CACHE: &str = "__pycache__";
 
 /// One regular file of a job's `--file`s.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,19 +75,95 @@ fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<[u8; 32]> {
     Ok(digest.finish().as_ref().try_into().expect("SHA-256 has 32 bytes"))
 }
 
-/// The user's own folder where that will do, or else one of the job's that holds its files.
-pub(super) fn program_folder(
+/// Where a job's programs run.
+pub(super) enum ProgramFolder {
+    Users(PathBuf),
+    /// A folder that is removed with the job, and what was shipped to it.
+    Jobs {
+        path: PathBuf,
+        shipped: Inventory,
+    },
+}
+
+impl ProgramFolder {
+    /// The user's own folder where that will do, or else one of the job's that holds its files.
+    pub fn prepare(
+        node: &Node,
+        open: &OpenJob,
+        own: &ScratchFolder,
+        host: &dyn Host,
+        is_remote: bool,
+    ) -> Result<Self> {
+        let users = Path::new(&open.storage.folder);
+        let sees_users = || users.metadata().is_ok_and(|folder| folder.ino() == open.folder_inode);
+        let spec = &open.job.spec;
+        if !spec.runs_programs() || spec.programs.files.is_empty() && sees_users() {
+            return Ok(Self::Users(users.into()));
+        }
+        let path = receive_shipments(node, open, own, host, is_remote)?;
+        Ok(Self::Jobs { shipped: Inventory::of(&path), path })
+    }
+
+    pub fn path(&self) -> &Path {
+        let (Self::Users(path) | Self::Jobs { path, .. }) = self;
+        path
+    }
+
+    /// Names what programs wrote to a folder that is about to be removed.
+    pub fn warning_of_leftovers(&self) -> Option<String> {
+        let Self::Jobs { path, shipped } = self else { return None };
+        let written = Inventory::of(path).written_since(shipped);
+        if written.is_empty() {
+            return None;
+        }
+        let shown = written.iter().take(SHOWN_LEFTOVERS).map(|name| name.display().to_string());
+        let mut names = shown.collect::<Vec<_>>().join(", ");
+        if written.len() > SHOWN_LEFTOVERS {
+            names += &format!(" and {} more", written.len() - SHOWN_LEFTOVERS);
+        }
+        Some(format!(
+            "programs wrote files in the job's folder, which is now removed: {names}. \
+             To keep a file, write it to an absolute path"
+        ))
+    }
+}
+
+/// The size and the time of last change of every file under a folder, by its path inside it.
+#[derive(Default)]
+pub(super) struct Inventory(BTreeMap<PathBuf, (u64, Option<SystemTime>)>);
+
+impl Inventory {
+    fn of(root: &Path) -> Self {
+        let mut inventory = Self::default();
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten() {
+                let Ok(metadata) = entry.metadata() else { continue };
+                let name = folder.join(entry.file_name());
+                if !metadata.is_dir() {
+                    inventory.0.insert(name, (metadata.len(), metadata.modified().ok()));
+                } else if entry.file_name() != PYTHON_CACHE {
+                    folders.push(name);
+                }
+            }
+        }
+        inventory
+    }
+
+    fn written_since(self, earlier: &Self) -> Vec<PathBuf> {
+        let written = self.0.into_iter().filter(|(name, state)| earlier.0.get(name) != Some(state));
+        written.map(|(name, _)| name).collect()
+    }
+}
+
+/// Makes a folder that holds the job's files.
+fn receive_shipments(
     node: &Node,
     open: &OpenJob,
     own: &ScratchFolder,
     host: &dyn Host,
     is_remote: bool,
 ) -> Result<PathBuf> {
-    let users = Path::new(&open.storage.folder);
-    let sees_users = || users.metadata().is_ok_and(|folder| folder.ino() == open.folder_inode);
-    if !open.job.spec.runs_programs() || open.job.spec.programs.files.is_empty() && sees_users() {
-        return Ok(users.into());
-    }
     let folder = own.create()?.join("work");
     fs::create_dir(&folder).context(|| folder.display())?;
     for (number, shipment) in open.shipments.iter().enumerate() {

@@ -73,4 +73,6 @@ pub struct Report {
     pub progress: Vec<(AttemptId, u64)>,
     /// A program's latest `reporter:status:` line.
     pub message: Option<String>,
+    /// For the user, about the job rather than one task.
+    pub warnings: Vec<String>,
 }

@@ -8,7 +8,7 @@ mod part;
 
 use std::{
     collections::{HashMap, HashSet},
-    path::{Path, PathBuf},
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -57,7 +57,7 @@ pub struct Session {
     run_folder: Arc<ScratchFolder>,
     /// Holds logs and shipped files.
     own_folder: Arc<ScratchFolder>,
-    program_folder: PathBuf,
+    program_folder: files::ProgramFolder,
     echo_stderr: bool,
     attempts: Mutex<Attempts>,
     attempt_ended: Condvar,
@@ -109,7 +109,7 @@ impl Session {
         let token = rand::random();
         let own_folder = Arc::new(ScratchFolder::new(&node.tmpdir, &format!("{token:016x}")));
         let program_folder =
-            files::program_folder(node, &open, &own_folder, host, peers.is_some())?;
+            files::ProgramFolder::prepare(node, &open, &own_folder, host, peers.is_some())?;
         let work_dir = open.work_dir.as_ref().map(Path::new).filter(|folder| folder.is_dir());
         let root = work_dir.unwrap_or(&node.tmpdir);
         open.replaces.inspect(|&earlier| run_folder(root, earlier).discard());
@@ -170,8 +170,9 @@ impl Session {
             Control::Save(runs) => self.runs.save(&runs).map(|()| Reply::Done),
             Control::Adopt(runs) => self.runs.adopt(&runs).map(Reply::Adopted),
             Control::Close(ending) => {
+                let warnings = Vec::from_iter(self.program_folder.warning_of_leftovers());
                 self.close(ending);
-                Ok(Reply::Report(Box::new(self.report())))
+                Ok(Reply::Report(Box::new(Report { warnings, ..self.report() })))
             }
         }
     }
@@ -196,6 +197,7 @@ impl Session {
             peak_bytes,
             progress: running.iter().map(|(&id, (_, bytes))| (id, bytes.load(Relaxed))).collect(),
             message: running.values().find_map(|(watch, _)| watch.take_status()),
+            warnings: Vec::new(),
         }
     }
 
