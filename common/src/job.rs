@@ -4,7 +4,7 @@ use std::{ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{hadoop::HadoopSpec, input::InputSpec, keys::KeySpec, location::Location};
+use crate::{hadoop::HadoopSpec, ids::JobId, input::InputSpec, keys::KeySpec, location::Location};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
@@ -224,6 +224,15 @@ impl JobSpec {
             .into_iter()
             .flatten()
             .collect()
+    }
+
+    /// Lets the job's id decide any random order that the user left open. All nodes know the id, and
+    /// a resumed job keeps it.
+    pub fn salted(mut self, job: JobId) -> Self {
+        for keys in self.key_specs_mut() {
+            keys.set_default_salt(u128::from(job.0).to_le_bytes());
+        }
+        self
     }
 
     /// Whether any of the job's code is the user's, and so may be slow, large or unrepeatable.

@@ -31,7 +31,12 @@ pub struct Key {
     pub ordering: Ordering,
     /// The column's name, until [`KeySpec::resolve_names`] has turned it into a span.
     pub name: Option<Vec<u8>>,
+    /// Decides the order under [`OrderKind::Random`]. Without one, the planner draws it.
+    pub salt: Option<Salt>,
 }
+
+/// As many bytes as `sort -R` reads from its `--random-source`.
+pub type Salt = [u8; 16];
 
 /// The bytes of a key. The default is the whole record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,8 +58,18 @@ pub struct Position {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ordering {
     pub kind: OrderKind,
+    pub ignored: Option<Ignored>,
     pub fold_case: bool,
     pub reverse: bool,
+}
+
+/// The bytes of a key that take no part in its order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ignored {
+    /// `-d`: all but ASCII letters, digits and blanks.
+    NonDictionary,
+    /// `-i`: all but printable ASCII.
+    NonPrinting,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,9 +84,13 @@ pub enum OrderKind {
     Human,
     /// `-V`
     Version,
+    /// `-M`
+    Month,
+    /// `-R`
+    Random,
 }
 
-/// The letters `bfnghVr`, of one key or of a whole command line.
+/// The letters `bdfghiMnRrV`, of one key or of a whole command line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct KeyFlags {
     pub skip_blanks: bool,
@@ -90,25 +109,48 @@ impl FromStr for KeyFlags {
 
 impl KeyFlags {
     fn set(&mut self, letter: u8) -> Result<()> {
-        let mut order_by = |kind| match std::mem::replace(&mut self.ordering.kind, kind) {
-            earlier if earlier == OrderKind::Bytes || earlier == kind => Ok(()),
-            _ => Err(Error::usage("the orderings n, g, h and V are incompatible: choose one")),
-        };
         match letter {
-            b'n' => order_by(OrderKind::Numeric)?,
-            b'g' => order_by(OrderKind::General)?,
-            b'h' => order_by(OrderKind::Human)?,
-            b'V' => order_by(OrderKind::Version)?,
+            b'n' => self.order_by(OrderKind::Numeric)?,
+            b'g' => self.order_by(OrderKind::General)?,
+            b'h' => self.order_by(OrderKind::Human)?,
+            b'M' => self.order_by(OrderKind::Month)?,
+            b'R' => self.order_by(OrderKind::Random)?,
+            b'V' => self.order_by(OrderKind::Version)?,
+            b'd' => self.ordering.ignored = Some(Ignored::NonDictionary),
+            // As in `sort`, `d` wins over `i` whichever comes first.
+            b'i' => self.ordering.ignored = self.ordering.ignored.or(Some(Ignored::NonPrinting)),
             b'b' => self.skip_blanks = true,
             b'f' => self.ordering.fold_case = true,
             b'r' => self.ordering.reverse = true,
             _ => {
                 let letter = letter.escape_ascii();
                 return Err(Error::usage(format!(
-                    "'{letter}' is not supported; the flags are b, f, g, h, n, r and V"
+                    "'{letter}' is not supported; the flags are b, d, f, g, h, i, M, n, R, r and V"
                 )));
             }
         }
+        let is_text =
+            matches!(self.ordering.kind, OrderKind::Bytes | OrderKind::Version | OrderKind::Random);
+        if self.ordering.ignored.is_some() && !is_text {
+            return Err(Error::usage("d and i are incompatible with the orderings n, g, h and M"));
+        }
+        Ok(())
+    }
+
+    fn order_by(&mut self, kind: OrderKind) -> Result<()> {
+        self.ordering.kind = match (self.ordering.kind, kind) {
+            (OrderKind::Bytes, _) => kind,
+            (earlier, _) if earlier == kind => kind,
+            // `sort` allows this one pair.
+            (OrderKind::Random, OrderKind::Version) | (OrderKind::Version, OrderKind::Random) => {
+                OrderKind::Random
+            }
+            _ => {
+                return Err(Error::usage(
+                    "the orderings n, g, h, M, R and V are incompatible: choose one",
+                ));
+            }
+        };
         Ok(())
     }
 }
@@ -166,6 +208,19 @@ impl KeySpec {
             && self.keys.iter().zip(&other.keys).all(|(a, b)| a.span == b.span && a.name == b.name)
     }
 
+    pub fn has_random_order(&self) -> bool {
+        self.keys.iter().any(|key| key.ordering.kind == OrderKind::Random)
+    }
+
+    /// Gives `salt` to each key in random order that has none.
+    pub fn set_default_salt(&mut self, salt: Salt) {
+        for key in &mut self.keys {
+            if key.ordering.kind == OrderKind::Random {
+                key.salt.get_or_insert(salt);
+            }
+        }
+    }
+
     /// The first column name that still needs a header.
     pub fn unresolved_name(&self) -> Option<&[u8]> {
         self.keys.iter().find_map(|key| key.name.as_deref())
@@ -209,11 +264,8 @@ impl Key {
                 key.span.end = Some(Position { offset: offset.unwrap_or(0), ..end });
             }
         } else {
-            let (name, letters) = text
-                .rsplit_once_str(":")
-                .filter(|(_, letters)| letters.iter().all(|letter| b"bfghnrV".contains(letter)))
-                .unwrap_or((text, b""));
-            letters.iter().try_for_each(|&letter| flags.set(letter))?;
+            let name;
+            (name, flags) = split_name(text);
             key.name = Some(name.to_vec());
             key.span.start.skip_blanks = flags.skip_blanks;
         }
@@ -228,6 +280,18 @@ impl Key {
         }
         Ok(key)
     }
+}
+
+/// Reads `NAME[:FLAGS]`. What follows the colon belongs to the name unless it makes sense as flags,
+/// so `user:id` and `height:in` are names.
+fn split_name(text: &[u8]) -> (&[u8], KeyFlags) {
+    if let Some((name, letters)) = text.rsplit_once_str(":")
+        && !(letters.contains(&b'd') && letters.contains(&b'i'))
+        && let Ok(flags) = letters.to_str_lossy().parse()
+    {
+        return (name, flags);
+    }
+    (text, KeyFlags::default())
 }
 
 /// Reads `F[.C][FLAGS]`. `b` belongs to the position, and the other letters go to `flags`.
@@ -352,7 +416,10 @@ mod tests {
             ("1.0", "characters count from 1"),
             ("1,", "expected FIELD"),
             ("", "expected FIELD"),
-            ("2M", "'M' is not supported"),
+            ("2x", "'x' is not supported"),
+            ("2dn", "incompatible"),
+            ("2M,2i", "incompatible"),
+            ("2Rg", "incompatible"),
             ("2n,2g", "incompatible"),
         ] {
             assert!(parse(key).unwrap_err().to_string().contains(fault), "{key}");
@@ -361,7 +428,7 @@ mod tests {
 
     #[test]
     fn names_become_columns() {
-        let header = br#"id,"Unit ""net"", price",a,A, City,dc:title,2024,x,x"#;
+        let header = br#"id,"Unit ""net"", price",a,A, City,dc:title,2024,x,x,a:id"#;
         let resolve = |key| {
             let mut spec = parse(key)?;
             spec.resolve_names(header).map(|()| spec)
@@ -372,6 +439,8 @@ mod tests {
             ("city", "5,5"),
             ("dc:title", "6,6"),
             ("2024:", "7,7"),
+            ("id:Mr", "1,1Mr"),
+            ("a:id", "10,10"),
         ] {
             assert_eq!(resolve(named), parse(numbered));
         }

@@ -101,7 +101,7 @@ impl Verb {
 /// `-t=` cuts fields at `=`, but clap takes that sign for syntax unless it is doubled.
 fn keep_equals_as_separator(word: &mut OsString) {
     if let [b'-', flags @ .., b't', b'='] = word.as_encoded_bytes()
-        && flags.iter().all(|flag| b"bcCfghmnrsuVz".contains(flag))
+        && flags.iter().all(|flag| b"bcCdfghiMmnRrsuVz".contains(flag))
     {
         word.push("=");
     }

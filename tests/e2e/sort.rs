@@ -14,7 +14,7 @@ fn records(rng: &mut SmallRng, count: usize, terminator: u8) -> Vec<u8> {
     for _ in 0..count {
         for _ in 0..rng.random_range(0..5) {
             let number = rng.random_range(-120..120);
-            match rng.random_range(0..8) {
+            match rng.random_range(0..9) {
                 0 | 1 => bytes.extend(number.to_string().bytes()),
                 2 => {
                     bytes.extend(format!("{number}{}", pick(rng, &[".50", "e2", "K", "M"])).bytes())
@@ -23,6 +23,7 @@ fn records(rng: &mut SmallRng, count: usize, terminator: u8) -> Vec<u8> {
                 4 => bytes.extend(word(rng, 50).to_uppercase().bytes()),
                 5 => bytes.extend(b"\0\x01\n\r\xc3\xfe".choose(rng)),
                 6 => bytes.extend(b"https://example.org/a/long/shared/prefix/"),
+                7 => bytes.extend(pick(rng, &["jan", "FEB", " March", "0x1f", "-0x.8p3"]).bytes()),
                 _ => bytes.extend(word(rng, 50).bytes()),
             }
             bytes.extend(pick(rng, &[",", ",", " ", ", ", "\t"]).bytes());
@@ -32,6 +33,8 @@ fn records(rng: &mut SmallRng, count: usize, terminator: u8) -> Vec<u8> {
     bytes.truncate(bytes.len().saturating_sub(rng.random_range(0..2)));
     bytes
 }
+
+const RANDOM: &str = "-R --random-source=/dev/zero";
 
 fn order_flags(rng: &mut SmallRng) -> String {
     let keys = [
@@ -45,8 +48,9 @@ fn order_flags(rng: &mut SmallRng) -> String {
         "-k3,3gr -k1.2,1.3",
         "-k2b,2f -k1,1hr",
         "-k2,3 -k1r",
+        "-k2,2M -k1,1dr",
     ];
-    let orders = ["", "", "", "-n", "-g", "-h", "-V", "-f", "-b"];
+    let orders = ["", "", "", "-n", "-g", "-h", "-V", "-f", "-b", "-d", "-fi", "-M", RANDOM];
     let ties = ["", "", "-r", "-s", "-u", "-ru", "-rs"];
     [&keys[..], &orders, &ties, &["", "-t,"], &["", "", "", "-z"]]
         .map(|set| pick(rng, set))
@@ -175,6 +179,8 @@ fn flags_may_be_written_as_for_gnu_sort() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "\u{feff}b=10-x\r\na=9-y\r\nA=9-z\\1\0 2\n");
     sandbox.write("-n", "2\n10\n");
+    sandbox.write("two\nlines", "x\n");
+    sandbox.write("names", "in\0-n\0two\nlines\0in");
     for flags in [
         "in -t= -nrk2",
         "-st= -k 2,2 -r in",
@@ -184,6 +190,9 @@ fn flags_may_be_written_as_for_gnu_sort() {
         "--field-separator== --key=2,2 --numeric --rev --stable in",
         "--sort=version --ignore-case --unique -r -r in",
         "--buffer-size=10% -S1G --temporary-directory=. --parallel=64 in",
+        "--compress-program=gzip --batch-size=2 --batch-size=4 -dt= -k2 in",
+        "--sort=random --version-sort --random-source=in in",
+        "--files0-from=names",
         "-- -n",
     ] {
         let actual = sandbox.plimsoll(&format!("sort {flags}")).succeeds().stdout;
@@ -192,16 +201,39 @@ fn flags_may_be_written_as_for_gnu_sort() {
 }
 
 #[test]
+fn a_faulty_list_of_names_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    for (names, cause) in [("", "no input"), ("in\0\0", "name 2 is empty"), ("-\0", "name 1 is -")]
+    {
+        sandbox.plimsoll("sort --files0-from=-").stdin(names).fails(2, &[cause]);
+    }
+}
+
+#[test]
+fn each_shuffle_has_its_own_order_and_keeps_equal_keys_together() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", (0..6000).map(|n| format!("{}\n", n % 300)).collect::<String>());
+    let shuffle = || sandbox.shell("plimsoll sort -R --split-size 2K in | uniq").succeeds().text();
+    let (first, second) = (shuffle(), shuffle());
+    assert_eq!((first.lines().count(), second.lines().count()), (300, 300));
+    assert_ne!(first, second);
+}
+
+#[test]
 fn every_failure_has_status_two_and_names_its_cause() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n");
     for (flags, cause) in [
-        ("-M", "-M (--month-sort)"),
-        ("-nd", "--dictionary-order"),
-        ("--random-sort", "-R"),
-        ("--compress-program=gzip", "--compress-program"),
-        ("--sort=month", "month"),
-        ("-k1,1M", "'M'"),
+        ("--debug", "--debug"),
+        ("-nd", "incompatible"),
+        ("--sort=month --sort=numeric", "incompatible"),
+        ("-R --random-source=in", "fewer than 16 bytes"),
+        ("-R --random-source=absent", "absent"),
+        ("--compress-program=gzip --compress-program=xz", "--compress-program is given twice"),
+        ("--batch-size=1", "--batch-size"),
+        ("--files0-from=in", "--files0-from"),
+        ("-k1,1x", "'x'"),
         ("-k0", "count from 1"),
         ("-kprice", "--header"),
         ("-n -g", "incompatible"),

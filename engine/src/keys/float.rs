@@ -1,4 +1,4 @@
-//! `sort -g`: decimal numbers rounded to the 80-bit `long double` of x86, on every platform.
+//! `sort -g`: decimal and hexadecimal numbers rounded to the 80-bit `long double` of x86, on every platform.
 
 use rustc_apfloat::{Float, ieee::X87DoubleExtended as LongDouble};
 
@@ -21,7 +21,9 @@ const DECIDING_DIGITS: usize = 12_000;
 pub(super) fn encode(key: &[u8], out: &mut Vec<u8>) {
     let (negative, text) = split_sign(split_while(key, |b| matches!(b, b' ' | b'\t'..=b'\r')).1);
     let digits = Digits::read(text);
-    let magnitude = if digits.len() > 0 {
+    let magnitude = if let Some(value) = read_hexadecimal(text) {
+        value
+    } else if digits.len() > 0 {
         round(&digits, split_exponent(digits.rest).0 - digits.fraction.len() as i64)
     } else {
         match text.first_chunk().map(|word: &[u8; 3]| word.map(|b| b.to_ascii_lowercase())) {
@@ -53,11 +55,42 @@ pub(crate) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 
 /// Reads `e[SIGN]DIGITS` and returns what follows. Anything else is an exponent of 0.
 pub(crate) fn split_exponent(text: &[u8]) -> (i64, &[u8]) {
-    let [b'e' | b'E', signed @ ..] = text else { return (0, text) };
+    split_marked_exponent(b'e', text)
+}
+
+fn split_marked_exponent(mark: u8, text: &[u8]) -> (i64, &[u8]) {
+    let signed = match text {
+        [first, signed @ ..] if first.to_ascii_lowercase() == mark => signed,
+        _ => return (0, text),
+    };
     let (negative, unsigned) = split_sign(signed);
     let (digits, rest) = split_while(unsigned, |byte| byte.is_ascii_digit());
     let value = digits.iter().fold(0, |value, d| (value * 10 + i64::from(d - b'0')).min(1 << 50));
     (if negative { -value } else { value }, if digits.is_empty() { text } else { rest })
+}
+
+/// Reads `0xDIGITS[.DIGITS][p[SIGN]DIGITS]`. Without any digit it is 0.
+fn read_hexadecimal(text: &[u8]) -> Option<LongDouble> {
+    let [b'0', b'x' | b'X', text @ ..] = text else { return None };
+    let (integer, rest) = split_while(text, |byte| byte.is_ascii_hexdigit());
+    let (fraction, rest) = match rest {
+        [b'.', rest @ ..] => split_while(rest, |byte| byte.is_ascii_hexdigit()),
+        _ => (&[][..], rest),
+    };
+    let mut exponent = split_marked_exponent(b'p', rest).0 - 4 * fraction.len() as i64;
+    let mut mantissa = 0u128;
+    for &digit in integer.iter().chain(fraction) {
+        let digit = u128::from(char::from(digit).to_digit(16)?);
+        if mantissa >> 100 == 0 {
+            mantissa = mantissa << 4 | digit;
+        } else {
+            // So far below the 64 bits that are kept, a digit counts only by being non-zero.
+            mantissa |= u128::from(digit != 0);
+            exponent += 4;
+        }
+    }
+    // Past these bounds any mantissa gives zero or infinity.
+    format!("0x{mantissa:x}p{}", exponent.clamp(-20_000, 20_000)).parse().ok()
 }
 
 /// The nearest `long double` to the digits, read as an integer, times `10^exponent`.

@@ -5,14 +5,16 @@
 mod fields;
 mod float;
 mod leading;
+mod month;
 mod number;
 mod plain;
+mod random;
 #[cfg(test)]
 mod tests;
 mod text;
 mod version;
 
-use plimsoll_common::keys::{Key, KeySpec, OrderKind, Ordering};
+use plimsoll_common::keys::{Ignored, Key, KeySpec, OrderKind};
 
 use crate::text::Text;
 
@@ -30,7 +32,8 @@ pub struct KeyEncoder {
     keys: Vec<Key>,
     cutter: Cutter,
     plain: Option<PlainKey>,
-    folded: Vec<u8>,
+    /// A key without its ignored bytes, and with its case folded.
+    prepared: Vec<u8>,
 }
 
 impl KeyEncoder {
@@ -42,7 +45,7 @@ impl KeyEncoder {
             keys: spec.keys.clone(),
             cutter: Cutter::new(&spec.fields),
             plain: PlainKey::of(spec),
-            folded: Vec::new(),
+            prepared: Vec::new(),
         }
     }
 
@@ -70,15 +73,22 @@ impl KeyEncoder {
         self.cutter.start();
         for key in &self.keys[..keys] {
             let start = out.len();
-            if self.cutter.spans_columns(&key.span) && key.ordering.kind == OrderKind::Bytes {
+            if self.cutter.spans_columns(&key.span)
+                && matches!(key.ordering.kind, OrderKind::Bytes | OrderKind::Random)
+            {
                 // Column by column, as a value may hold the separator: `"a,b",c` is not `a,"b,c"`.
                 self.cutter.for_each_column(record, &key.span, |value| {
                     out.push(1);
-                    encode_key(value, key.ordering, &mut self.folded, out);
+                    text::encode(prepare(value, key, &mut self.prepared), out);
                 });
                 out.push(0);
+                if key.ordering.kind == OrderKind::Random {
+                    let digest = random::digest(key.salt, &out[start..]);
+                    out.splice(start..start, digest);
+                }
             } else {
-                encode_key(self.cutter.cut(record, &key.span), key.ordering, &mut self.folded, out);
+                let text = self.cutter.cut(record, &key.span);
+                encode_key(prepare(text, key, &mut self.prepared), key, out);
             }
             if key.ordering.reverse {
                 invert(&mut out[start..]);
@@ -106,19 +116,38 @@ pub fn encode_reversed(bytes: &[u8], out: &mut Vec<u8>) {
     invert(&mut out[start..]);
 }
 
+/// Drops the bytes that `key` ignores and folds case, in `buffer` if there is anything to do.
 #[inline(always)]
-fn encode_key<'a>(mut key: &'a [u8], order: Ordering, folded: &'a mut Vec<u8>, out: &mut Vec<u8>) {
-    if order.fold_case {
-        folded.clear();
-        folded.extend(key.iter().map(u8::to_ascii_uppercase));
-        key = folded;
+fn prepare<'a>(text: &'a [u8], key: &Key, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    if key.ordering.ignored.is_none() && !key.ordering.fold_case {
+        return text;
     }
-    match order.kind {
-        OrderKind::Bytes => text::encode(key, out),
-        OrderKind::Numeric => number::encode(key, out),
-        OrderKind::Human => number::encode_human(key, out),
-        OrderKind::General => float::encode(key, out),
-        OrderKind::Version => version::encode(key, out),
+    buffer.clear();
+    match key.ordering.ignored {
+        None => buffer.extend_from_slice(text),
+        Some(Ignored::NonDictionary) => {
+            buffer.extend(text.iter().filter(|&&b| b.is_ascii_alphanumeric() || is_blank(b)));
+        }
+        Some(Ignored::NonPrinting) => {
+            buffer.extend(text.iter().filter(|byte| matches!(byte, b' '..=b'~')));
+        }
+    }
+    if key.ordering.fold_case {
+        buffer.make_ascii_uppercase();
+    }
+    buffer
+}
+
+#[inline(always)]
+fn encode_key(text: &[u8], key: &Key, out: &mut Vec<u8>) {
+    match key.ordering.kind {
+        OrderKind::Bytes => text::encode(text, out),
+        OrderKind::Numeric => number::encode(text, out),
+        OrderKind::Human => number::encode_human(text, out),
+        OrderKind::General => float::encode(text, out),
+        OrderKind::Version => version::encode(text, out),
+        OrderKind::Month => month::encode(text, out),
+        OrderKind::Random => random::encode(key.salt, text, out),
     }
 }
 

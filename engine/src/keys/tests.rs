@@ -16,6 +16,9 @@ const TEXT: &str = "a|A|b|Z|_|\0|\x01|\x02|é| |  |\t|,|,|,|0|1|-|a long stretch
 const NUMBERS: &str = "0|0|00|1|5|9|127|128|-|.|.| |,|K|k|m|M|G|+|999999999999999999";
 const FLOATS: &str = "0|1|1|5|.|.|-|+|e|e-|E27|e4932|e-4950|inf|,| |\r|000000000000000000|\
                       18446744073709551615|18446744073709551617";
+const HEXADECIMALS: &str = "0x|0x|0x|-0X|0x.|0|1|8|f|A|e|.|p|p-|P3|p16383|p-16445|p99999999999|g|,|\
+                            0000000000000000|ffffffffffffffff|8000000000000000";
+const MONTHS: &str = "jan|JAN|Feb|march|apr|May|jun|Jul|aug|sept|oct|nov|DEC|ja|n|1| |\t|,|,|é";
 const VERSIONS: &str = "a|a.|0.|1.|a.tar|z.gz|0|00|1|9|10|~|~.|-|B|_|é|99999999999999999999";
 
 fn encoded(encoder: &mut KeyEncoder, record: &[u8]) -> Vec<u8> {
@@ -40,11 +43,24 @@ fn random_key(rng: &mut SmallRng, kind: &str) -> String {
 fn keys_order_and_tie_as_in_gnu_sort() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("input");
-    for seed in 0..250 {
+    let (salt, salt_path) = (*b"sixteen of these", folder.path().join("salt"));
+    fs::write(&salt_path, salt).unwrap();
+    let kinds = [
+        ("", TEXT),
+        ("d", TEXT),
+        ("i", TEXT),
+        ("R", TEXT),
+        ("dR", TEXT),
+        ("n", NUMBERS),
+        ("h", NUMBERS),
+        ("g", FLOATS),
+        ("g", HEXADECIMALS),
+        ("M", MONTHS),
+        ("V", VERSIONS),
+    ];
+    for seed in 0..400 {
         let rng = &mut SmallRng::seed_from_u64(seed);
-        let (kind, pieces) =
-            [("", TEXT), ("n", NUMBERS), ("h", NUMBERS), ("g", FLOATS), ("V", VERSIONS)]
-                [seed as usize % 5];
+        let (kind, pieces) = kinds[seed as usize % kinds.len()];
         let pieces: Vec<_> = pieces.split('|').collect();
         let mut records: Vec<String> = (0..300)
             .map(|_| (0..rng.random_range(0..8)).map(|_| *pieces.choose(rng).unwrap()).collect())
@@ -55,6 +71,7 @@ fn keys_order_and_tie_as_in_gnu_sort() {
         let global = format!("{kind}{}", ["", "", "r", "b", "f"].choose(rng).unwrap());
         let mut sort = Command::new("sort");
         sort.env("LC_ALL", "C").arg(format!("-s{global}"));
+        sort.arg("--random-source").arg(&salt_path);
         sort.args(keys.iter().map(|key| format!("-k{key}")));
         let mut fields = Fields::Blanks;
         if rng.random() {
@@ -64,7 +81,8 @@ fn keys_order_and_tie_as_in_gnu_sort() {
         fs::write(&path, records.join("\n") + "\n").unwrap();
         let expected = sort.arg(&path).output().unwrap().stdout;
 
-        let spec = KeySpec::parse(fields, &keys, global.parse().unwrap()).unwrap();
+        let mut spec = KeySpec::parse(fields, &keys, global.parse().unwrap()).unwrap();
+        spec.set_default_salt(salt);
         let mut encoder = KeyEncoder::new(&spec);
         records.sort_by_cached_key(|record| encoded(&mut encoder, record.as_bytes()));
         assert_eq!(expected.split_str("\n").count(), records.len() + 1, "{sort:?}");

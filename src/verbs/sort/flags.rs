@@ -1,9 +1,9 @@
-//! GNU sort's flags: those that Plimsoll has, and those that it refuses.
+//! GNU sort's flags.
 
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{ArgAction, Args, ValueEnum, value_parser};
-use plimsoll_common::{Error, Result, keys::KeyFlags};
+use plimsoll_common::{Result, keys::KeyFlags};
 
 use crate::args::JobArgs;
 
@@ -18,12 +18,20 @@ pub struct SortArgs {
     #[arg(short, long = "key", value_name = "KEY")]
     pub(super) keys: Vec<OsString>,
 
+    /// Read the inputs' names from FILE, each ended by NUL; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "inputs")]
+    pub(super) files0_from: Vec<OsString>,
+
     /// Cut fields at SEP rather than before each run of blanks
     #[arg(short = 't', long, value_name = "SEP", allow_hyphen_values = true)]
     pub(super) field_separator: Vec<OsString>,
 
     #[command(flatten)]
     pub(super) order: OrderArgs,
+
+    /// Let the first 16 bytes of FILE decide the order of -R
+    #[arg(long, value_name = "FILE")]
+    pub(super) random_source: Vec<PathBuf>,
 
     /// Keep records with equal keys in input order
     #[arg(short, long)]
@@ -70,12 +78,20 @@ pub struct SortArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub(super) parallel: Option<u32>,
 
+    /// Accepted for GNU sort's sake; --merge-limit bounds a merge
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(2..))]
+    batch_size: Vec<u64>,
+
+    /// Accepted for GNU sort's sake; the program is not run
+    #[arg(long, value_name = "PROGRAM")]
+    pub(super) compress_program: Vec<OsString>,
+
+    #[arg(long, hide = true)]
+    pub(super) debug: bool,
+
     /// Print help
     #[arg(long, action = ArgAction::Help)]
     help: Option<bool>,
-
-    #[command(flatten)]
-    pub(super) refused: RefusedArgs,
 
     #[command(flatten)]
     pub(super) job: JobArgs,
@@ -114,10 +130,26 @@ pub(super) struct OrderArgs {
     #[arg(short = 'V', long)]
     version_sort: bool,
 
-    /// The same as -n, -g, -h or -V
+    /// Compare months: anything else, then JAN to DEC
+    #[arg(short = 'M', long)]
+    month_sort: bool,
+
+    /// Shuffle, and keep equal keys together
+    #[arg(short = 'R', long)]
+    random_sort: bool,
+
+    /// The same as -n, -g, -h, -M, -R or -V
     #[arg(long, value_name = "WORD")]
-    #[arg(value_parser = ["numeric", "general-numeric", "human-numeric", "version"])]
-    sort: Option<String>,
+    #[arg(value_parser = ["numeric", "general-numeric", "human-numeric", "month", "random", "version"])]
+    sort: Vec<String>,
+
+    /// Compare only ASCII letters, digits and blanks
+    #[arg(short, long)]
+    dictionary_order: bool,
+
+    /// Compare only printable ASCII
+    #[arg(short, long)]
+    ignore_nonprinting: bool,
 
     /// Take ASCII's lower case for upper case
     #[arg(short = 'f', long)]
@@ -134,58 +166,21 @@ pub(super) struct OrderArgs {
 
 impl OrderArgs {
     pub fn flags(&self) -> Result<KeyFlags> {
-        let named = |word| self.sort.as_deref() == Some(word);
+        let named = |word| self.sort.iter().any(|given| given == word);
         let letters = [
             (self.numeric_sort || named("numeric"), 'n'),
             (self.general_numeric_sort || named("general-numeric"), 'g'),
             (self.human_numeric_sort || named("human-numeric"), 'h'),
             (self.version_sort || named("version"), 'V'),
+            (self.month_sort || named("month"), 'M'),
+            (self.random_sort || named("random"), 'R'),
+            (self.dictionary_order, 'd'),
+            (self.ignore_nonprinting, 'i'),
             (self.ignore_case, 'f'),
             (self.ignore_leading_blanks, 'b'),
             (self.reverse, 'r'),
         ];
         letters.iter().filter_map(|(set, letter)| set.then_some(letter)).collect::<String>().parse()
-    }
-}
-
-#[derive(Args)]
-pub(super) struct RefusedArgs {
-    #[arg(short, long, hide = true)]
-    dictionary_order: bool,
-    #[arg(short, long, hide = true)]
-    ignore_nonprinting: bool,
-    #[arg(short = 'M', long, hide = true)]
-    month_sort: bool,
-    #[arg(short = 'R', long, hide = true)]
-    random_sort: bool,
-    #[arg(long, hide = true)]
-    debug: bool,
-    #[arg(long, hide = true)]
-    random_source: Option<OsString>,
-    #[arg(long, hide = true)]
-    batch_size: Option<OsString>,
-    #[arg(long, hide = true)]
-    compress_program: Option<OsString>,
-    #[arg(long, hide = true)]
-    files0_from: Option<OsString>,
-}
-
-impl RefusedArgs {
-    pub fn check(&self) -> Result<()> {
-        let flags = [
-            (self.dictionary_order, "-d (--dictionary-order)", ""),
-            (self.ignore_nonprinting, "-i (--ignore-nonprinting)", ""),
-            (self.month_sort, "-M (--month-sort)", ""),
-            (self.random_sort, "-R (--random-sort)", ""),
-            (self.debug, "--debug", ""),
-            (self.random_source.is_some(), "--random-source", ""),
-            (self.batch_size.is_some(), "--batch-size", "; use --merge-limit"),
-            (self.compress_program.is_some(), "--compress-program", ""),
-            (self.files0_from.is_some(), "--files0-from", "; name a folder or a glob"),
-        ];
-        flags.iter().find(|(given, ..)| *given).map_or(Ok(()), |(_, flag, advice)| {
-            Err(Error::usage(format_args!("GNU sort's {flag} is not supported{advice}")))
-        })
     }
 }
 

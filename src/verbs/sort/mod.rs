@@ -3,14 +3,23 @@
 mod check;
 mod flags;
 
-use std::{num::NonZero, os::unix::ffi::OsStrExt, process::ExitCode, thread};
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    io::{self, Read},
+    num::NonZero,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    process::ExitCode,
+    thread,
+};
 
 pub use flags::SortArgs;
 use plimsoll_common::{
-    Error, Result,
+    Context, Error, Result,
     input::{RecordForm, Splitting},
     job::{JobSpec, Mapper, Partitioning, ProgramSettings, Reducer, ShuffleSpec, Ties, Tuning},
-    keys::{Fields, KeySpec, OrderKind, Span},
+    keys::{Fields, KeySpec, Ordering, Salt, Span},
     size::KIB,
 };
 use plimsoll_taskserver::probe::Probe;
@@ -22,7 +31,14 @@ use crate::{args::unescape, execute::execute};
 const MIN_SORT_BYTES: u64 = 512 * KIB;
 
 pub fn run(mut args: SortArgs) -> Result<ExitCode> {
-    args.refused.check()?;
+    if args.debug {
+        return Err(Error::usage("GNU sort's --debug is not supported"));
+    }
+    only("--compress-program", &args.compress_program)?;
+    // As in GNU's, the last one counts.
+    if let Some(list) = args.files0_from.last() {
+        args.inputs = read_names(list).context(|| format!("--files0-from {}", list.display()))?;
+    }
     let shared = &mut args.job.shared;
     shared.tmpdir = args.temporary_directory.first().cloned().or(shared.tmpdir.take());
     if let (Some(most), None) = (args.parallel, shared.cores) {
@@ -50,7 +66,13 @@ fn job(args: &SortArgs) -> Result<JobSpec> {
     let fields = separator.cloned().map_or(Fields::Blanks, Fields::Separator);
     let global = args.order.flags()?;
     let keys: Vec<_> = args.keys.iter().map(|key| key.as_bytes()).collect();
-    let keys = KeySpec::parse(fields, &keys, global)?;
+    let mut keys = KeySpec::parse(fields, &keys, global)?;
+    if let Some(path) = only("--random-source", &args.random_source)?
+        && keys.has_random_order()
+    {
+        let salt = read_salt(path).context(|| format!("--random-source {}", path.display()))?;
+        keys.set_default_salt(salt);
+    }
     let ties = match global.ordering.reverse {
         _ if args.stable || args.unique => Ties::InputOrder,
         true => Ties::ReversedBytes,
@@ -87,11 +109,40 @@ fn job(args: &SortArgs) -> Result<JobSpec> {
     Ok(spec)
 }
 
+/// The names in `list`, each ended by NUL.
+fn read_names(list: &OsStr) -> Result<Vec<OsString>> {
+    let mut bytes = Vec::new();
+    if list == "-" {
+        io::stdin().read_to_end(&mut bytes)?;
+    } else {
+        bytes = fs::read(list)?;
+    }
+    if bytes.is_empty() {
+        return Err(Error::usage("it names no input"));
+    }
+    let mut names = Vec::new();
+    for name in bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0) {
+        let number = names.len() + 1;
+        match name {
+            b"" => return Err(Error::usage(format_args!("name {number} is empty"))),
+            b"-" => return Err(Error::usage(format_args!("name {number} is -; write ./-"))),
+            _ => names.push(OsStr::from_bytes(name).to_owned()),
+        }
+    }
+    Ok(names)
+}
+
+fn read_salt(path: &Path) -> Result<Salt> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(size_of::<Salt>() as u64).read_to_end(&mut bytes)?;
+    bytes.try_into().map_err(|_| Error::usage("it holds fewer than 16 bytes"))
+}
+
 /// Whether equal keys mean equal records, which leaves the last resort nothing to decide.
 fn sees_every_byte(spec: &KeySpec) -> bool {
     !matches!(spec.fields, Fields::Csv(_))
         && spec.keys.iter().any(|key| {
-            let is_exact = key.ordering.kind == OrderKind::Bytes && !key.ordering.fold_case;
+            let is_exact = Ordering { reverse: false, ..key.ordering } == Ordering::default();
             is_exact && key.span == Span::default() && key.name.is_none()
         })
 }
