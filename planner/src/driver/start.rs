@@ -59,7 +59,7 @@ impl Driver {
         let holdings = Arc::new(Holdings {
             job: PlannedJob {
                 id,
-                spec: job.spec.clone(),
+                spec: job.spec.clone().salted(id),
                 hash_partitions: job.shape.hash_partitions(),
                 merge_limit: job.shape.merge_limit,
                 sort_bytes: shape::sort_bytes(&job.spec, job.splits.total_bytes()),
