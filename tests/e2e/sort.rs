@@ -125,8 +125,13 @@ fn merging_is_as_in_gnu_sort_even_where_a_file_is_out_of_order() {
         for name in ["a", "b", "c"] {
             sandbox.write(name, records(rng, 600, terminator(&flags)));
             if rng.random_bool(0.8) {
-                sandbox
-                    .write(name, sandbox.gnu_sort(&format!("{} {name}", flags.replace('u', "s"))));
+                sandbox.write(
+                    name,
+                    sandbox.gnu_sort(&format!(
+                        "{} {name}",
+                        flags.replace("-u", "-s").replace("-ru", "-rs")
+                    )),
+                );
             }
         }
         let command = format!("sort -m {flags} {tuning} a b c");
