@@ -12,12 +12,16 @@ use signal_hook::consts::SIGINT;
 
 use crate::{
     args::{JobArgs, listen},
-    report, signals, slurm,
+    compression, report,
+    side_file::SideFile,
+    signals, slurm,
     terminal::{self, progress::Display, summary::Closing},
 };
 
-pub fn execute(spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
+pub fn execute(mut spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
+    let report_file = settle_outputs(&mut spec, args)?;
     let (options, _servers) = options(args)?;
+    args.warn_about_unused(&spec, options.nodes.is_empty());
     let status_port = match &args.status_listen {
         Some(_) if !options.nodes.is_empty() => {
             return Err(Error::usage(
@@ -30,11 +34,11 @@ pub fn execute(spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
         None => None,
     };
     let target = spec.output.target.clone();
-    let reported = args.report.as_ref().map(|path| (path, spec.clone()));
+    let reported = report_file.map(|file| (file, spec.clone()));
 
     let job = Job::prepare(spec, options)?;
-    if let Some(path) = args.report.as_ref().filter(|path| job.reads(path)) {
-        return Err(Error::usage(format_args!("--report {}: that is an input", path.display())));
+    if let Some((file, _)) = &reported {
+        file.check_not_read_by(&job)?;
     }
     if let Some((listener, server)) = status_port.zip(job.local_server()) {
         terminal::say(format_args!("plimsoll: status at http://{}/", listener.local_addr()?));
@@ -53,10 +57,19 @@ pub fn execute(spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
     if let (Target::Folder { location, .. }, None) = (&target, &args.replay) {
         terminal::say(Closing { summary: &summary, output: location });
     }
-    if let Some((path, spec)) = reported {
-        report::write(path, &spec, &summary)?;
+    if let Some((file, spec)) = reported {
+        report::write(&file, &spec, &summary)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Chooses the output's compression, and returns the report's file once it is known to be safe.
+pub fn settle_outputs<'a>(spec: &mut JobSpec, args: &'a JobArgs) -> Result<Option<SideFile<'a>>> {
+    compression::choose(&mut spec.output)?;
+    let Some(path) = &args.report else { return Ok(None) };
+    let file = SideFile::new("--report", path, &report::KIND)?;
+    file.check_apart_from(spec)?;
+    Ok(Some(file))
 }
 
 /// The options hold only while the servers that `--slurm` has started are kept.

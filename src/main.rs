@@ -1,10 +1,12 @@
 //! The command line: each verb turns its arguments into a job or a question, and shows the answer.
 
 mod args;
+mod compression;
 mod execute;
 mod launch;
 mod pid_file;
 mod report;
+mod side_file;
 mod signals;
 mod slurm;
 mod terminal;

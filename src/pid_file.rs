@@ -14,6 +14,17 @@ use std::{
 use nix::unistd::Pid;
 use plimsoll_common::{Context, Error, Result};
 
+use crate::side_file::{Kind, SideFile};
+
+const PROCESS_ID: Kind = Kind {
+    name: "a process id",
+    recognises: |head| str::from_utf8(head).is_ok_and(|text| text.trim().parse::<u32>().is_ok()),
+};
+const OUTCOME: Kind = Kind {
+    name: "a server's outcome",
+    recognises: |head| serde_json::from_slice::<Result<()>>(head).is_ok(),
+};
+
 pub struct PidFile(PathBuf);
 
 impl PidFile {
@@ -31,6 +42,8 @@ impl PidFile {
 
     /// Holds the file until this process ends.
     pub fn claim(&self) -> Result<()> {
+        SideFile::new("--pid-file", &self.0, &PROCESS_ID)?;
+        SideFile::new("--pid-file", &self.outcome_path(), &OUTCOME)?;
         let claim = || {
             let mut file = self.open()?;
             file.try_lock()?;

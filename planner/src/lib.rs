@@ -8,6 +8,7 @@ mod driver;
 pub mod graph;
 mod job;
 mod journal;
+mod partition_key;
 mod plan;
 mod replay;
 pub mod scheduler;

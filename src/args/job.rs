@@ -6,16 +6,16 @@ use clap::{Args, ValueEnum, value_parser};
 use plimsoll_common::{
     Result,
     config::parse_positive_size,
-    input::InputSpec,
-    job::{Compression, OutputSpec, Parts, Target, Tuning},
+    input::{InputSpec, Splitting},
+    job::{Compression, JobSpec, OutputSpec, Parts, Target, Tuning},
     location::Location,
 };
 
-use super::{NodeArgs, SharedArgs, duration, records::RecordArgs};
+use super::{NodeArgs, SharedArgs, duration, is_in_environment, records::RecordArgs, warn_unused};
 
 #[derive(Args, Clone, Debug)]
 pub struct JobArgs {
-    /// Compress the output
+    /// Compress the output [default: as the output file's extension says]
     #[arg(long, value_name = "CODEC", help_heading = None)]
     compress: Option<Codec>,
 
@@ -91,6 +91,7 @@ enum Codec {
     Gzip,
     Bgzf,
     Zstd,
+    Bzip2,
 }
 
 impl JobArgs {
@@ -108,6 +109,7 @@ impl JobArgs {
             Codec::Gzip => Compression::Gzip,
             Codec::Bgzf => Compression::Bgzf,
             Codec::Zstd => Compression::Zstd,
+            Codec::Bzip2 => Compression::Bzip2,
         });
         OutputSpec { target, compression, parts: Parts::All, indexed: false }
     }
@@ -115,6 +117,68 @@ impl JobArgs {
     /// One stream: to the file of `-o`, or else to standard output.
     pub fn stream_output(&self, file: Option<&OsString>) -> OutputSpec {
         self.output(file.map_or(Target::Stdout, |file| Target::File(file.into())))
+    }
+
+    /// Names the flags that this job has no use for.
+    pub fn warn_about_unused(&self, spec: &JobSpec, is_local: bool) {
+        if spec.shuffle.is_none() {
+            warn_unused(&self.sorting_flags(), "a job without a reducer is not sorted");
+        }
+        if spec.input.splitting == Splitting::WholeFiles {
+            warn_unused(&self.splitting_flags(), "each file is one split");
+        }
+        // A replay repeats the whole command of a job, but runs here.
+        if is_local && self.replay.is_none() {
+            warn_unused(&self.cluster_flags(), "the job runs on this machine alone");
+        }
+        if !is_local && !self.slurm {
+            let is_given = self.shared.cores.is_some() && !is_in_environment("PLIMSOLL_CORES");
+            warn_unused(&[("--cores", is_given)], "each task server has its own count");
+        }
+    }
+
+    /// Names the flags that only a running job has a use for.
+    pub fn warn_that_no_job_runs(&self, reason: &str) {
+        let flags = [
+            ("--compress", self.compress.is_some()),
+            ("--nodes", self.nodes.is_given()),
+            ("--slurm", self.slurm && !is_in_environment("PLIMSOLL_SLURM")),
+            ("--work-dir", self.work_dir.is_some()),
+            ("--resume", self.resume),
+            ("--replay", self.replay.is_some()),
+        ];
+        warn_unused(&flags, reason);
+        warn_unused(&self.watching_flags(), reason);
+        warn_unused(&self.cluster_flags(), reason);
+        warn_unused(&self.splitting_flags(), reason);
+        warn_unused(&self.sorting_flags(), reason);
+    }
+
+    pub fn watching_flags(&self) -> [(&str, bool); 2] {
+        [("--report", self.report.is_some()), ("--status-listen", self.status_listen.is_some())]
+    }
+
+    fn cluster_flags(&self) -> [(&str, bool); 2] {
+        let has_timeout =
+            self.node_timeout.is_some() && !is_in_environment("PLIMSOLL_NODE_TIMEOUT");
+        let has_secret =
+            self.shared.secret_file.is_some() && !is_in_environment("PLIMSOLL_SECRET_FILE");
+        [("--node-timeout", has_timeout), ("--secret-file", has_secret)]
+    }
+
+    fn splitting_flags(&self) -> [(&str, bool); 2] {
+        [
+            ("--map-tasks", self.tuning.map_tasks.is_some()),
+            ("--split-size", self.tuning.split_size.is_some()),
+        ]
+    }
+
+    fn sorting_flags(&self) -> [(&str, bool); 3] {
+        [
+            ("--merge-limit", self.tuning.merge_limit.is_some()),
+            ("--split-limit", self.tuning.split_limit.is_some()),
+            ("--no-emap", self.tuning.no_emap),
+        ]
     }
 
     pub fn tuning(&self) -> Tuning {

@@ -24,13 +24,22 @@ pub fn flags(path: &Path, verb: &Command, given: &ArgMatches) -> Result<Vec<OsSt
         }
         seen.push(arg.get_id());
         let own = as_flags(arg, &entry.value).map_err(|error| document.error(entry, error))?;
-        // Variables are merged: the later of two settings of one name wins.
         let is_given = given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
-        if !is_given || arg.get_long() == Some("env") {
-            flags.extend(own.into_iter().map(OsString::from));
+        for flag in own {
+            let is_merged = arg.get_long() == Some("env") && !is_variable_given(&flag, given);
+            if !is_given || is_merged {
+                flags.push(OsString::from(flag));
+            }
         }
     }
     Ok(flags)
+}
+
+/// Whether the command line sets the variable of this `--env=NAME=VALUE` too.
+fn is_variable_given(flag: &str, given: &ArgMatches) -> bool {
+    let name = flag.split('=').nth(1).unwrap_or_default();
+    let variables = given.get_many::<(OsString, OsString)>("env");
+    variables.into_iter().flatten().any(|(given_name, _)| given_name == name)
 }
 
 /// `map_tasks` is `--map-tasks`, and a list may be named in the plural.
@@ -47,7 +56,11 @@ fn find<'a>(verb: &'a Command, entry: &Entry) -> Option<&'a Arg> {
 fn as_flags(arg: &Arg, value: &Value) -> Result<Vec<String>> {
     let flag = format!("--{}", arg.get_long().unwrap_or_default());
     let values: Vec<String> = match value {
-        Value::Empty => Vec::new(),
+        Value::Empty => {
+            return Err(Error::usage(
+                "it has no value; remove the line, or quote a value that starts with # or is ~ or null",
+            ));
+        }
         _ if !arg.get_action().takes_values() => {
             return match value.text()?.to_lowercase().as_str() {
                 "true" | "yes" | "on" => Ok(vec![flag]),
@@ -62,6 +75,9 @@ fn as_flags(arg: &Arg, value: &Value) -> Result<Vec<String>> {
         _ if is_repeatable(arg) => value.texts()?.into_iter().map(str::to_owned).collect(),
         _ => vec![value.text()?.to_owned()],
     };
+    if values.iter().any(String::is_empty) {
+        return Err(Error::usage("a value is empty"));
+    }
     // `[1,1]` is two items to YAML, and would silently become keys that reach the end of the record.
     let is_open =
         |key: &String| key.starts_with(|c: char| c.is_ascii_digit()) && !key.contains(',');

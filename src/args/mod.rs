@@ -4,9 +4,10 @@ mod job;
 pub mod job_file;
 mod keys;
 mod records;
+pub mod repeats;
 mod shared;
 
-use std::{net::TcpListener, time::Duration};
+use std::{env, net::TcpListener, time::Duration};
 
 use clap::{Args, Command, FromArgMatches};
 pub use job::JobArgs;
@@ -20,6 +21,20 @@ pub fn from_environment<A: Args + FromArgMatches>() -> Result<A> {
     let matches = A::augment_args(Command::new("plimsoll")).try_get_matches_from(["plimsoll"]);
     let args = matches.and_then(|matches| A::from_arg_matches(&matches));
     args.map_err(|error| Error::usage(complaint(&error)).about("in the environment"))
+}
+
+/// Whether a setting may have come from this variable, which is meant for every command alike.
+pub fn is_in_environment(variable: &str) -> bool {
+    env::var_os(variable).is_some()
+}
+
+/// Warns of each flag that is marked as given. It is for flags that change no result.
+pub fn warn_unused(flags: &[(&str, bool)], reason: &str) {
+    for &(flag, is_given) in flags {
+        if is_given {
+            tracing::warn!("{flag} has no effect: {reason}");
+        }
+    }
 }
 
 /// Opens `HOST`, `HOST:PORT`, or a bare `PORT` on loopback.

@@ -3,6 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     path::PathBuf,
+    sync::Once,
 };
 
 use clap::{Args, value_parser};
@@ -14,7 +15,7 @@ use plimsoll_common::{
 use plimsoll_storage::{Storage, StorageSettings};
 use plimsoll_taskserver::{
     ServerOptions,
-    probe::Overrides,
+    probe::{self, Overrides, Probe},
     transport::{Secret, expand_names},
 };
 
@@ -55,7 +56,21 @@ fn memory_limit(text: &str) -> Result<u64> {
 
 impl SharedArgs {
     pub fn config(&self) -> Result<Config> {
-        Config::load(self.config.as_deref())
+        static WARNED: Once = Once::new();
+        let config = Config::load(self.config.as_deref())?;
+        WARNED.call_once(|| {
+            for warning in config.warnings() {
+                tracing::warn!("{warning}");
+            }
+        });
+        Ok(config)
+    }
+
+    /// The folder for this machine's scratch files.
+    pub fn scratch_root(&self) -> Result<PathBuf> {
+        let ram_bytes = Probe::new(self.overrides()).machine().memory.total_bytes;
+        let settings = self.config()?.node_settings(&probe::node_name(), ram_bytes)?;
+        Ok(self.tmpdir.clone().or(settings.tmpdir).unwrap_or_else(probe::default_tmpdir))
     }
 
     pub fn storage(&self) -> Result<Storage> {
@@ -106,6 +121,10 @@ pub struct NodeArgs {
 }
 
 impl NodeArgs {
+    pub fn is_given(&self) -> bool {
+        !self.nodes.is_empty() && !super::is_in_environment("PLIMSOLL_NODES")
+    }
+
     /// Each as `host:port`. None means this process.
     pub fn addresses(&self, config: &Config) -> Result<Vec<String>> {
         Ok(expand_names(&self.as_named(config)?))

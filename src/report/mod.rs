@@ -5,8 +5,9 @@
 mod advice;
 mod charts;
 
-use std::{cmp::Reverse, fs, path::Path};
+use std::cmp::Reverse;
 
+use bstr::ByteSlice;
 use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plimsoll_common::{
@@ -18,18 +19,26 @@ use plimsoll_common::{
 use plimsoll_engine::program::describe;
 use plimsoll_taskserver::http::STYLE;
 
-use crate::terminal::{count, printable, time};
+use crate::{
+    side_file::{Kind, SideFile},
+    terminal::{count, printable, time},
+};
 
 const HEAVIEST_PARTS: usize = 10;
 const LISTED_INPUTS: usize = 10;
 /// Nodes beyond these start folded.
 const OPEN_NODES: usize = 4;
 
-pub fn write(path: &Path, spec: &JobSpec, job: &JobSummary) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::write(path, page(spec, job).into_string()))
-        .context(|| format!("the job succeeded, but its report {} failed", path.display()))
+const TITLE_END: &str = " · Plimsoll report";
+
+pub const KIND: Kind = Kind { name: "a report", recognises: is_report };
+
+fn is_report(head: &[u8]) -> bool {
+    head.starts_with(DOCTYPE.0.as_bytes()) && head.contains_str(format!("{TITLE_END}</title>"))
+}
+
+pub fn write(file: &SideFile<'_>, spec: &JobSpec, job: &JobSummary) -> Result<()> {
+    file.write(page(spec, job).0.as_bytes()).context(|| "the job succeeded, but its report failed")
 }
 
 fn page(spec: &JobSpec, job: &JobSummary) -> Markup {
@@ -52,7 +61,7 @@ fn page(spec: &JobSpec, job: &JobSummary) -> Markup {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy"
                     content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (output) " · Plimsoll report" }
+                title { (output) (TITLE_END) }
                 style { (PreEscaped(STYLE)) }
             }
             body {

@@ -1,10 +1,14 @@
 //! `generate`: man pages and completions for packages, from the same definition as `--help`.
 
-use std::{fs, io, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
+use bstr::ByteSlice;
 use clap::{Args, CommandFactory};
-use clap_complete::Shell;
-use plimsoll_common::{Context, Result};
+use clap_complete::{Generator, Shell};
+use clap_mangen::Man;
+use plimsoll_common::Result;
+
+use crate::side_file::{Kind, SideFile};
 
 #[derive(Args)]
 pub struct GenerateArgs {
@@ -13,18 +17,42 @@ pub struct GenerateArgs {
     folder: PathBuf,
 }
 
+const MAN_PAGE: Kind = Kind {
+    name: "one of Plimsoll's man pages",
+    recognises: |head| head.contains_str("\n.TH plimsoll"),
+};
+const COMPLETIONS: Kind = Kind { name: "Plimsoll's completions", recognises: is_completions };
+
+fn is_completions(head: &[u8]) -> bool {
+    head.starts_with(b"_plimsoll()")
+        || head.starts_with(b"#compdef plimsoll")
+        || head.contains_str("function __fish_plimsoll_")
+}
+
 pub fn run(args: GenerateArgs) -> Result<ExitCode> {
-    let write = || -> io::Result<()> {
-        let [man, completions] = ["man", "completions"].map(|name| args.folder.join(name));
-        fs::create_dir_all(&man)?;
-        fs::create_dir_all(&completions)?;
-        let mut command = super::Verb::command();
-        clap_mangen::generate_to(command.clone(), man)?;
-        for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
-            clap_complete::generate_to(shell, &mut command, "plimsoll", &completions)?;
-        }
-        Ok(())
-    };
-    write().context(|| args.folder.display())?;
+    let mut files = Vec::new();
+    let mut command = super::Verb::command().disable_help_subcommand(true);
+    command.build();
+    let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set());
+    for verb in verbs.chain([&command]) {
+        let (page, mut text) = (Man::new(verb.clone()), Vec::new());
+        page.render(&mut text)?;
+        files.push((args.folder.join("man").join(page.get_filename()), &MAN_PAGE, text));
+    }
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+        let mut text = Vec::new();
+        clap_complete::generate(shell, &mut super::Verb::command(), "plimsoll", &mut text);
+        let path = args.folder.join("completions").join(shell.file_name("plimsoll"));
+        files.push((path, &COMPLETIONS, text));
+    }
+
+    // All are checked before the first is written.
+    let mut checked = Vec::new();
+    for (path, kind, text) in &files {
+        checked.push((SideFile::new("generate", path, kind)?, text));
+    }
+    for (file, text) in checked {
+        file.write(text)?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -17,7 +17,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use plimsoll_common::Result;
 
 use crate::{
-    args::{SharedArgs, job_file},
+    args::{SharedArgs, job_file, repeats},
     slurm,
     terminal::log,
 };
@@ -58,17 +58,23 @@ impl Verb {
         let mut arguments: Vec<OsString> = env::args_os().collect();
         let flags = arguments.iter_mut().take_while(|word| *word != "--");
         flags.for_each(keep_equals_as_separator);
-        let mut command = Self::command();
+        let definition = Self::command();
+        let mut command = definition.clone();
         let mut parse = |arguments: &[OsString]| {
             command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit())
         };
         let mut matches = parse(&arguments);
         if let Some((name @ ("run" | "plan"), given)) = matches.subcommand()
             && let Some(path) = given.get_one::<PathBuf>("job_file")
-            && let Some(verb) = Self::command().find_subcommand(name)
+            && let Some(verb) = definition.find_subcommand(name)
         {
             arguments.splice(2..2, job_file::flags(path, verb, given)?);
             matches = parse(&arguments);
+        }
+        if let Some(verb) =
+            matches.subcommand_name().and_then(|name| definition.find_subcommand(name))
+        {
+            repeats::check(verb, &arguments[1..])?;
         }
         Ok(Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()))
     }

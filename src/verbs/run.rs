@@ -25,7 +25,7 @@ use plimsoll_common::{
 };
 
 use crate::{
-    args::{JobArgs, KeyArgs, duration},
+    args::{JobArgs, KeyArgs, duration, warn_unused},
     execute::execute,
 };
 
@@ -114,10 +114,9 @@ struct ProgramArgs {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     task_timeout: Option<Duration>,
 
-    /// Fail the job when one task has failed this often
-    #[arg(long, value_name = "N", default_value_t = ProgramSettings::default().attempts)]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    attempts: u32,
+    /// Fail the job when one task has failed this often [default: 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    attempts: Option<u32>,
 
     /// Give slow tasks a second attempt beside the first; only for programs without side effects
     #[arg(long)]
@@ -145,6 +144,7 @@ impl RunArgs {
             tuning: self.job.tuning(),
             hadoop: None,
         };
+        self.programs.warn_about_unused(&spec);
         self.keys.with_record_form(spec, &self.job)
     }
 
@@ -230,6 +230,24 @@ impl RunArgs {
 }
 
 impl ProgramArgs {
+    fn warn_about_unused(&self, spec: &JobSpec) {
+        if !matches!(spec.mapper, Mapper::Program(_)) {
+            warn_unused(&[("--per-file", self.per_file)], "the mapper is not a program");
+        }
+        if !spec.runs_programs() {
+            let flags = [
+                ("--file", !self.files.is_empty()),
+                ("--env", !self.env.is_empty()),
+                ("--ok-exit", !self.ok_exit.is_empty()),
+                ("--task-memory", self.task_memory.is_some()),
+                ("--task-timeout", self.task_timeout.is_some()),
+                ("--attempts", self.attempts.is_some()),
+                ("--backup-tasks", self.backup_tasks),
+            ];
+            warn_unused(&flags, "the job runs no program");
+        }
+    }
+
     fn settings(&self) -> Result<ProgramSettings> {
         let mut files = Vec::<ShippedFile>::new();
         for path in &self.files {
@@ -241,6 +259,14 @@ impl ProgramArgs {
             }
             files.push(ShippedFile { path: path.into(), name: name.to_owned() });
         }
+        for (name, value) in &self.env {
+            if self.env.iter().any(|other| other.0 == *name && other.1 != *value) {
+                let name = name.display();
+                return Err(Error::usage(format_args!(
+                    "--env sets {name} to two different values"
+                )));
+            }
+        }
         Ok(ProgramSettings {
             env: self.env.clone(),
             files,
@@ -248,7 +274,7 @@ impl ProgramArgs {
             per_file: self.per_file,
             memory_bytes: self.task_memory,
             timeout: self.task_timeout,
-            attempts: self.attempts,
+            attempts: self.attempts.unwrap_or(ProgramSettings::default().attempts),
             backups: self.backup_tasks,
             ..ProgramSettings::default()
         })

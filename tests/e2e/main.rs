@@ -12,6 +12,7 @@ mod run;
 mod serve;
 mod services;
 mod settings;
+mod side_files;
 mod sort;
 mod streaming;
 pub mod support;

@@ -80,16 +80,6 @@ fn a_report_has_each_section_and_users_text_stays_text() {
 }
 
 #[test]
-fn a_report_never_replaces_an_input() {
-    let sandbox = Sandbox::new();
-    sandbox.write("logs/a", "kept\n");
-    sandbox.plimsoll("run -i logs -o out --report ./logs/a").fails(2, &["that is an input"]);
-    sandbox.shell("ln logs/a linked").succeeds();
-    sandbox.plimsoll("run -i logs -o out --report linked").fails(2, &["that is an input"]);
-    assert_eq!(sandbox.read("logs/a"), b"kept\n");
-}
-
-#[test]
 #[ignore = "needs promtool"]
 fn promtool_accepts_the_metrics() {
     let sandbox = Sandbox::new();

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use bstr::ByteSlice;
+use nix::sys::signal::Signal::SIGTERM;
 use rand::{Rng, rngs::SmallRng};
 
-use crate::support::{Sandbox, assert_same, prose, seeded, sorted_lines, table, tuning};
+use crate::support::{
+    Sandbox, assert_same, prose, seeded, sorted_lines, table, tuning, wait_until,
+};
 
 const SUM: &str = r#"awk -F '\t' '$1 "" != k { if (NR > 1) print k "\t" n; k = $1 ""; n = 0 }
                      { n += $2 } END { if (NR) print k "\t" n }'"#;
@@ -155,6 +158,59 @@ fn total_order_keeps_a_partition_key_in_one_part() {
         case.assert_partitions(&parts, &ordered);
         assert_same(parts.concat(), ordered, &case.name);
     }
+}
+
+#[test]
+fn a_partition_key_never_scatters_a_key() {
+    let sandbox = Sandbox::new();
+    let row = |id: usize| {
+        format!("{:0width$}\t{}\t{id}\n", id % 7, ["x", "X"][id % 2], width = id % 3 + 1)
+    };
+    sandbox.write("in", format!("n\tletter\tid\n{}", (0..500).map(row).collect::<String>()));
+    let count = |flags: &str| {
+        let job = "run -i in -o out --overwrite --header --partitions 5 --reducer @count";
+        sandbox.plimsoll(&format!("{job} {flags}"))
+    };
+    for (flags, keys) in [
+        ("-k1,1n --partition-key 1,1", 7),
+        ("-k letter:f --partition-key 2,2", 1),
+        ("-k1,2 --partition-key letter", 42),
+        ("-k1,2f --partition-key 2,2f", 21),
+        ("-k2,2 -k1,1 --partition-key 1,2", 42),
+        ("-k1,1 --partition-key 1,1n", 21),
+        ("-k1 --partition-key 2.1,2.3", 500),
+    ] {
+        count(flags).succeeds();
+        assert_eq!(sandbox.joined("out").lines().count(), keys, "{flags}");
+    }
+    for flags in [
+        "--partition-key 1",
+        "-k n --partition-key id",
+        "-k1,1 -k3,3 --partition-key 1,3",
+        "-k1,2f --partition-key 2,2",
+        "-k1,1n --partition-key 1,1f",
+        "-k1,1 --partition-key 1.1,1.5",
+        "-k2,2 --partition-key 2,2f --total-order",
+    ] {
+        count(flags).fails(2, &["--partition-key"]);
+    }
+}
+
+#[test]
+fn a_random_order_outlasts_a_resume() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", (0..6000).map(|id| format!("{}\n", id % 50)).collect::<String>());
+    sandbox.write("hold", "");
+    let mapper = "mkdir first 2>&- || while [ -e hold ]; do touch held; sleep 0.05; done; cat";
+    let job = "run -i in -o out -k1R --reducer @count --map-tasks 3 --cores 1 --resume --mapper";
+    let running = sandbox.plimsoll(job).args([mapper]).spawn();
+    wait_until("the second mapper is held", || sandbox.path("held").exists());
+    running.signal(SIGTERM);
+    running.wait();
+    std::fs::remove_file(sandbox.path("hold")).unwrap();
+    sandbox.plimsoll(job).args([mapper]).succeeds().says(&["resuming"]);
+    let expected: String = (0..50).map(|key| format!("{key}\t120\n")).collect();
+    assert_same(sorted_lines(sandbox.joined("out")), sorted_lines(expected), job);
 }
 
 #[test]

@@ -87,6 +87,10 @@ fn a_wrong_job_file_names_its_line() {
         ("mapper: [cat]", "mapper: expected one value"),
         ("overwrite: maybe", "overwrite: \"maybe\" is neither true nor false"),
         ("keys: [1,1]", "keys: in a list, quote each key"),
+        ("record_delimiter: #", "record_delimiter: it has no value"),
+        ("overwrite:", "overwrite: it has no value"),
+        ("keys: ~", "keys: it has no value"),
+        ("tmpdir: ''", "tmpdir: a value is"),
         ("inputs: b", "inputs: is set already"),
     ] {
         sandbox.write("job.yaml", format!("input: a\n{text}\n"));
@@ -102,7 +106,13 @@ fn wrong_flags_say_what_to_write() {
         ("-o out", "no input"),
         ("-i a", "no output"),
         ("-i a -o out --reducer @total", "@sum, @min and @max"),
-        ("-i a -o out --mapper ''", "the command is empty"),
+        ("-i a -o out --mapper ''", "--mapper is empty"),
+        ("-i a -o out --mapper ' '", "the command is empty"),
+        ("-i a -o out --nodes ''", "--nodes is empty"),
+        ("-i a -o out --mapper cat --mapper tac", "--mapper is given twice"),
+        ("-i a -o out -o other", "--output is given twice"),
+        ("-i a -o out --reducer @sum --sum 2 --value 3", "--value is given twice"),
+        ("-i a -o out --mapper cat --env A=1 --env A=2", "A to two different values"),
         ("-i a -o out -k 2", "--key needs a reducer"),
         ("-i a -o out --reducer cat --value 3", "--value is for"),
         ("-i a -o out --memory lots", "is not a size"),
@@ -114,6 +124,36 @@ fn wrong_flags_say_what_to_write() {
     ] {
         sandbox.plimsoll(&format!("run {flags}")).fails(2, &[phrase]);
     }
+}
+
+#[test]
+fn a_flag_may_be_repeated_with_the_same_value() {
+    let sandbox = Sandbox::new();
+    let count = sandbox.plimsoll("count -k1,1 --sum 2 --sum=2 --no-emap --no-emap").stdin("a\t5\n");
+    assert_eq!(count.succeeds().text(), "a\t5\n");
+}
+
+#[test]
+fn a_setting_without_effect_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    sandbox.write("c.yaml", "mr_sort_size: #1G\n");
+    for (command, setting) in [
+        ("run -i in -o 1 --reducer @count --task-timeout 1h", "--task-timeout"),
+        ("run -i in -o 2 --mapper @words --reducer cat --per-file", "--per-file"),
+        ("run -i in -o 3 --mapper cat --merge-limit 4", "--merge-limit"),
+        ("plan -i in --report r.html", "--report"),
+        ("count in --node-timeout 5s", "--node-timeout"),
+        ("count in --config c.yaml", "line 1: mr_sort_size:"),
+        ("sort -c in --compress gzip", "--compress"),
+        ("sort -m in --map-tasks 2", "--map-tasks"),
+        ("sort in -T . -T ..", "a second -T"),
+    ] {
+        let stderr = sandbox.plimsoll(command).succeeds().stderr;
+        assert_eq!(stderr.matches(&format!("{setting} has no effect")).count(), 1, "{stderr}");
+    }
+    let for_all_jobs = sandbox.plimsoll("count in").env("PLIMSOLL_NODE_TIMEOUT", "5s");
+    assert_eq!(for_all_jobs.succeeds().stderr, "");
 }
 
 #[test]

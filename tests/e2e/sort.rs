@@ -117,7 +117,7 @@ fn runs_that_are_freed_during_their_merge_lose_no_record() {
 }
 
 #[test]
-fn merging_is_as_in_gnu_sort_even_where_a_file_is_out_of_order() {
+fn merging_is_as_in_gnu_sort_even_where_a_file_or_pipe_is_out_of_order() {
     let sandbox = Sandbox::new();
     for seed in 0..50 {
         let rng = &mut seeded(seed);
@@ -134,11 +134,58 @@ fn merging_is_as_in_gnu_sort_even_where_a_file_is_out_of_order() {
                 );
             }
         }
-        let command = format!("sort -m {flags} {tuning} a b c");
-        let actual = sandbox.plimsoll(&command).succeeds().stdout;
+        let inputs = pick(rng, &["a b c", "<(cat a) b <(gzip <c)", "a - c < <(cat b)"]);
+        let command = format!("plimsoll sort -m {flags} {tuning} {inputs}");
+        let actual = sandbox.shell(&command).succeeds().stdout;
         let expected = sandbox.gnu_sort(&format!("-m {flags} a b c"));
         assert_same(actual, expected, &format!("seed {seed}: {command}"));
     }
+}
+
+#[test]
+fn one_writer_may_feed_all_the_pipes_of_a_merge() {
+    let sandbox = Sandbox::new();
+    let rows: String = (0..90_000).map(|id| format!("{id:07}\n")).collect();
+    sandbox.write("in", &rows);
+    // The pipes are opened last to first, and each gets more than it can hold.
+    let writer = r#"awk 'NR == 1 { print "id" >"2"; print "id" >"1"; print "id" >"0" }
+                         { print >(NR % 3 "") }' in"#;
+    let script = format!("mkfifo 0 1 2; {writer} & plimsoll sort -m --header 0 1 2");
+    assert_same(sandbox.shell(&script).succeeds().stdout, format!("id\n{rows}"), "three pipes");
+    assert_eq!(sandbox.scratch_files(), Vec::<std::path::PathBuf>::new());
+
+    let cut_short =
+        sandbox.shell("gzip <in | (head -c 9000; cat >/dev/null) | plimsoll sort -m in -");
+    cut_short.fails(2, &["standard input: "]);
+}
+
+#[test]
+fn an_outputs_extension_chooses_its_compression() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", table(&mut seeded(3), 30_000, 5000));
+    sandbox.write("empty", "");
+    for (flags, decoder) in [
+        ("-o out.GZ", "gzip -dc <out.GZ"),
+        ("-o out.gz --compress bgzf", "gzip -dc out.gz"),
+        ("-o out.bgz", "gzip -dc <out.bgz"),
+        ("-o out.zst", "plimsoll sort -m out.zst"),
+        ("-o out.bz2", "plimsoll sort -m out.bz2"),
+        ("-o out.txt --compress gzip", "gzip -dc <out.txt"),
+    ] {
+        for input in ["in", "empty"] {
+            sandbox.plimsoll(&format!("sort --split-size 50K {input} {flags}")).succeeds();
+            assert_same(sandbox.shell(decoder).succeeds().stdout, sandbox.gnu_sort(input), flags);
+        }
+    }
+    for (flags, cause) in [
+        ("-o no.xz", "does not write .xz"),
+        ("-o no.gz --compress zstd", "contradicts"),
+        ("-o no.bgz --compress gzip", "contradicts"),
+        ("-o no.gz --index-output", "not compressed"),
+    ] {
+        sandbox.plimsoll(&format!("count in {flags}")).fails(2, &[cause]);
+    }
+    assert!(!sandbox.names("").iter().any(|name| name.starts_with("no.")));
 }
 
 #[test]
@@ -194,7 +241,7 @@ fn flags_may_be_written_as_for_gnu_sort() {
         r"-t '\0' -k2 in",
         "--field-separator== --key=2,2 --numeric --rev --stable in",
         "--sort=version --ignore-case --unique -r -r in",
-        "--buffer-size=10% -S1G --temporary-directory=. --parallel=64 in",
+        "--buffer-size=10% -S1G --temporary-directory=. --parallel=2 --parallel=64 in",
         "--compress-program=gzip --batch-size=2 --batch-size=4 -dt= -k2 in",
         "--sort=random --version-sort --random-source=in in",
         "--files0-from=names",
@@ -244,6 +291,7 @@ fn every_failure_has_status_two_and_names_its_cause() {
         ("-n -g", "incompatible"),
         ("-t, -t:", "-t is given twice"),
         ("-t ''", "empty"),
+        ("-T a --tmpdir b", "one setting"),
         ("-S lots", "lots"),
         ("-c -o out", "-c"),
         ("-c in", "checks one"),

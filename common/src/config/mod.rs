@@ -5,6 +5,7 @@ mod marks;
 mod node;
 #[cfg(test)]
 mod tests;
+mod unused;
 mod values;
 
 use std::{
@@ -134,7 +135,7 @@ impl Config {
         let task_port = get(&document, "mr_task_port", port)?.unwrap_or(TASK_PORT);
         let config = Self {
             path: Some(path),
-            cluster_name: get(&document, "nn_clustername", |value| Ok(value.text()?.to_owned()))?,
+            cluster_name: get(&document, "nn_clustername", parse_name)?,
             name_nodes: addresses("nn_nodes", NAME_NODE_PORT)?,
             task_nodes: addresses("mr_task_nodes", task_port)?,
             task_port,
@@ -160,6 +161,13 @@ impl Config {
 pub fn user_folder() -> Option<PathBuf> {
     let base = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")))?;
     Some(base.join("plimsoll"))
+}
+
+fn parse_name(value: &Value) -> Result<String> {
+    match value.text()?.trim() {
+        "" => Err(Error::usage("the name is empty")),
+        name => Ok(name.to_owned()),
+    }
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

@@ -106,6 +106,7 @@ fn a_mistake_names_the_file_line_key_and_fix() {
         ("MR_SORT_SIZE: 1G", "did you mean mr_sort_size?"),
         ("mr_sort_size: 1M\n#\nmr_sort_size: 2M", "line 3: mr_sort_size: repeats line 1"),
         ("#\nmr_sort_size: lots", "line 2: mr_sort_size: \"lots\" is not a size"),
+        ("nn_clustername: ''", "the name is empty"),
         ("mr_sort_size: 0", "must be above 0"),
         ("mr_sort_size: [1, 2]", "expected one value"),
         ("mr_buf_low_factor: 25%", "line 1: mr_buf_low_factor: \"25%\" is not a fraction"),
@@ -132,6 +133,21 @@ fn a_mistake_names_the_file_line_key_and_fix() {
         let error = parse(text).and_then(|config| config.node_settings("a", 8 * GIB)).unwrap_err();
         assert_eq!(error.kind(), crate::ErrorKind::Usage);
         assert!(error.to_string().contains(expected), "{text:?} gave: {error}");
+    }
+}
+
+#[test]
+fn a_key_without_effect_is_named() {
+    assert_eq!(parse(EXAMPLE).unwrap().warnings(), [""; 0]);
+    assert_eq!(parse("mr_buf_max: 1G\nmr_buf_max_factor: 0.75").unwrap().warnings(), [""; 0]);
+    for (text, expected) in [
+        ("#\nmr_sort_size: # 1G", "line 2: mr_sort_size: has no effect: it has no value"),
+        ("mr_task_tmpdir: ~", "write ~/"),
+        ("node_overrides:\n  b:\n    mr_buf_max:", "line 3: mr_buf_max: has no effect"),
+        ("mr_shm_low_factor: 0.1\nmr_shm_low: 1M", "line 1: mr_shm_low_factor: has no effect"),
+    ] {
+        let warnings = parse(text).unwrap().warnings();
+        assert!(warnings.len() == 1 && warnings[0].contains(expected), "{text:?}: {warnings:?}");
     }
 }
 

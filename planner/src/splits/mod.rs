@@ -86,6 +86,10 @@ impl SplitPlan {
             spec.writes_input_records() && !matches!(spec.output.target, Target::Folder { .. });
         let (headers, starts) = Headers::read(&survey, &files, header_on_top)?;
         headers.complete(spec)?;
+        // An empty table has no columns to resolve names by, and no keys to scatter.
+        if !(spec.input.header.first_record && headers.text().is_empty()) {
+            crate::partition_key::settle(spec)?;
+        }
         let sizing = Sizing::new(spec, capacity);
         let (steps, reason) = match (&input.index, input.splitting) {
             (Some(index), _) => {

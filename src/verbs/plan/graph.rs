@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use bstr::ByteSlice;
 use maud::{Markup, html};
 use plimsoll_common::summary::TaskKind;
 use plimsoll_planner::{Plan, PlannedTask};
 
 use super::{sources, stages, work};
+use crate::side_file::Kind;
 use crate::terminal::{count, printable};
 
 const MOST_BOXES: usize = 12;
@@ -21,6 +23,12 @@ struct Group<'a> {
     tasks: &'a [&'a PlannedTask],
     x: usize,
     y: usize,
+}
+
+pub(super) const KIND: Kind = Kind { name: "a task graph", recognises: is_graph };
+
+fn is_graph(head: &[u8]) -> bool {
+    head.starts_with(b"<svg ") && head.contains_str(", capacity ")
 }
 
 pub(super) fn draw(plan: &Plan) -> Markup {

@@ -2,17 +2,19 @@
 
 mod graph;
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Args;
-use plimsoll_common::{Context, Result, input::Piece, size::Size, summary::TaskKind};
+use plimsoll_common::{Result, input::Piece, size::Size, summary::TaskKind};
 use plimsoll_planner::{Job, Plan, PlannedTask};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::run::RunArgs;
 use crate::{
+    args::warn_unused,
     execute,
+    side_file::SideFile,
     terminal::{self, Table, count},
 };
 
@@ -36,10 +38,19 @@ pub struct PlanArgs {
 pub fn run(args: PlanArgs) -> Result<ExitCode> {
     // Planning never touches the output, so any name will do.
     let spec = args.run.spec(args.run.output.as_deref().unwrap_or("output".as_ref()))?;
+    let picture = args.svg.as_ref().map(|path| SideFile::new("--svg", path, &graph::KIND));
+    let picture = picture.transpose()?;
+    if let Some(file) = &picture {
+        file.check_apart_from(&spec)?;
+    }
     let (options, _servers) = execute::options(&args.run.job)?;
-    let plan = Job::prepare(spec, options)?.plan();
-    if let Some(path) = &args.svg {
-        fs::write(path, graph::draw(&plan).into_string()).context(|| path.display())?;
+    args.run.job.warn_about_unused(&spec, options.nodes.is_empty());
+    warn_unused(&args.run.job.watching_flags(), "plan runs no job");
+    let job = Job::prepare(spec, options)?;
+    let plan = job.plan();
+    if let Some(file) = &picture {
+        file.check_not_read_by(&job)?;
+        file.write(graph::draw(&plan).0.as_bytes())?;
     }
     if args.json { terminal::print_json(&Json::of(&plan)) } else { terminal::print(text(&plan)) }
 }

@@ -76,7 +76,7 @@ pub struct SortArgs {
 
     /// Use no more than this many cores
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    pub(super) parallel: Option<u32>,
+    pub(super) parallel: Vec<u32>,
 
     /// Accepted for GNU sort's sake; --merge-limit bounds a merge
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(2..))]

@@ -2,6 +2,7 @@
 
 mod check;
 mod flags;
+mod pipes;
 
 use std::{
     ffi::{OsStr, OsString},
@@ -24,8 +25,11 @@ use plimsoll_common::{
 };
 use plimsoll_taskserver::probe::Probe;
 
-use self::flags::BufferSize;
-use crate::{args::unescape, execute::execute};
+use self::{flags::BufferSize, pipes::SavedPipes};
+use crate::{
+    args::{is_in_environment, unescape, warn_unused},
+    execute::{self, execute},
+};
 
 /// `sort` also raises a buffer size that would only make a flood of tiny runs.
 const MIN_SORT_BYTES: u64 = 512 * KIB;
@@ -39,15 +43,42 @@ pub fn run(mut args: SortArgs) -> Result<ExitCode> {
     if let Some(list) = args.files0_from.last() {
         args.inputs = read_names(list).context(|| format!("--files0-from {}", list.display()))?;
     }
-    let shared = &mut args.job.shared;
-    shared.tmpdir = args.temporary_directory.first().cloned().or(shared.tmpdir.take());
-    if let (Some(most), None) = (args.parallel, shared.cores) {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        shared.cores = Some(most.min(cores as u32));
-    }
+    apply_machine_flags(&mut args)?;
     let spec = job(&args)?;
     match args.check() {
-        Some(report) => check::run(spec, report, &args.job),
+        Some(report) => {
+            args.job.warn_that_no_job_runs("-c reads one input here, and writes nothing");
+            check::run(spec, report, &args.job)
+        }
+        None if args.merge => merge(spec, &args),
+        None => execute(spec, &args.job),
+    }
+}
+
+/// Turns `-T` and `--parallel` into `--tmpdir` and `--cores`.
+fn apply_machine_flags(args: &mut SortArgs) -> Result<()> {
+    let shared = &mut args.job.shared;
+    if let [first, others @ ..] = &args.temporary_directory[..] {
+        let replaced = shared.tmpdir.replace(first.clone());
+        if replaced.is_some_and(|other| other != *first) && !is_in_environment("PLIMSOLL_TMPDIR") {
+            return Err(Error::usage("-T and --tmpdir are one setting, with different values"));
+        }
+        let has_others = others.iter().any(|other| other != first);
+        warn_unused(&[("a second -T", has_others)], "only the first folder is used");
+    }
+    // As in GNU's, the last one counts.
+    if let Some(&most) = args.parallel.last() {
+        let available = thread::available_parallelism().map_or(1, NonZero::get) as u32;
+        shared.cores = Some(most.min(shared.cores.unwrap_or(available)));
+    }
+    Ok(())
+}
+
+fn merge(mut spec: JobSpec, args: &SortArgs) -> Result<ExitCode> {
+    // A pipe can be read only once, so mistakes are looked for first.
+    execute::settle_outputs(&mut spec, &args.job)?;
+    match SavedPipes::save(&mut spec.input, &args.job.shared)? {
+        Some(pipes) => execute(spec, &args.job).map_err(|error| pipes.restore_names(error)),
         None => execute(spec, &args.job),
     }
 }

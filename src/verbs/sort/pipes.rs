@@ -1,0 +1,84 @@
+//! `sort -m` on pipes. They are read side by side into scratch files, so one writer may feed them
+//! all, and each then merges as a file does, even if it is out of order.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+    process,
+    sync::mpsc,
+    thread,
+};
+
+use plimsoll_common::{
+    Context, Error, Result,
+    input::InputSpec,
+    location::{InputFile, Location},
+};
+use plimsoll_storage::{ListOptions, Storage};
+use plimsoll_taskserver::{probe, store::ScratchFolder};
+
+use crate::args::SharedArgs;
+
+/// What a pipe holds by default.
+const READ_BYTES: usize = 64 << 10;
+
+/// The copies last until this is dropped.
+pub(super) struct SavedPipes {
+    _folder: ScratchFolder,
+    copies: Vec<(Location, PathBuf)>,
+}
+
+impl SavedPipes {
+    /// Reads each pipe of `input` to its end, and names the copy in its place.
+    pub fn save(input: &mut InputSpec, args: &SharedArgs) -> Result<Option<Self>> {
+        let storage = args.storage()?;
+        let mut files = storage.list(&input.locations, &ListOptions::default())?;
+        if files.iter().all(|file| file.size.is_some()) {
+            return Ok(None);
+        }
+        // Machines that share a tmpdir may use the same process id.
+        let name = format!("pipes-{}-{}", probe::node_name(), process::id());
+        let folder = ScratchFolder::new(&args.scratch_root()?, &name);
+        let mut copies = Vec::new();
+        let (sender, results) = mpsc::channel();
+        for file in files.iter_mut().filter(|file| file.size.is_none()) {
+            // The base name stays, as its extension may name a codec.
+            let base_name = file.location.as_path().file_name().unwrap_or_default();
+            let path = folder.create()?.join(copies.len().to_string()).join(base_name);
+            let (storage, pipe, copy, sender) =
+                (storage.clone(), file.clone(), path.clone(), sender.clone());
+            // Not joined: when one fails, the others may wait for ever on their writer.
+            thread::Builder::new().spawn(move || sender.send(save_one(&storage, &pipe, &copy)))?;
+            copies.push((file.location.clone(), path.clone()));
+            file.location = path.into();
+        }
+        drop(sender);
+        for _ in &copies {
+            results.recv().map_err(|_| Error::io("the reader of a pipe has ended early"))??;
+        }
+        input.locations = files.into_iter().map(|file| file.location).collect();
+        Ok(Some(Self { _folder: folder, copies }))
+    }
+
+    /// Makes a message name the pipes rather than their copies.
+    pub fn restore_names(&self, error: Error) -> Error {
+        let mut message = error.to_string();
+        for (pipe, copy) in &self.copies {
+            message = message.replace(&copy.display().to_string(), &pipe.to_string());
+        }
+        Error::new(error.kind(), message)
+    }
+}
+
+fn save_one(storage: &Storage, pipe: &InputFile, path: &Path) -> Result<()> {
+    let mut reader = BufReader::with_capacity(READ_BYTES, storage.open_stream(pipe)?);
+    let mut copy = || -> io::Result<()> {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let mut file = File::create(path)?;
+        io::copy(&mut reader, &mut file)?;
+        // A network file system may report a failed write only now.
+        Ok(nix::unistd::close(file)?)
+    };
+    copy().context(|| format!("copying {} to {}", pipe.location, path.display()))
+}
