@@ -24,9 +24,15 @@ impl Sandbox {
         Server::start(self.serve_command(arguments))
     }
 
-    /// What [`Self::serve`] starts. A later `--listen` among the arguments wins.
+    /// What [`Self::serve`] starts. The arguments may name either port.
     pub fn serve_command(&self, arguments: &str) -> Invocation {
-        self.plimsoll(&format!("serve --listen 0 --status-listen 0 --log-format json {arguments}"))
+        let mut command = format!("serve --log-format json {arguments}");
+        for flag in ["--listen", "--status-listen"] {
+            if !arguments.contains(flag) {
+                command += &format!(" {flag} 0");
+            }
+        }
+        self.plimsoll(&command)
     }
 }
 
