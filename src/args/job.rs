@@ -1,6 +1,6 @@
 //! The flags of `run`, `sort` and `count` alike.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, os::unix::fs::FileTypeExt, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use plimsoll_common::{
@@ -127,6 +127,9 @@ impl JobArgs {
         if spec.input.splitting == Splitting::WholeFiles {
             warn_unused(&self.splitting_flags(), "each file is one split");
         }
+        if self.resume && spec.input.locations.iter().any(is_pipe) {
+            self.warn_that_pipes_cannot_resume();
+        }
         // A replay repeats the whole command of a job, but runs here.
         if is_local && self.replay.is_none() {
             warn_unused(&self.cluster_flags(), "the job runs on this machine alone");
@@ -135,6 +138,10 @@ impl JobArgs {
             let is_given = self.shared.cores.is_some() && !is_in_environment("PLIMSOLL_CORES");
             warn_unused(&[("--cores", is_given)], "each task server has its own count");
         }
+    }
+
+    pub fn warn_that_pipes_cannot_resume(&self) {
+        warn_unused(&[("--resume", self.resume)], "a job that reads a pipe always starts afresh");
     }
 
     /// Names the flags that only a running job has a use for.
@@ -192,4 +199,8 @@ impl JobArgs {
             ..Tuning::default()
         }
     }
+}
+
+fn is_pipe(location: &Location) -> bool {
+    location.is_stdin() || location.as_path().metadata().is_ok_and(|it| it.file_type().is_fifo())
 }

@@ -6,13 +6,16 @@ use clap::{Arg, ArgMatches, Command, parser::ValueSource};
 use plimsoll_common::{
     Error, Result,
     config::{Document, Entry, Value},
+    size::MIB,
 };
 
 /// The flags that `path` adds to those that `verb` was `given`. The given ones win.
 pub fn flags(path: &Path, verb: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
-    let document = Document::read(path).map_err(|error| match path.extension() {
-        Some(extension) if extension == "yaml" || extension == "yml" => error,
-        _ => error.with_note("  this was taken for a job file: name inputs with -i, and quote a command that has arguments"),
+    let document = Document::read(path).map_err(|error| {
+        if is_yaml(path) {
+            return error;
+        }
+        error.with_note("  this was taken for a job file: name inputs with -i, and quote a command that has arguments")
     })?;
     let (mut flags, mut seen) = (Vec::new(), Vec::new());
     for entry in document.entries() {
@@ -24,7 +27,18 @@ pub fn flags(path: &Path, verb: &Command, given: &ArgMatches) -> Result<Vec<OsSt
         }
         seen.push(arg.get_id());
         let own = as_flags(arg, &entry.value).map_err(|error| document.error(entry, error))?;
-        let is_given = given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let id = arg.get_id().as_str();
+        let is_given = given.value_source(id) == Some(ValueSource::CommandLine);
+        // No flag says "off", so `false` cannot beat a variable.
+        if let Some(variable) = arg.get_env()
+            && !is_given
+            && !arg.get_action().takes_values()
+            && own.is_empty()
+            && given.get_flag(id)
+        {
+            let message = format_args!("is off, but {} turns it on", variable.display());
+            return Err(document.error(entry, message));
+        }
         for flag in own {
             let is_merged = arg.get_long() == Some("env") && !is_variable_given(&flag, given);
             if !is_given || is_merged {
@@ -33,6 +47,32 @@ pub fn flags(path: &Path, verb: &Command, given: &ArgMatches) -> Result<Vec<OsSt
         }
     }
     Ok(flags)
+}
+
+/// `-i` takes every word after it, so in `-i logs job.yaml` the job file would be read as data.
+pub fn check_none_among_inputs(verb: &Command, given: &ArgMatches) -> Result<()> {
+    for words in given.get_occurrences::<OsString>("inputs").into_iter().flatten() {
+        let Some(path) = words.skip(1).last().map(Path::new) else { continue };
+        // A file of data may be huge, or a pipe.
+        let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MIB);
+        if is_yaml(path)
+            && is_small
+            && let Ok(document) = Document::read(path)
+            && !document.entries().is_empty()
+            && document.entries().iter().all(|entry| find(verb, entry).is_some())
+        {
+            return Err(Error::usage(format_args!(
+                "{} is a job file, but stands among the inputs; \
+                 put it before -i, or give it a -i of its own to read it as data",
+                path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
 }
 
 /// Whether the command line sets the variable of this `--env=NAME=VALUE` too.

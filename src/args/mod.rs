@@ -12,7 +12,9 @@ use std::{env, net::TcpListener, time::Duration};
 use clap::{Args, Command, FromArgMatches};
 pub use job::JobArgs;
 pub use keys::KeyArgs;
-use plimsoll_common::{Context, Error, Result, config::parse_address};
+use plimsoll_common::{
+    Context, Error, Result, config::parse_address, input::RecordForm, job::JobSpec,
+};
 pub use records::unescape;
 pub use shared::{NodeArgs, SharedArgs};
 
@@ -35,6 +37,12 @@ pub fn warn_unused(flags: &[(&str, bool)], reason: &str) {
             tracing::warn!("{flag} has no effect: {reason}");
         }
     }
+}
+
+/// For a job that cuts no keys from its records, though `-t` may still describe its input.
+pub fn warn_of_unused_separator(keys: &KeyArgs, spec: &JobSpec, reason: &str) {
+    let describes_input = spec.input.form != RecordForm::Lines || spec.input.header.first_record;
+    warn_unused(&[("-t", keys.field_separator.is_some() && !describes_input)], reason);
 }
 
 /// Opens `HOST`, `HOST:PORT`, or a bare `PORT` on loopback.

@@ -10,7 +10,7 @@ use plimsoll_common::{
 };
 
 use crate::{
-    args::{JobArgs, KeyArgs},
+    args::{JobArgs, KeyArgs, warn_of_unused_separator},
     execute::execute,
 };
 
@@ -64,5 +64,9 @@ pub fn run(args: CountArgs) -> Result<ExitCode> {
         tuning: args.job.tuning(),
         hadoop: None,
     };
-    execute(args.keys.with_record_form(spec, &args.job)?, &args.job)
+    let spec = args.keys.with_record_form(spec, &args.job)?;
+    if args.keys.keys.is_empty() && args.sum.is_none() {
+        warn_of_unused_separator(&args.keys, &spec, "without -k the whole record is the key");
+    }
+    execute(spec, &args.job)
 }

@@ -65,11 +65,13 @@ impl Verb {
         };
         let mut matches = parse(&arguments);
         if let Some((name @ ("run" | "plan"), given)) = matches.subcommand()
-            && let Some(path) = given.get_one::<PathBuf>("job_file")
             && let Some(verb) = definition.find_subcommand(name)
         {
-            arguments.splice(2..2, job_file::flags(path, verb, given)?);
-            matches = parse(&arguments);
+            job_file::check_none_among_inputs(verb, given)?;
+            if let Some(path) = given.get_one::<PathBuf>("job_file") {
+                arguments.splice(2..2, job_file::flags(path, verb, given)?);
+                matches = parse(&arguments);
+            }
         }
         if let Some(verb) =
             matches.subcommand_name().and_then(|name| definition.find_subcommand(name))

@@ -25,7 +25,7 @@ use plimsoll_common::{
 };
 
 use crate::{
-    args::{JobArgs, KeyArgs, duration, warn_unused},
+    args::{JobArgs, KeyArgs, duration, warn_of_unused_separator, warn_unused},
     execute::execute,
 };
 
@@ -145,7 +145,11 @@ impl RunArgs {
             hadoop: None,
         };
         self.programs.warn_about_unused(&spec);
-        self.keys.with_record_form(spec, &self.job)
+        let spec = self.keys.with_record_form(spec, &self.job)?;
+        if spec.shuffle.is_none() {
+            warn_of_unused_separator(&self.keys, &spec, "a job without a reducer has no keys");
+        }
+        Ok(spec)
     }
 
     fn mapper(&self) -> Result<Mapper> {

@@ -99,6 +99,19 @@ fn a_wrong_job_file_names_its_line() {
 }
 
 #[test]
+fn a_job_file_is_neither_taken_for_data_nor_overruled_by_a_variable() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "x\n");
+    sandbox.write("job.yaml", "slurm: false\n");
+    sandbox.write("data.yaml", "colour: red\n");
+    sandbox.plimsoll("run -i a job.yaml -o out").fails(2, &["job.yaml is a job file"]);
+    let overruled = sandbox.plimsoll("run job.yaml -i a -o out").env("PLIMSOLL_SLURM", "1");
+    overruled.fails(2, &["line 1: slurm: is off, but PLIMSOLL_SLURM"]);
+    sandbox.plimsoll("run -i a data.yaml -i job.yaml -o out").succeeds();
+    assert_eq!(sandbox.joined("out"), b"x\ncolour: red\nslurm: false\n");
+}
+
+#[test]
 fn wrong_flags_say_what_to_write() {
     let sandbox = Sandbox::new();
     let node = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -142,6 +155,9 @@ fn a_setting_without_effect_is_named() {
         ("run -i in -o 1 --reducer @count --task-timeout 1h", "--task-timeout"),
         ("run -i in -o 2 --mapper @words --reducer cat --per-file", "--per-file"),
         ("run -i in -o 3 --mapper cat --merge-limit 4", "--merge-limit"),
+        ("run -i in -o 4 -t ,", "-t"),
+        ("count in -t ,", "-t"),
+        ("count --resume", "--resume"),
         ("plan -i in --report r.html", "--report"),
         ("count in --node-timeout 5s", "--node-timeout"),
         ("count in --config c.yaml", "line 1: mr_sort_size:"),

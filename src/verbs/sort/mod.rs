@@ -78,7 +78,10 @@ fn merge(mut spec: JobSpec, args: &SortArgs) -> Result<ExitCode> {
     // A pipe can be read only once, so mistakes are looked for first.
     execute::settle_outputs(&mut spec, &args.job)?;
     match SavedPipes::save(&mut spec.input, &args.job.shared)? {
-        Some(pipes) => execute(spec, &args.job).map_err(|error| pipes.restore_names(error)),
+        Some(pipes) => {
+            args.job.warn_that_pipes_cannot_resume();
+            execute(spec, &args.job).map_err(|error| pipes.restore_names(error))
+        }
         None => execute(spec, &args.job),
     }
 }
