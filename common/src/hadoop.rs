@@ -26,6 +26,9 @@ pub struct HadoopSpec {
     pub reduce_class: Option<ReduceClass>,
     pub reduce_output: KeyCut,
     pub output_separator: Vec<u8>,
+    /// Variables of the mapper and the combiner. Each node expands the `$NAME`s in their values.
+    pub map_env: Vec<(OsString, OsString)>,
+    pub reduce_env: Vec<(OsString, OsString)>,
 }
 
 /// The key that the mapper gets with each input record.

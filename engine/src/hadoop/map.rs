@@ -6,7 +6,7 @@ use plimsoll_common::{
     Result,
     hadoop::{HadoopSpec, InputKey},
     input::{Piece, RecordForm},
-    job::{Command, Mapper},
+    job::Mapper,
     task::Outcome,
 };
 use xxhash_rust::xxh3::Xxh3;
@@ -17,7 +17,7 @@ use super::{
     program::{Role, Run, warn_of_lone_cr},
     selection::Selector,
 };
-use crate::{input::Block, map::read, record::RecordSink, task::TaskContext};
+use crate::{input::Block, map::read, program::Trail, record::RecordSink, task::TaskContext};
 
 /// Sends the pairs of split `number` to the shuffle.
 pub(crate) fn collect<S: RecordSink + Send>(
@@ -46,29 +46,6 @@ pub(crate) fn map_only(
     writer.finish()
 }
 
-/// The combiner's lines are cut as the mapper's were, so keys keep all their fields.
-pub(crate) fn combine(
-    task: &TaskContext<'_>,
-    spec: &HadoopSpec,
-    command: &Command,
-    feed: impl FnOnce(&mut dyn Write) -> Result<()>,
-    sink: &mut (impl RecordSink + Send),
-) -> Result<()> {
-    let separator = &spec.reduce_input_separator[..];
-    let splitter = Splitter::new(&spec.map_output, separator);
-    let mut keyer = PairKeyer::new(spec, task.job.hash_partitions);
-    Run { task, spec, role: Role::Combiner, number: task.id.0 }.pipe(command, feed, |block| {
-        block.for_each_record(|line| {
-            let mut pair = splitter.split(line);
-            if pair.line.is_none() {
-                // The key is short of fields, and this is the separator that it was fed with.
-                pair.key = line.bytes().strip_suffix(separator).map_or(line, Into::into);
-            }
-            sink.push(keyer.key(pair)?)
-        })
-    })
-}
-
 /// Returns the digest of what a user's mapper wrote.
 fn map(
     task: &TaskContext<'_>,
@@ -79,7 +56,7 @@ fn map(
 ) -> Result<u64> {
     let Mapper::Program(command) = &task.job.spec.mapper else {
         let mut selector = spec.map_selection.as_ref().map(Selector::new);
-        for_each_input(task, spec, pieces, |key, value| match &mut selector {
+        for_each_input(task, spec, pieces, None, |key, value| match &mut selector {
             Some(selector) => emit(Pair::new(selector.select(key, value))),
             None => emit(Pair::new((key.unwrap_or_default(), value))),
         })?;
@@ -88,12 +65,14 @@ fn map(
     let splitter = Splitter::new(&spec.map_output, next_separator);
     let mut digest = Xxh3::new();
     for piece in pieces {
-        let run = Run { task, spec, role: Role::Mapper(piece), number };
+        let pieces = std::slice::from_ref(piece);
+        let trail = Trail::new(pieces);
+        let run = Run { task, spec, role: Role::Mapper(piece, &trail), number };
         let take = |block: Block<'_>| {
             digest.update(block.bytes());
             block.for_each_record(|line| emit(splitter.split(line)))
         };
-        run.pipe(command, |input| feed(task, spec, std::slice::from_ref(piece), input), take)?;
+        run.pipe(command, |input| feed(task, spec, pieces, &trail, input), take)?;
     }
     Ok(digest.digest())
 }
@@ -102,18 +81,29 @@ fn feed(
     task: &TaskContext<'_>,
     spec: &HadoopSpec,
     pieces: &[Piece],
+    trail: &Trail<'_>,
     input: &mut dyn Write,
 ) -> Result<()> {
     if spec.input_key == InputKey::None && task.job.spec.input.form == RecordForm::Lines {
         return read(task, pieces, |block| {
             warn_of_lone_cr(task, &block)?;
+            trail.note(&block);
             Ok(input.write_all(block.bytes())?)
         });
     }
     let mut writer = PairWriter::new(input, &spec.map_input_separator);
-    for_each_input(task, spec, pieces, |key, value| match key.filter(|_| !spec.hides_input_key) {
-        Some(key) => writer.write(Pair::new((key, value))),
-        None => writer.write(Pair::whole(value.into())),
+    // Where lines gain or lose their keys, a count of the bytes fed says nothing about the file.
+    let keeps_length = match spec.input_key {
+        InputKey::None => true,
+        InputKey::Before(_) => !spec.hides_input_key,
+        InputKey::Offset => false,
+    };
+    let trail = keeps_length.then_some(trail);
+    for_each_input(task, spec, pieces, trail, |key, value| {
+        match key.filter(|_| !spec.hides_input_key) {
+            Some(key) => writer.write(Pair::new((key, value))),
+            None => writer.write(Pair::whole(value.into())),
+        }
     })?;
     writer.finish()
 }
@@ -122,11 +112,15 @@ fn for_each_input(
     task: &TaskContext<'_>,
     spec: &HadoopSpec,
     pieces: &[Piece],
+    trail: Option<&Trail<'_>>,
     mut take: impl FnMut(Option<&[u8]>, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let mut digits = itoa::Buffer::new();
     read(task, pieces, |block| {
         warn_of_lone_cr(task, &block)?;
+        if let Some(trail) = trail {
+            trail.note(&block);
+        }
         block.for_each_record(|record| match spec.input_key {
             InputKey::None => take(None, &record),
             InputKey::Offset => {

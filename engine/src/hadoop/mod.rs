@@ -10,6 +10,7 @@
 //! ```
 
 mod aggregate;
+mod combine;
 mod comparator;
 mod keyer;
 mod map;
@@ -20,6 +21,7 @@ mod reduce;
 mod selection;
 
 pub(crate) use self::{
-    map::{collect, combine, map_only},
+    combine::combine,
+    map::{collect, map_only},
     reduce::Reduce,
 };

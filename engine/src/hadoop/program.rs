@@ -17,6 +17,7 @@ use plimsoll_common::{
 
 use crate::{
     input::{Block, LineReader},
+    program::{Trail, is_secret},
     task::TaskContext,
 };
 
@@ -24,7 +25,7 @@ use crate::{
 pub(super) const WARNINGS: &str = "Warnings";
 
 pub(super) enum Role<'a> {
-    Mapper(&'a Piece),
+    Mapper(&'a Piece, &'a Trail<'a>),
     Combiner,
     Reducer,
 }
@@ -45,12 +46,7 @@ impl Run<'_> {
         mut take: impl FnMut(Block<'_>) -> Result<()> + Send,
     ) -> Result<()> {
         let task = self.task;
-        let role = match self.role {
-            Role::Mapper(_) => "mapper",
-            Role::Combiner => "combiner",
-            Role::Reducer => "reducer",
-        };
-        task.run_program(command, role, &self.facts(), feed, |output: &mut dyn Read| {
+        let drain = |output: &mut dyn Read| {
             let (bytes, limit) = (task.sizes.io_bytes, task.job.spec.input.max_record_bytes);
             let mut lines =
                 LineReader::with_cleaning(output, &task.budget, bytes, limit, Cleaning::Hadoop)?;
@@ -59,7 +55,20 @@ impl Run<'_> {
                 take(block)?;
             }
             Ok(())
-        })
+        };
+        let env = [self.own_variables(), self.facts()].concat();
+        match self.role {
+            Role::Mapper(_, trail) => task.run_mapper(command, trail, &env, feed, drain),
+            Role::Combiner => task.run_program(command, "combiner", &env, feed, drain),
+            Role::Reducer => task.run_program(command, "reducer", &env, feed, drain),
+        }
+    }
+
+    /// The variables that the job sets for this side alone.
+    fn own_variables(&self) -> Vec<(OsString, OsString)> {
+        let is_reducer = matches!(self.role, Role::Reducer);
+        let variables = if is_reducer { &self.spec.reduce_env } else { &self.spec.map_env };
+        variables.iter().map(|(name, value)| (name.clone(), expand(value.as_bytes()))).collect()
     }
 
     /// Each fact has its present name and its old one.
@@ -75,7 +84,7 @@ impl Run<'_> {
             ("mapreduce_task_ismap", "mapred_task_is_map", is_map.to_string().into()),
             ("mapreduce_task_partition", "mapred_task_partition", self.number.to_string().into()),
         ];
-        if let Role::Mapper(piece) = self.role {
+        if let Role::Mapper(piece, _) = self.role {
             facts.extend([
                 ("mapreduce_map_input_file", "map_input_file", self.uri(piece)),
                 ("mapreduce_map_input_start", "map_input_start", piece.offset.to_string().into()),
@@ -98,6 +107,23 @@ impl Run<'_> {
         let path: PathBuf = Path::new(&self.spec.folder).join(path).components().collect();
         [OsString::from("file:"), path.into()].into_iter().collect()
     }
+}
+
+/// Replaces each `$NAME` with this node's variable, or with nothing if it has none.
+fn expand(value: &[u8]) -> OsString {
+    let mut parts = value.split_str("$");
+    let mut expanded = OsStr::from_bytes(parts.next().unwrap_or_default()).to_owned();
+    for part in parts {
+        let length = part.iter().take_while(|&&b| b.is_ascii_alphanumeric() || b == b'_').count();
+        let name = OsStr::from_bytes(&part[..length]);
+        if name.is_empty() {
+            expanded.push("$");
+        } else if !is_secret(name) {
+            expanded.push(std::env::var_os(name).unwrap_or_default());
+        }
+        expanded.push(OsStr::from_bytes(&part[length..]));
+    }
+    expanded
 }
 
 pub(super) fn warn_of_lone_cr(task: &TaskContext<'_>, block: &Block<'_>) -> Result<()> {

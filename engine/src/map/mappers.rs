@@ -9,6 +9,7 @@ use plimsoll_common::{
 use super::{Batch, Emit};
 use crate::{
     input::{Block, SplitReader},
+    program::Trail,
     task::TaskContext,
 };
 
@@ -44,11 +45,17 @@ impl Mapper for External<'_> {
         for pieces in pieces.chunks(if per_file { 1 } else { pieces.len().max(1) }) {
             let file = per_file
                 .then(|| ("PLIMSOLL_INPUT_FILE".into(), pieces[0].source.location().0.clone()));
-            task.run_program(
+            let trail = Trail::new(pieces);
+            task.run_mapper(
                 self.0,
-                "mapper",
+                &trail,
                 file.as_slice(),
-                |input| read(task, pieces, |block| Ok(input.write_all(block.bytes())?)),
+                |input| {
+                    read(task, pieces, |block| {
+                        trail.note(&block);
+                        Ok(input.write_all(block.bytes())?)
+                    })
+                },
                 |output| task.read_lines(output, |block| emit(&Batch::Records(block))),
             )?;
         }

@@ -102,7 +102,7 @@ impl<'a> Sorter<'a> {
             lines.finish()
         };
         match &task.job.spec.hadoop {
-            Some(spec) => hadoop::combine(task, spec, combiner, feed, &mut combined)?,
+            Some(spec) => hadoop::combine(task, spec, combiner, &mut self.buffer, &mut combined)?,
             None => task.run_program(combiner, "combiner", &[], feed, |output| {
                 task.read_lines(output, |block| {
                     block.for_each_record(|text| combined.push(keyer.key(text)))

@@ -1,43 +1,29 @@
-//! From a user's command to a process, and from its end to words.
+//! From a user's command to a process.
 
 use std::{
     env,
     ffi::{OsStr, OsString},
     fs, io,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::PermissionsExt,
-        process::{CommandExt, ExitStatusExt},
-    },
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt, process::CommandExt},
     path::{self, Path, PathBuf},
-    process::{self, ExitStatus},
-    thread,
+    process, thread,
     time::Duration,
 };
 
 use nix::{
     libc,
-    sys::signal::Signal,
     unistd::{AccessFlags, Pid, access},
 };
-use plimsoll_common::job::{Command, ProgramSettings};
+use plimsoll_common::job::Command;
 
-use super::link::{Request, Streams};
-use crate::platform::processes::SHELL;
+use super::{
+    link::{Request, Streams},
+    shell,
+};
 
-/// A shell gives this plus the signal's number as the status of a process that a signal ended.
-const SIGNAL_BASE: i32 = 128;
+/// Linux's `sh` often lacks `pipefail`, and no `sh` gives the status of every stage.
+const PREFERRED_SHELL: &str = "bash";
 const SYSTEM_SHELL: &str = "/bin/sh";
-
-/// The statuses that count as success. A stage that `head` cut short has not failed.
-pub(super) fn accepted_statuses(settings: &ProgramSettings) -> Vec<i32> {
-    [&[0, SIGNAL_BASE + libc::SIGPIPE], &settings.ok_exit[..]].concat()
-}
-
-pub(super) fn is_accepted(status: ExitStatus, settings: &ProgramSettings) -> bool {
-    let code = status.code().or(status.signal().map(|signal| SIGNAL_BASE + signal));
-    code.is_some_and(|code| accepted_statuses(settings).contains(&code))
-}
 
 /// Starts the program as the leader of a new process group.
 pub(super) fn start(request: &Request, streams: Streams) -> io::Result<Pid> {
@@ -51,10 +37,11 @@ pub(super) fn start(request: &Request, streams: Streams) -> io::Result<Pid> {
     };
     let words = match &request.command {
         Command::Shell(text) => {
-            let shell = find_on_path(SHELL.as_ref(), env::var_os("PATH"));
+            let shell = find_on_path(PREFERRED_SHELL.as_ref(), env::var_os("PATH"));
             let shell = shell.unwrap_or_else(|| SYSTEM_SHELL.into());
             let name = shell.file_name().unwrap_or_default();
-            return spawn(&shell, name, &shell_arguments(name == "bash", text, &request.accepted));
+            let arguments = shell::arguments(name == PREFERRED_SHELL, text, &request.ok_exit)?;
+            return spawn(&shell, name, &arguments);
         }
         Command::Arguments(words) => words,
     };
@@ -77,23 +64,6 @@ pub(super) fn start(request: &Request, streams: Streams) -> io::Result<Pid> {
             _ => return Err(error),
         }
     }
-}
-
-fn shell_arguments(is_bash: bool, text: &OsStr, accepted: &[i32]) -> Vec<OsString> {
-    let mut script = OsString::new();
-    if is_bash && text.as_bytes().contains(&b'|') {
-        // `pipefail` gives the last status that is not 0, so in `crash | grep x` an accepted 1
-        // would hide the crash.
-        let accepted = accepted.iter().map(i32::to_string).collect::<Vec<_>>().join("|");
-        script.push(format!(
-            "trap 'set -- $? \"${{PIPESTATUS[@]}}\"; [ $1 = 0 ] || \
-             for s; do case $s in {accepted}) ;; *) exit $s;; esac; done' EXIT\n"
-        ));
-    }
-    script.push(text);
-    // Under sshd, bash would read `.bashrc`, and whatever that prints would become records.
-    let options = is_bash.then_some("--norc").into_iter().chain(["-o", "pipefail", "-c", "--"]);
-    options.map(OsString::from).chain([script]).collect()
 }
 
 /// Looks in the folder, then on the `PATH`. A file that must first be made executable comes last,
@@ -134,17 +104,5 @@ pub fn describe(command: &Command) -> String {
             let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
             shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_else(|_| words.join(" "))
         }
-    }
-}
-
-pub(super) fn describe_status(status: ExitStatus) -> String {
-    let name = |number: i32| Signal::try_from(number).ok();
-    match (status.code(), status.signal().and_then(name)) {
-        (Some(code), _) => match name(code - SIGNAL_BASE) {
-            Some(signal) => format!("failed with exit status {code} ({signal})"),
-            None => format!("failed with exit status {code}"),
-        },
-        (None, Some(signal)) => format!("was killed by {signal}"),
-        (None, None) => format!("ended with {status}"),
     }
 }

@@ -28,19 +28,37 @@ use crate::platform::processes;
 /// It lacks "plimsoll", so that killing Plimsoll by name leaves the guards to clean up.
 pub(super) const NAME: &CStr = c"task-guard";
 pub(super) const ARGUMENT: &str = "--task-guard";
+/// Makes the process a mere probe, which succeeds if nobody reads its standard output any more.
+pub(super) const PROBE_ARGUMENT: &str = "--task-guard-probe";
 
 /// A process of another user, or one stuck in the kernel, does not die when told.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whether this process was started to be a guard, and must call [`guard_main`].
 pub fn is_guard() -> bool {
-    std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT)
+    was_started_with(ARGUMENT) || was_started_with(PROBE_ARGUMENT)
+}
+
+fn was_started_with(argument: &str) -> bool {
+    std::env::args_os().nth(1).is_some_and(|first| first == argument)
 }
 
 pub fn guard_main() -> ! {
+    if was_started_with(PROBE_ARGUMENT) {
+        process::exit(if is_output_unread() { 0 } else { 1 });
+    }
     // Every way out is an error on the socket, and there is nobody left to tell.
     let _ = serve();
     process::exit(0)
+}
+
+/// Linux shows a pipe without readers as an error, and the BSDs as a hang-up.
+fn is_output_unread() -> bool {
+    let stdout = io::stdout();
+    let mut ends = [PollFd::new(stdout.as_fd(), PollFlags::POLLOUT)];
+    let closed = PollFlags::POLLERR | PollFlags::POLLHUP;
+    poll(&mut ends, PollTimeout::ZERO).is_ok()
+        && ends[0].revents().is_some_and(|events| events.intersects(closed))
 }
 
 fn serve() -> io::Result<()> {

@@ -12,13 +12,37 @@ use plimsoll_common::job::Command;
 use super::{
     Program,
     command::{describe, is_executable},
+    status::{self, CUT_SHORT, NOT_FOUND, NOTHING_FOUND_OR_CRASH},
 };
 
-const NOT_FOUND: i32 = 127;
 const BUILT_INS: [&str; 7] = ["words", "identity", "first", "count", "sum", "min", "max"];
 
-/// `code` is the program's exit status, if it had one.
+/// `code` is the exit status that the program failed with, if that is how it failed.
 pub(super) fn hint(program: &Program<'_>, code: Option<i32>) -> Option<String> {
+    command_hint(program, code).or_else(|| status_hint(program, code?))
+}
+
+/// Why a status that looks harmless is a failure.
+fn status_hint(program: &Program<'_>, code: i32) -> Option<String> {
+    let is_listed = program.settings.ok_exit.contains(&code);
+    let hint = match code {
+        CUT_SHORT => {
+            "it wrote to a pipe whose reader had gone, such as a helper that died. If a script \
+             cuts its own pipeline short with `head`, have it exit with 0"
+        }
+        NOTHING_FOUND_OR_CRASH if is_listed => {
+            "status 1 is also how programs crash, so it is accepted only from a search such as \
+             grep, or from a command without one that prints no message"
+        }
+        _ if is_listed && status::is_crash(code) => {
+            "no setting accepts a program that was killed or could not be run"
+        }
+        _ => return None,
+    };
+    Some(hint.into())
+}
+
+fn command_hint(program: &Program<'_>, code: Option<i32>) -> Option<String> {
     let words = shlex::split(&describe(program.command))?;
     let first_line = |word: &String| first_line(&program.folder.join(word));
     let has_crlf = |word: &&String| {
@@ -49,7 +73,7 @@ pub(super) fn hint(program: &Program<'_>, code: Option<i32>) -> Option<String> {
         None if is_missing && !program.settings.files.is_empty() => {
             "with --file, programs see only the shipped files; ship this one too".into()
         }
-        _ if code == Some(1) && has("grep") => {
+        _ if code == Some(1) && has("grep") && !program.settings.ok_exit.contains(&1) => {
             "grep gives 1 when nothing matches; --ok-exit 1 accepts that".into()
         }
         _ => return None,

@@ -20,9 +20,9 @@ use parking_lot::Mutex;
 use plimsoll_common::{Context, Error, ErrorKind, Result};
 
 use super::{
-    Program, Watch, command, guard,
+    Program, Trail, Watch, guard,
     link::{self, Request, Streams},
-    pipes::{Input, Output},
+    pipes::{Input, Leftover, Output},
     session::Session,
     supervisor::Supervisor,
 };
@@ -77,19 +77,24 @@ impl Launcher {
             let draining = named("drain")
                 .spawn_scoped(scope, || drain_output(output, drain, program.role, &session))
                 .inspect_err(|error| session.fail(Error::io(error).about(starting())))?;
-            feed_input(input, feed, &session);
+            let input = feed_input(input, feed, &session);
+            let leftover = program.trail.map(|_| input.leftover());
+            drop(input);
             for thread in [draining, supervising] {
                 thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
             }
-            io::Result::Ok(())
+            io::Result::Ok(leftover)
         });
         watch.remove(&session);
         if threads.is_ok() && !session.is_killed() {
             self.idle.lock().push(guard);
         }
-        threads.context(starting)?;
+        let leftover = threads.context(starting)?;
         watch.check()?;
-        session.result()
+        session.result().map_err(|error| match program.trail.zip(leftover) {
+            Some((trail, leftover)) if session.is_blamed() => with_place(error, trail, &leftover),
+            _ => error,
+        })
     }
 
     /// Hands the program to a guard, and returns Plimsoll's ends of its pipes.
@@ -99,7 +104,7 @@ impl Launcher {
             command: program.command.clone(),
             folder: program.folder.into(),
             env: variables.filter(|(name, _)| !is_secret(name)).cloned().collect(),
-            accepted: command::accepted_statuses(program.settings),
+            ok_exit: program.settings.ok_exit.clone(),
         };
         loop {
             let idle = self.idle.lock().pop();
@@ -118,7 +123,19 @@ impl Launcher {
     }
 }
 
-fn feed_input(input: Input, feed: impl FnOnce(&mut dyn Write) -> Result<()>, session: &Session) {
+fn with_place(error: Error, trail: &Trail, leftover: &Leftover) -> Error {
+    match trail.place(leftover.read_bytes()) {
+        Some(place) => error.with_note(format_args!("  had read to: {place}")),
+        None => error,
+    }
+}
+
+/// Returns the pipe, still open.
+fn feed_input<'a>(
+    input: Input<'a>,
+    feed: impl FnOnce(&mut dyn Write) -> Result<()>,
+    session: &Session,
+) -> Input<'a> {
     let mut writer = BufWriter::with_capacity(FEED_BUFFER_BYTES, input);
     let fed = feed(&mut writer).and_then(|()| Ok(writer.flush()?));
     let (input, _unwritten) = writer.into_parts();
@@ -131,6 +148,7 @@ fn feed_input(input: Input, feed: impl FnOnce(&mut dyn Write) -> Result<()>, ses
         }
         Ok(()) => {}
     }
+    input
 }
 
 fn drain_output(
@@ -161,7 +179,7 @@ impl Drop for FailOnPanic<'_> {
     }
 }
 
-fn is_secret(variable: &OsStr) -> bool {
+pub(crate) fn is_secret(variable: &OsStr) -> bool {
     variable.as_bytes().starts_with(b"PLIMSOLL_SECRET")
 }
 

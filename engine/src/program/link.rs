@@ -24,8 +24,8 @@ pub(super) struct Request {
     pub command: Command,
     pub folder: OsString,
     pub env: Vec<(OsString, OsString)>,
-    /// Every status that counts as success.
-    pub accepted: Vec<i32>,
+    /// The statuses besides 0 that the user accepts.
+    pub ok_exit: Vec<i32>,
 }
 
 #[derive(Serialize, Deserialize)]

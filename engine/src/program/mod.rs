@@ -18,18 +18,24 @@ mod launcher;
 mod link;
 mod pipes;
 mod session;
+mod shell;
+mod status;
 mod stderr;
+mod stragglers;
 mod supervisor;
+mod trail;
 mod watch;
 
 use std::{ffi::OsString, path::Path};
 
 use plimsoll_common::job::{Command, ProgramSettings};
 
+pub(crate) use self::launcher::is_secret;
 pub use self::{
     command::describe,
     guard::{guard_main, is_guard},
     launcher::Launcher,
+    trail::Trail,
     watch::Watch,
 };
 
@@ -50,4 +56,6 @@ pub struct Program<'a> {
     pub log: Option<&'a Path>,
     /// Whether standard error is also copied to Plimsoll's own.
     pub echo_stderr: bool,
+    /// Where a mapper's input comes from.
+    pub trail: Option<&'a Trail<'a>>,
 }

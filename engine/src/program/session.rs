@@ -26,6 +26,8 @@ pub(super) struct Session {
 struct State {
     /// The first failure. Later ones are its consequences.
     failure: Option<Error>,
+    /// Whether that failure is the program's own.
+    blamed: bool,
     killed: bool,
     ended: bool,
 }
@@ -62,6 +64,7 @@ impl Session {
     /// Records that no process of the program is left.
     pub fn end(&self, failure: Option<Error>) {
         let mut state = self.state.lock();
+        state.blamed = failure.is_some();
         state.failure = failure.or(state.failure.take());
         state.ended = true;
         self.ended.notify_all();
@@ -74,6 +77,10 @@ impl Session {
 
     pub fn result(&self) -> Result<()> {
         self.state.lock().failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn is_blamed(&self) -> bool {
+        self.state.lock().blamed
     }
 
     pub fn is_killed(&self) -> bool {

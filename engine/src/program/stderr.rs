@@ -94,6 +94,11 @@ impl<'a> Stderr<'a> {
         self.text.clear();
     }
 
+    /// Whether the program wrote anything but reports.
+    pub fn has_text(&self) -> bool {
+        self.tail.iter().any(|byte| !byte.is_ascii_whitespace())
+    }
+
     /// The last lines of text.
     pub fn tail(&mut self) -> Vec<String> {
         let lines: Vec<_> = self.tail.make_contiguous().trim_ascii_end().lines().collect();
@@ -156,6 +161,7 @@ mod tests {
             settings: &ProgramSettings::default(),
             log: Some(&log),
             echo_stderr: false,
+            trail: None,
         };
         let mut stderr = Stderr::new(&program, &watch);
         bytes.chunks(batch_bytes).chain([&[][..]]).try_for_each(|batch| stderr.take(batch))?;

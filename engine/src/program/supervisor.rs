@@ -19,7 +19,7 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use plimsoll_common::{Error, ErrorKind};
+use plimsoll_common::{Error, ErrorKind, job::Command};
 
 use super::{
     Program, Watch, command,
@@ -27,18 +27,14 @@ use super::{
     link::{self, Report},
     pipes::PacedPipe,
     session::Session,
+    shell,
+    status::{self, NOTHING_FOUND_OR_CRASH},
     stderr::Stderr,
+    stragglers::Stragglers,
 };
-use crate::platform::processes;
 
 const TICK: Duration = Duration::from_millis(50);
 const STDERR_BATCH_BYTES: usize = 16 << 10;
-/// How long descendants may sit idle after the program has exited, while they hold its output.
-const GRACE_WITH_OUTPUT: Duration = Duration::from_secs(2);
-/// The same once they can no longer add to it.
-const GRACE_WITHOUT_OUTPUT: Duration = Duration::from_millis(200);
-/// How long busy descendants that cannot add to the output may go on.
-const LONGEST_ERRAND: Duration = Duration::from_secs(10);
 
 pub(super) struct Supervisor<'a> {
     program: &'a Program<'a>,
@@ -49,19 +45,13 @@ pub(super) struct Supervisor<'a> {
     group: Option<Pid>,
     /// What the program did wrong, as the predicate of a sentence.
     fault: Option<String>,
+    /// The status that the program failed with.
     exit_code: Option<i32>,
+    /// A status other than 0 that the user accepts.
+    listed_status: Option<ExitStatus>,
     stragglers: Option<Stragglers>,
     progress: u64,
     last_progress: Instant,
-}
-
-/// The descendants that a successful program left running. They may be `tee >(sort)` or
-/// `sleep 300 &`, and only watching them tells which.
-struct Stragglers {
-    since: Instant,
-    /// Grows while they rest and shrinks faster while they work, so a heartbeat is not work.
-    idle: Duration,
-    cpu_time: u64,
 }
 
 impl<'a> Supervisor<'a> {
@@ -80,6 +70,7 @@ impl<'a> Supervisor<'a> {
             group: None,
             fault: None,
             exit_code: None,
+            listed_status: None,
             stragglers: None,
             progress: 0,
             last_progress: Instant::now(),
@@ -103,6 +94,7 @@ impl<'a> Supervisor<'a> {
         }
         while self.read_stderr() {}
         self.take_stderr(&[]);
+        self.judge_listed_status();
         let failure = self.fault.take().map(|fault| self.explain(&fault));
         self.session.end(failure);
     }
@@ -155,13 +147,39 @@ impl<'a> Supervisor<'a> {
     }
 
     fn on_exit(&mut self, status: ExitStatus) {
-        if command::is_accepted(status, self.program.settings) {
-            let since = Instant::now();
-            self.stragglers = Some(Stragglers { since, idle: Duration::ZERO, cpu_time: 0 });
-        } else {
-            self.exit_code = status.code();
-            self.blame(command::describe_status(status));
+        let code = status::code(status);
+        if self.program.settings.ok_exit.contains(&code) && !status::is_crash(code) && code != 0 {
+            self.listed_status = Some(status);
+        } else if code != 0 {
+            return self.blame_status(status);
         }
+        self.stragglers = Some(Stragglers::of(self.program.command));
+    }
+
+    /// Tells an answer from a crash with the same status, which takes all of standard error.
+    fn judge_listed_status(&mut self) {
+        let Some(status) = self.listed_status else { return };
+        let code = status::code(status);
+        if code == NOTHING_FOUND_OR_CRASH {
+            // The shell has already accepted the search's own status, so this is another stage's.
+            let is_not_the_search =
+                matches!(self.program.command, Command::Shell(text) if shell::ends_in_search(text));
+            if is_not_the_search || self.stderr.has_text() {
+                self.blame_status(status);
+            }
+        } else if self.stderr.has_text() {
+            self.warn(&format!("printed a message and ended with the accepted status {code}"));
+        }
+    }
+
+    fn blame_status(&mut self, status: ExitStatus) {
+        self.exit_code = Some(status::code(status));
+        self.blame(status::describe(status));
+    }
+
+    fn warn(&self, predicate: &str) {
+        let Program { command, role, .. } = self.program;
+        self.watch.warn(format!("the {role} `{}` {predicate}", command::describe(command)));
     }
 
     /// Fails the program, unless it is already being killed for something else.
@@ -198,29 +216,22 @@ impl<'a> Supervisor<'a> {
 
     fn check_stragglers(&mut self, progressed: bool) {
         let Some(stragglers) = &mut self.stragglers else { return };
-        let descendants = processes::descendants(self.session.guard);
-        let loads: Vec<_> = descendants.into_iter().filter_map(processes::load).collect();
-        let cpu_time = loads.iter().map(|load| load.cpu_time).sum();
-        let working = cpu_time > stragglers.cpu_time || loads.iter().any(|load| load.is_running);
-        stragglers.cpu_time = cpu_time;
-        stragglers.idle = match (progressed, working) {
-            (true, _) => Duration::ZERO,
-            (false, true) => stragglers.idle.saturating_sub(2 * TICK),
-            (false, false) => stragglers.idle + TICK,
-        };
-        if self.session.stdout.finished.load(Relaxed) {
-            if stragglers.idle >= GRACE_WITHOUT_OUTPUT
-                || stragglers.since.elapsed() > LONGEST_ERRAND
-            {
-                self.session.kill();
-            }
-        } else if stragglers.idle >= GRACE_WITH_OUTPUT {
-            self.watch.warn(format!(
-                "the {} `{}` exited and left idle processes that held its output; they were \
-                 killed. If their output matters, end the command with `wait`",
-                self.program.role,
-                command::describe(self.program.command),
-            ));
+        stragglers.observe(self.session.guard, TICK, progressed);
+        let hold_output = !self.session.stdout.finished.load(Relaxed);
+        if !stragglers.are_overdue(hold_output) {
+            return;
+        }
+        if hold_output {
+            self.blame(
+                "left idle background processes that still held its output, so they were killed \
+                 and the output may be incomplete\n  hint: `wait` for them if their output \
+                 matters; if not, kill them or send it to /dev/null"
+                    .into(),
+            );
+        } else {
+            self.warn(
+                "left background processes, which were killed; `wait` for any that must finish",
+            );
             self.session.kill();
         }
     }

@@ -19,7 +19,7 @@ use crate::{
     input::{Block, Inputs, LineReader, OutputFraming},
     memory::Budget,
     output::Outputs,
-    program::{Launcher, Program, Watch},
+    program::{Launcher, Program, Trail, Watch},
     run::Scratch,
 };
 
@@ -69,6 +69,30 @@ impl TaskContext<'_> {
         feed: impl FnOnce(&mut dyn Write) -> Result<()>,
         drain: impl FnOnce(&mut dyn Read) -> Result<()> + Send,
     ) -> Result<()> {
+        self.launch(command, role, None, env, feed, drain)
+    }
+
+    /// `feed` notes in `trail` what it writes, so that a failure can say how far the mapper read.
+    pub(crate) fn run_mapper(
+        &self,
+        command: &Command,
+        trail: &Trail<'_>,
+        env: &[(OsString, OsString)],
+        feed: impl FnOnce(&mut dyn Write) -> Result<()>,
+        drain: impl FnOnce(&mut dyn Read) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.launch(command, "mapper", Some(trail), env, feed, drain)
+    }
+
+    fn launch(
+        &self,
+        command: &Command,
+        role: &str,
+        trail: Option<&Trail<'_>>,
+        env: &[(OsString, OsString)],
+        feed: impl FnOnce(&mut dyn Write) -> Result<()>,
+        drain: impl FnOnce(&mut dyn Read) -> Result<()> + Send,
+    ) -> Result<()> {
         let ProgramHome { launcher, folder, log, echo_stderr } = &self.home;
         let mut env = env.to_vec();
         env.push(("PLIMSOLL_TASK".into(), self.id.to_string().into()));
@@ -81,6 +105,7 @@ impl TaskContext<'_> {
             settings: &self.job.spec.programs,
             log: log.as_deref(),
             echo_stderr: *echo_stderr,
+            trail,
         };
         launcher.run(&program, self.watch, feed, drain)
     }

@@ -13,6 +13,7 @@ use flate2::read::MultiGzDecoder;
 use plimsoll_common::{Context, Error, ErrorKind, Result, job::ShippedFile};
 use plimsoll_storage::{ListOptions, Storage};
 use tempfile::TempDir;
+use zip::read::{ExtractOptions, SymlinkExtractAction};
 
 use super::{arguments::Arguments, names, settings::Settings};
 
@@ -87,12 +88,15 @@ impl Files {
         Ok(path)
     }
 
-    /// Both libraries keep every entry inside the folder.
+    /// Both libraries keep every entry inside the folder. A link may point anywhere, as in a
+    /// Python environment, since they write through none and none is followed when it is shipped.
     fn unpack(&mut self, archive: &Path, name: &[u8]) -> Result<PathBuf> {
         let (file, folder) = (BufReader::new(File::open(archive)?), self.new_folder()?);
         if name.ends_with(b".zip") || name.ends_with(b".jar") {
-            let unpacked = zip::ZipArchive::new(file).and_then(|mut zip| zip.extract(&folder));
-            unpacked.map_err(Error::usage)?;
+            let links = SymlinkExtractAction::ExtractNoRestrictions;
+            let options = ExtractOptions::default().symlink_action(links);
+            let mut zip = zip::ZipArchive::new(file).map_err(Error::usage)?;
+            zip.extract_with_options(&folder, options).map_err(Error::usage)?;
         } else if name.ends_with(b".tgz") || name.ends_with(b".tar.gz") {
             tar::Archive::new(MultiGzDecoder::new(file)).unpack(&folder)?;
         } else if name.ends_with(b".tar") {

@@ -1,11 +1,15 @@
 //! Translates a Hadoop Streaming job into the one description that every verb writes.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    time::Duration,
+};
 
 use bstr::ByteSlice;
 use plimsoll_common::{
     Context, Error, Result,
-    hadoop::HadoopSpec,
+    input::RecordForm,
     job::{
         Compression, JobSpec, Mapper, OutputSpec, Partitioning, Parts, ProgramSettings, Reducer,
         ShippedFile, ShuffleSpec, Target, Ties, Tuning,
@@ -13,25 +17,27 @@ use plimsoll_common::{
     keys::KeySpec,
     location::Location,
 };
-use tracing::warn;
 
 use super::{
     arguments::Arguments,
     classes::{self, BuiltIn, Classes, InputFormat},
     command::Stage,
     input::Input,
-    names, pairs,
+    names::{self, Names},
+    pairs,
     settings::Settings,
 };
 
 const HADOOP_ATTEMPTS: u32 = 4;
+/// The one death by a signal that `ok_exit` can accept.
+const KILLED_BY_SIGPIPE: i32 = 141;
 
 pub fn translate(
     arguments: &Arguments,
     settings: &Settings,
     files: &[ShippedFile],
 ) -> Result<JobSpec> {
-    refuse_what_is_not_text(arguments, settings)?;
+    refuse_what_needs_java(arguments, settings)?;
     let stage = |option, setting, classes| {
         let text = arguments.one(option)?.or(settings.get(setting).map(OsStr::from_bytes));
         Stage::read(text, classes, files).context(|| format!("-{option}"))
@@ -51,12 +57,19 @@ pub fn translate(
     let format =
         class(arguments, "inputformat", &classes::INPUT_FORMATS)?.unwrap_or(InputFormat::Text);
     let input = Input::new(locations(arguments, "input", settings)?, format, &mapper, settings)?;
-    let hadoop = pairs::describe(settings, &input, &mapper, &reducer)?;
+    if combiner.is_some() && mapper.program().is_none() && input.spec.form != RecordForm::Lines {
+        return Err(Error::usage(
+            "-combiner reads lines, so with a record delimiter it needs a command as -mapper",
+        ));
+    }
+    let mut hadoop = pairs::describe(settings, &input, &mapper, &reducer)?;
+    hadoop.map_env = side_variables(arguments, settings, names::MAP_ENV)?;
+    hadoop.reduce_env = side_variables(arguments, settings, names::REDUCE_ENV)?;
     let shuffle = (partitions > 0).then(|| ShuffleSpec {
         keys: KeySpec::whole_record(),
         ties: Ties::InputOrder,
         partitioning: Partitioning { partitions: Some(partitions), key: None, total_order: false },
-        combiner: combiner.filter(|_| can_combine(&hadoop, &mapper)),
+        combiner,
         reducer: reducer.program().map_or(Reducer::Identity, Reducer::Program),
         presorted: false,
     });
@@ -74,7 +87,7 @@ pub fn translate(
     })
 }
 
-fn refuse_what_is_not_text(arguments: &Arguments, settings: &Settings) -> Result<()> {
+fn refuse_what_needs_java(arguments: &Arguments, settings: &Settings) -> Result<()> {
     let text_only = |io: &str| match io.eq_ignore_ascii_case("text") {
         true => Ok(()),
         false => Err(Error::usage(format_args!("{io} is not supported: programs exchange text"))),
@@ -85,6 +98,9 @@ fn refuse_what_is_not_text(arguments: &Arguments, settings: &Settings) -> Result
     {
         settings.read(io, text_only)?;
     }
+    settings.read(names::PATH_FILTER, |_| {
+        Err::<(), _>("Plimsoll runs no Java; choose the files with a glob in -input")
+    })?;
     match arguments.one("inputreader")? {
         Some(reader) => Err(Error::usage(format_args!(
             "-inputreader: Plimsoll runs no Java, and has no {}",
@@ -92,20 +108,6 @@ fn refuse_what_is_not_text(arguments: &Arguments, settings: &Settings) -> Result
         ))),
         None => Ok(()),
     }
-}
-
-/// A combiner may run zero times, and does where the keys in its output could be misread.
-fn can_combine(spec: &HadoopSpec, mapper: &Stage) -> bool {
-    let separators = [&spec.map_output.separator, &spec.reduce_output.separator];
-    let is_safe =
-        matches!(mapper, Stage::Program(_)) && separators == [&spec.reduce_input_separator; 2];
-    if !is_safe {
-        warn!(
-            "the combiner is not run: that needs a command as mapper, and one separator for \
-             the map output, the reduce input and the reduce output"
-        );
-    }
-    is_safe
 }
 
 fn class<T: Copy>(
@@ -161,6 +163,18 @@ fn output(arguments: &Arguments, settings: &Settings) -> Result<OutputSpec> {
     })
 }
 
+/// The variables of the map or the reduce side, without those that `-cmdenv` overrides.
+fn side_variables(
+    arguments: &Arguments,
+    settings: &Settings,
+    names: Names,
+) -> Result<Vec<(OsString, OsString)>> {
+    let overriding = arguments.assignments("cmdenv")?;
+    let mut variables = settings.variables(names);
+    variables.retain(|(name, _)| overriding.iter().all(|(other, _)| *other != name.as_bytes()));
+    Ok(variables)
+}
+
 fn programs(
     arguments: &Arguments,
     settings: &Settings,
@@ -175,7 +189,7 @@ fn programs(
     Ok(ProgramSettings {
         env,
         files: files.to_vec(),
-        ok_exit: if tolerates_failure { (1..=255).collect() } else { Vec::new() },
+        ok_exit: (1..=255).filter(|&code| tolerates_failure && code != KILLED_BY_SIGPIPE).collect(),
         per_file: true,
         idle_timeout: timeout.map(Duration::from_millis),
         attempts: attempts(names::MAP_ATTEMPTS)?,

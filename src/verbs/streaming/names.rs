@@ -65,6 +65,9 @@ settings! {
     MAPS_PER_NODE: "mapreduce.tasktracker.map.tasks.maximum" "mapred.tasktracker.map.tasks.maximum";
     CACHE_FILES: "mapreduce.job.cache.files" "mapred.cache.files";
     CACHE_ARCHIVES: "mapreduce.job.cache.archives" "mapred.cache.archives";
+    MAP_ENV: "mapreduce.map.env" "mapred.map.child.env" "mapred.child.env";
+    REDUCE_ENV: "mapreduce.reduce.env" "mapred.reduce.child.env" "mapred.child.env";
+    PATH_FILTER: "mapreduce.input.pathFilter.class" "mapred.input.pathFilter.class";
     MAP_INPUT_IO: "stream.map.input";
     MAP_OUTPUT_IO: "stream.map.output";
     REDUCE_INPUT_IO: "stream.reduce.input";
@@ -77,14 +80,9 @@ pub const NOT_HONOURED: &[(Names, &str)] = &[
         &["mapreduce.input.linerecordreader.line.maxlength", "mapred.linerecordreader.maxlength"],
         "long lines are kept",
     ),
-    (&["mapred.child.env", "mapreduce.map.env", "mapreduce.reduce.env"], "use -cmdenv"),
     (
         &["mapreduce.map.failures.maxpercent", "mapreduce.reduce.failures.maxpercent"],
         "a task that keeps failing fails the job",
-    ),
-    (
-        &["mapreduce.input.pathFilter.class", "mapred.input.pathFilter.class"],
-        "every visible file is read",
     ),
 ];
 

@@ -51,6 +51,8 @@ pub fn describe(
         },
         reduce_output: cut(names::REDUCE_OUTPUT_SEPARATOR, names::REDUCE_KEY_FIELDS)?,
         output_separator: settings.joiner(names::OUTPUT_SEPARATOR),
+        map_env: Vec::new(),
+        reduce_env: Vec::new(),
     })
 }
 
@@ -123,8 +125,8 @@ fn key_options(fields: Fields, options: &str) -> Result<Option<KeySpec>> {
         match (word, word.strip_prefix("-k")) {
             ("-k", _) => keys.extend(words.next()),
             (_, Some(key)) => keys.push(key),
-            ("-n" | "-r" | "-nr", _) => global.push_str(&word[1..]),
-            _ => tracing::warn!("{word} in the key options {options:?} is ignored, as in Hadoop"),
+            ("-n" | "-r" | "-nr" | "-rn", _) => global.push_str(&word[1..]),
+            _ => return Err(Error::usage(format_args!("{word} is none of -k, -n and -r"))),
         }
     }
     if let Some(key) = keys.iter().find(|key| {

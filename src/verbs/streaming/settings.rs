@@ -173,10 +173,39 @@ impl Settings {
         }
     }
 
+    /// Reads a list such as `A=1,B=2`, and then each setting such as `mapreduce.map.env.C`.
+    pub fn variables(&self, names: Names) -> Vec<(OsString, OsString)> {
+        let mut variables: Vec<(OsString, OsString)> = Vec::new();
+        let is_name = |name: &[u8]| name.iter().all(|&b| b.is_ascii_alphanumeric() || b == b'_');
+        let text = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
+        for item in self.get(names).unwrap_or_default().split_str(",") {
+            match (item.trim_ascii().split_once_str("="), variables.last_mut()) {
+                (Some((name, value)), _) if !name.is_empty() && is_name(name) => {
+                    variables.push((text(name), text(value)));
+                }
+                // The comma was part of the value before it.
+                (_, Some((_, value))) if !item.is_empty() => {
+                    value.push(",");
+                    value.push(text(item));
+                }
+                _ => {}
+            }
+        }
+        let prefix = format!("{}.", names[0]);
+        for (setting, value) in &self.0 {
+            if let Some(name) = setting.strip_prefix(&prefix) {
+                variables.push((name.into(), text(value)));
+            }
+        }
+        variables
+    }
+
     /// Every setting as a variable; a known one under each of its names.
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
         let mut all: BTreeMap<&str, &[u8]> = self.0.iter().map(|(k, v)| (&k[..], &v[..])).collect();
-        for names in names::KNOWN {
+        // The two sides' variables share an old name, which is no other name for either.
+        let sides = [names::MAP_ENV, names::REDUCE_ENV];
+        for names in names::KNOWN.iter().filter(|names| !sides.contains(names)) {
             if let Some(value) = self.get(names) {
                 all.extend(names.iter().map(|name| (*name, value)));
             }

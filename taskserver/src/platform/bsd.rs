@@ -35,7 +35,8 @@ impl System {
         };
         let mut system = system.lock();
         system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-        let available_bytes = system.available_memory() + freebsd::shrinkable_arc_bytes();
+        let available_bytes = netbsd::available_bytes()
+            .unwrap_or_else(|| system.available_memory() + freebsd::shrinkable_arc_bytes());
         Room { available_bytes, total_bytes: system.total_memory() }
     }
 
@@ -90,6 +91,7 @@ mod freebsd {
     }
 
     /// The least `memoryuse` rule that is enforced, such as `jail:a:memoryuse:deny=1073741824`.
+    /// Only root may ask, so the rc.d script passes a server's limit on before it drops to a user.
     pub fn rctl_memory_bytes() -> Option<u64> {
         let filter = format!("process:{}\0", std::process::id());
         let mut rules = vec![0u8; 64 << 10];
@@ -135,5 +137,37 @@ mod freebsd {
 
     pub fn shrinkable_arc_bytes() -> u64 {
         0
+    }
+}
+
+#[cfg(target_os = "netbsd")]
+mod netbsd {
+    use std::ptr;
+
+    use nix::libc;
+
+    const VM_UVMEXP2: libc::c_int = 5;
+    // Places in `struct uvmexp_sysctl`, which is a row of 64-bit counts that only ever grows.
+    const PAGE_SIZE: usize = 0;
+    const FREE_PAGES: usize = 4;
+    const FILE_PAGES: usize = 72;
+
+    /// Free memory and the page cache. `sysinfo` counts the cache's active part as used.
+    pub fn available_bytes() -> Option<u64> {
+        let name = [libc::CTL_VM, VM_UVMEXP2];
+        let mut counts = [0u64; 256];
+        let mut len = size_of_val(&counts);
+        // SAFETY: the name comes with its length, and at most `len` bytes are written to `counts`.
+        let status = unsafe {
+            libc::sysctl(name.as_ptr(), 2, counts.as_mut_ptr().cast(), &mut len, ptr::null(), 0)
+        };
+        (status == 0).then(|| (counts[FREE_PAGES] + counts[FILE_PAGES]) * counts[PAGE_SIZE])
+    }
+}
+
+#[cfg(not(target_os = "netbsd"))]
+mod netbsd {
+    pub fn available_bytes() -> Option<u64> {
+        None
     }
 }

@@ -70,7 +70,9 @@ impl System {
 /// Anonymous and shared memory that this process holds now.
 pub fn own_memory_bytes() -> u64 {
     let status = read(Path::new("/proc/self/status"));
-    ["RssAnon:", "RssShmem:"].iter().filter_map(|name| field(&status, name)).sum::<u64>() * KIB
+    // gVisor, and Linux before 4.5, give only the whole resident size.
+    let anonymous = field(&status, "RssAnon:").or_else(|| field(&status, "VmRSS:"));
+    (anonymous.unwrap_or(0) + field(&status, "RssShmem:").unwrap_or(0)) * KIB
 }
 
 pub(crate) fn is_in_memory(folder: &Path) -> bool {

@@ -105,6 +105,48 @@ fn faults_without_a_recording_are_not_copied_either() {
 }
 
 #[test]
+fn a_combiner_runs_whatever_the_mapper_and_the_separators() {
+    let pairs = "-inputformat KeyValueTextInputFormat";
+    for (options, input, expected) in [
+        (pairs, "k\tx\n", "k\ty\n"),
+        ("-mapper cat -D stream.map.output.field.separator=.", "k.x\tx\n", "k\ty\ty\n"),
+        ("-mapper cat -D stream.reduce.input.field.separator=,", "k\tx,x\n", "k\ty,y\n"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in", input);
+        let job = format!("streaming -input in -output out -combiner 'tr x y' {options}");
+        sandbox.plimsoll(&job).succeeds();
+        assert_same(sandbox.joined("out"), expected, options);
+    }
+}
+
+#[test]
+fn each_side_gets_its_own_variables() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    sandbox.script("show", "#!/bin/sh\ngrep =; echo \"=$A $B $C $D\"\n");
+    let job = "streaming -input in -output out -mapper show -reducer show -cmdenv C=given \
+               -D mapred.child.env=A=old -D 'mapreduce.map.env=A=1,2,B=$OUTER:b,C=lost' \
+               -D mapreduce.reduce.env.D=d";
+    sandbox.plimsoll(job).env("OUTER", "o").succeeds();
+    assert_same(sandbox.joined("out"), "=1,2 o:b given \t\n=old  given d\t\n", job);
+}
+
+#[test]
+fn a_setting_that_would_be_dropped_and_change_the_result_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    let comparator = "-D mapred.output.key.comparator.class=KeyFieldBasedComparator";
+    for (options, cause) in [
+        ("-D mapred.input.pathFilter.class=my.Filter".into(), "glob"),
+        (format!("{comparator} -D mapred.text.key.comparator.options=k2,2n"), "k2,2n is none of"),
+    ] {
+        let job = format!("streaming -input in -output out -mapper cat {options}");
+        sandbox.plimsoll(&job).fails(2, &[cause]);
+    }
+}
+
+#[test]
 fn what_is_surprising_is_matched_with_a_warning() {
     for (name, warning) in [
         ("empty-partition-output-dropped", "discarded"),

@@ -8,8 +8,6 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Sys
 
 use super::{Load, Throttle, Usage};
 
-pub(crate) const SHELL: &str = "sh";
-
 /// One call lists every process with its figures, so those of the latest census are used.
 /// It is `None` on a system that `sysinfo` does not know.
 static SYSTEM: LazyLock<Option<Mutex<System>>> =
@@ -17,6 +15,10 @@ static SYSTEM: LazyLock<Option<Mutex<System>>> =
 
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     env::current_exe()
+}
+
+pub(crate) fn own_executable_for_children() -> io::Result<PathBuf> {
+    own_executable()
 }
 
 /// Makes this process the parent of its orphaned descendants. Only FreeBSD can; elsewhere the
@@ -30,9 +32,14 @@ pub(crate) fn become_reaper(_name: &CStr) {
     }
 }
 
-/// These systems size their pipes themselves.
-pub(crate) fn resize_pipe(_: &File, _: usize) -> bool {
-    false
+/// These systems size their pipes themselves, often to 16 KiB, and do not tell.
+pub(crate) fn enlarge_pipe(_: &File, _: usize) -> Option<usize> {
+    None
+}
+
+/// Here one end of a pipe does not lead to the other.
+pub(crate) fn open_read_end(_: &File) -> Option<File> {
+    None
 }
 
 fn inspect<T>(pid: Pid, read: impl FnOnce(&Process) -> T) -> Option<T> {
@@ -41,7 +48,8 @@ fn inspect<T>(pid: Pid, read: impl FnOnce(&Process) -> T) -> Option<T> {
 
 pub(crate) fn load(pid: Pid) -> Option<Load> {
     inspect(pid, |process| Load {
-        is_running: process.status() == ProcessStatus::Run,
+        // On NetBSD, `sysinfo` calls a process that waits for a core suspended.
+        is_running: matches!(process.status(), ProcessStatus::Run | ProcessStatus::Suspended),
         cpu_time: process.accumulated_cpu_time(),
     })
 }

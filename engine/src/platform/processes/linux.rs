@@ -5,28 +5,35 @@ use std::{
     ffi::CStr,
     fs::{self, File},
     io,
-    os::unix::fs::DirEntryExt,
-    path::PathBuf,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirEntryExt, OpenOptionsExt},
+    },
+    path::{Path, PathBuf},
 };
 
 use nix::{
     fcntl::{FcntlArg, fcntl},
+    libc,
     sys::prctl,
     unistd::Pid,
 };
 use procfs::{
     FromBufRead, FromRead,
-    process::{SmapsRollup, Stat, Status},
+    process::{SmapsRollup, Stat},
 };
 
 use super::{Load, Throttle, Usage};
 
-/// Debian's `sh` lacks `pipefail`.
-pub(crate) const SHELL: &str = "bash";
-
 /// This name still works after an upgrade has replaced the file.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
+}
+
+/// The same file, under a name that other processes can use.
+pub(crate) fn own_executable_for_children() -> io::Result<PathBuf> {
+    // The link gives the id that this `/proc` uses, which in a new namespace is not `getpid`'s.
+    Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join("exe"))
 }
 
 /// Makes this process the parent of its orphaned descendants.
@@ -36,8 +43,17 @@ pub(crate) fn become_reaper(name: &CStr) {
     let _ = prctl::set_name(name);
 }
 
-pub(crate) fn resize_pipe(pipe: &File, bytes: usize) -> bool {
-    fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes as i32)).is_ok()
+/// Returns the size that the pipe then has. A user past `pipe-user-pages-soft` is refused more.
+pub(crate) fn enlarge_pipe(pipe: &File, bytes: usize) -> Option<usize> {
+    let enlarged = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes as i32));
+    let size = enlarged.or_else(|_| fcntl(pipe, FcntlArg::F_GETPIPE_SZ));
+    size.ok().map(|bytes| bytes as usize)
+}
+
+/// Opens the other end of a pipe. Reading it never blocks.
+pub(crate) fn open_read_end(write_end: &File) -> Option<File> {
+    let path = format!("/proc/self/fd/{}", write_end.as_raw_fd());
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
 }
 
 /// A process's name, which these files quote, need not be UTF-8.
@@ -83,6 +99,36 @@ impl ProcessTable {
     }
 }
 
+/// What `/proc/PID/status` says of a process's memory. `procfs` refuses the short file of gVisor.
+struct Status {
+    pid: Pid,
+    parent: Pid,
+    is_suspended: bool,
+    virtual_bytes: u64,
+    held_bytes: u64,
+    file_bytes: u64,
+}
+
+impl Status {
+    fn parse(pid: Pid, text: &str) -> Option<Self> {
+        let field = |name: &str| {
+            let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+            value.split_ascii_whitespace().next()
+        };
+        let bytes = |name: &str| Some(field(name)?.parse::<u64>().ok()? << 10);
+        // gVisor, and Linux before 4.5, give only the whole resident size.
+        let anonymous_bytes = bytes("RssAnon").or_else(|| bytes("VmRSS"))?;
+        Some(Self {
+            pid,
+            parent: Pid::from_raw(field("PPid")?.parse().ok()?),
+            is_suspended: field("State")? == "D",
+            virtual_bytes: bytes("VmSize")?,
+            held_bytes: anonymous_bytes + bytes("RssShmem").unwrap_or(0),
+            file_bytes: bytes("RssFile").unwrap_or(0),
+        })
+    }
+}
+
 /// Measures one set of processes again and again.
 ///
 /// The kernel's counters are cheap, but count a page in full for each fork that shares it. The
@@ -99,26 +145,24 @@ impl Meter {
     const LARGE_BYTES: u64 = 4 << 20;
 
     pub fn measure(&mut self, members: &[Pid]) -> Usage {
-        let status = |&pid| Status::from_buf_read(read_text(pid, "status")?.as_bytes()).ok();
+        let status = |&pid| Status::parse(pid, &read_text(pid, "status")?);
         let statuses: Vec<Status> = members.iter().filter_map(status).collect();
         let mut usage = Usage::default();
         let mut large = Vec::new();
         for status in &statuses {
             // Between `vfork` and `exec` a child runs in the memory of its suspended parent.
             let lends_memory = |parent: &Status| {
-                parent.pid == status.ppid
-                    && parent.state.starts_with('D')
-                    && parent.vmsize == status.vmsize
+                parent.pid == status.parent
+                    && parent.is_suspended
+                    && parent.virtual_bytes == status.virtual_bytes
             };
             if statuses.iter().any(lends_memory) {
                 continue;
             }
-            let held_bytes = (status.rssanon.unwrap_or(0) + status.rssshmem.unwrap_or(0)) << 10;
-            usage.held_bytes += held_bytes;
-            let file_bytes = status.rssfile.unwrap_or(0) << 10;
-            usage.largest_file_bytes = usage.largest_file_bytes.max(file_bytes);
-            if held_bytes >= Self::LARGE_BYTES {
-                large.push((Pid::from_raw(status.pid), held_bytes));
+            usage.held_bytes += status.held_bytes;
+            usage.largest_file_bytes = usage.largest_file_bytes.max(status.file_bytes);
+            if status.held_bytes >= Self::LARGE_BYTES {
+                large.push((status.pid, status.held_bytes));
             }
         }
         large.sort_unstable();
@@ -154,4 +198,18 @@ fn proportional_bytes(pid: Pid) -> Option<u64> {
 /// Whether a process has given up its memory since it was counted.
 fn is_gone(pid: Pid) -> bool {
     stat(pid).is_none_or(|stat| stat.vsize == 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_the_resident_size_where_that_is_not_broken_down() {
+        let held_bytes = |text: &str| Status::parse(Pid::this(), text).unwrap().held_bytes;
+        let short = "Name:\tawk\nState:\tS (sleeping)\nPPid:\t1\nVmSize:\t900 kB\nVmRSS:\t70 kB\n";
+        assert_eq!(held_bytes(short), 70 << 10);
+        let full = format!("{short}RssAnon:\t  40 kB\nRssFile:\t  25 kB\nRssShmem:\t   5 kB\n");
+        assert_eq!(held_bytes(&full), 45 << 10);
+    }
 }

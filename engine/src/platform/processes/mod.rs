@@ -13,7 +13,10 @@ use std::{
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 
-pub(crate) use self::system::{Meter, SHELL, become_reaper, load, own_executable, resize_pipe};
+pub(crate) use self::system::{
+    Meter, become_reaper, enlarge_pipe, load, open_read_end, own_executable,
+    own_executable_for_children,
+};
 
 pub(crate) const MAXRSS_UNIT_BYTES: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
 

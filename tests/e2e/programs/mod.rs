@@ -1,5 +1,8 @@
 //! Users' programs: their pipes, statuses, messages and descendants.
 
+mod folders;
+mod statuses;
+
 use std::fs;
 
 use nix::{
@@ -101,6 +104,20 @@ fn a_failure_names_its_command_status_messages_and_input() {
         job.args(programs).fails(1, &[&format!("the {role} failed with exit status 4")]);
     }
     assert_eq!(sandbox.names(""), ["in"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_failing_mapper_is_told_how_far_it_had_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a", "good\n".repeat(1000));
+    sandbox.write("in/b", "good\n".repeat(300_000) + "bad\n" + &"good\n".repeat(100_000));
+    sandbox.write("in/c", "good\n".repeat(10) + "worse\n" + &"good\n".repeat(10));
+    for (bytes, place) in [(1_505_004, "byte 1500004 of in/b"), (2_005_060, "byte 56 of in/c")] {
+        map(&sandbox, &format!("head -c {bytes} >/dev/null; exit 3")).fails(1, &[place]);
+    }
+    let streaming = "streaming -input in/c -output out -mapper 'sh -c \"read a; read b; exit 3\"'";
+    sandbox.plimsoll(streaming).fails(1, &["had read to: about byte 10 of in/c"]);
 }
 
 #[test]
@@ -265,20 +282,19 @@ mod no_descendant_outlives {
 
     #[test]
     fn success() {
-        for (redirection, warning) in [("", &["were killed"][..]), (">/dev/null", &[])] {
-            let sandbox = sandbox(10);
-            map(&sandbox, &with_descendants(redirection, "cat")).succeeds().says(warning);
-            assert_eq!(sandbox.joined("out"), sandbox.read("in"));
-            assert!(all_gone(&sandbox));
-        }
+        let sandbox = sandbox(10);
+        map(&sandbox, &with_descendants(">/dev/null", "cat")).succeeds().says(&["were killed"]);
+        assert_eq!(sandbox.joined("out"), sandbox.read("in"));
+        assert!(all_gone(&sandbox));
     }
 
     #[test]
-    fn success_though_it_keeps_reporting() {
+    fn holding_the_output_though_it_keeps_reporting() {
         let sandbox = sandbox(10);
         let heartbeat = "while sleep 0.3; do echo reporter:status:alive >&2; done & cat";
-        map(&sandbox, &with_descendants("", heartbeat)).succeeds();
+        map(&sandbox, &with_descendants("", heartbeat)).fails(1, &["still held its output"]);
         assert!(all_gone(&sandbox));
+        assert!(!sandbox.path("out").exists());
     }
 
     #[test]
