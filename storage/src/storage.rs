@@ -11,10 +11,11 @@ use std::{
 };
 
 use plimsoll_common::{
-    Error, Result,
+    Context, Error, Result,
     config::Config,
     io::ReadAt,
     location::{InputFile, Location},
+    parallel,
 };
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -22,7 +23,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::{
     list::{self, ListOptions},
     local,
-    remote::{self, Store, Stores, Url},
+    remote::{self, Scheme, Store, Stores, Url},
 };
 
 const SAMPLES: u64 = 8;
@@ -91,7 +92,18 @@ impl Storage {
 
     /// The files of each location in turn; those of one location are in the order of their bytes.
     pub fn list(&self, locations: &[Location], options: &ListOptions) -> Result<Vec<InputFile>> {
-        list::list(self, locations, options)
+        let files = list::list(self, locations, options)?;
+        self.check_closed(&files)?;
+        Ok(files)
+    }
+
+    /// Only HDFS lists a file that is being written as shorter than it is.
+    fn check_closed(&self, files: &[InputFile]) -> Result<()> {
+        let urls = files.iter().filter_map(|file| Url::parse(file.location.0.as_bytes()).ok()?);
+        let urls: Vec<_> = urls.filter(|url| url.scheme == Scheme::Hdfs).collect();
+        parallel::try_each(&urls, remote::REQUESTS, |url| {
+            self.stores.get(url, &self.settings)?.check_closed(&url.key).context(|| url)
+        })
     }
 
     /// Opens a file that has a size. A read fails if the file is no longer as it was listed.
@@ -99,7 +111,7 @@ impl Storage {
         let Some((store, url)) = self.remote(&file.location)? else {
             return Ok(Arc::new(local::Reader::open(self, file)?));
         };
-        Ok(Arc::new(remote::Reader::open(store, url.key, file)?))
+        Ok(Arc::new(remote::Reader::open(store, url.exact_key, file)?))
     }
 
     /// Opens any input for one read from its start. A FIFO waits here for its writer.
@@ -115,7 +127,7 @@ impl Storage {
             return Ok(());
         }
         match self.remote(&file.location)? {
-            Some((store, url)) => remote::check_unchanged(&*store, &url.key, file),
+            Some((store, url)) => remote::check_unchanged(&*store, &url.exact_key, file),
             None => local::check_unchanged(self, file),
         }
     }

@@ -12,7 +12,7 @@ use plimsoll_common::{
     location::{InputFile, ListRules, Location},
 };
 
-use crate::{Storage, local};
+use crate::{Storage, local, remote::Url};
 
 #[derive(Clone, Debug, Default)]
 pub struct ListOptions {
@@ -41,7 +41,7 @@ impl Storage {
         let Some((store, url)) = self.remote(&location(path))? else {
             return local::Files(self).node(path);
         };
-        let node = store.node(&url.key).context(|| &url)?;
+        let node = store.input_node(&url.exact_key).context(|| &url)?;
         Ok(node.map(|node| url.identify(None, node)))
     }
 
@@ -54,7 +54,7 @@ impl Storage {
         let Some((store, url)) = self.remote(&location(folder))? else {
             return local::Files(self).children(folder, wanted);
         };
-        let children = store.children(&url.key).context(|| &url)?.into_iter();
+        let children = store.children(&url.exact_key).context(|| &url)?.into_iter();
         let children = children.filter(|(name, _)| wanted(name.as_bytes()));
         let identified = |(name, node): (String, Node)| {
             let node = url.identify(Some(&name), node);
@@ -73,7 +73,9 @@ pub(crate) fn list(
     locations: &[Location],
     options: &ListOptions,
 ) -> Result<Vec<InputFile>> {
-    let output = options.output.as_ref().and_then(|path| storage.node(path.0.as_bytes()).ok()?);
+    let output =
+        options.output.as_ref().map(|path| Url::without_doubled_slashes(path.0.as_bytes()));
+    let output = output.and_then(|path| storage.node(&path).ok()?);
     let mut files = Vec::new();
     let mut stdin_taken = false;
     for location in locations {
@@ -90,7 +92,7 @@ pub(crate) fn list(
         };
         for operand in operands {
             let walk = walk::Walk { storage, rules: options.rules, output: output.as_ref() };
-            files.append(&mut walk.files(operand)?);
+            files.append(&mut walk.files(&Url::without_doubled_slashes(operand))?);
         }
     }
     Ok(files)

@@ -69,7 +69,8 @@ impl FileOutput {
     }
 
     fn open_remote(store: Arc<dyn Store>, key: String, location: &Location) -> Result<Self> {
-        if let Some(Node::Folder { .. }) = store.node(&key)? {
+        let ends_in_slash = location.0.as_encoded_bytes().ends_with(b"/");
+        if ends_in_slash || matches!(store.node(&key)?, Some(Node::Folder { .. })) {
             return Err(Error::usage("the output is a folder"));
         }
         Ok(Self::new(location, nameless_file()?, Route::Upload { store, key }, false))

@@ -18,8 +18,7 @@ use parking_lot::Mutex;
 use plimsoll_common::{Context, Result, location::InputFile};
 pub use reader::{Reader, check_unchanged};
 use tokio::runtime::{Builder, Runtime};
-use url::Scheme;
-pub use url::Url;
+pub use url::{Scheme, Url};
 
 use crate::{PartWriter, StorageSettings, list::Node};
 
@@ -42,9 +41,17 @@ fn wait<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(future)
 }
 
-/// One bucket or HDFS name service. Keys have no slash at either end.
+/// One bucket or HDFS name service. An input goes by [`Url::exact_key`], all else by [`Url::key`].
 pub trait Store: Send + Sync {
     fn node(&self, key: &str) -> Result<Option<Node>>;
+    /// What a user who names `key` as an input means.
+    fn input_node(&self, key: &str) -> Result<Option<Node>> {
+        self.node(key)
+    }
+    /// Fails if the file has a writer, so that its listed size may be short of its content.
+    fn check_closed(&self, _key: &str) -> Result<()> {
+        Ok(())
+    }
     /// Empty if there is no such folder. The identities of folders are left to the caller.
     fn children(&self, folder: &str) -> Result<Vec<(String, Node)>>;
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>>;
@@ -101,7 +108,7 @@ impl Stores {
                 known.clone()
             }
             _ => {
-                let store = connect().context(|| url.with_key(""));
+                let store = connect().context(|| url.top());
                 stores.insert(key, (store.clone(), Instant::now()));
                 store
             }

@@ -18,7 +18,15 @@ pub enum Scheme {
 pub struct Url {
     pub scheme: Scheme,
     pub authority: String,
+    /// Without a slash at either end, or two in a row.
     pub key: String,
+    /// The key as it was written. On S3, `a/` is never the object `a`, and `a//b` is not `a/b`.
+    pub exact_key: String,
+}
+
+/// What the keys below a folder start with.
+pub fn folder_prefix(key: &str) -> String {
+    if key.is_empty() || key.ends_with('/') { key.into() } else { format!("{key}/") }
 }
 
 impl Url {
@@ -47,18 +55,32 @@ impl Url {
         if names.iter().any(|name| matches!(*name, "." | "..")) {
             return refuse("a URL must not hold . or ..");
         }
-        Ok(Some(Self { scheme, authority: authority.into(), key: names.join("/") }))
+        let key = names.join("/");
+        let exact_key = if scheme == Scheme::S3 { path.into() } else { key.clone() };
+        Ok(Some(Self { scheme, authority: authority.into(), key, exact_key }))
     }
 
-    pub fn with_key(&self, key: impl Into<String>) -> Self {
-        Self { key: key.into(), ..self.clone() }
+    /// In a URL that a user wrote, doubled slashes are a slip, as in a path. Only a listing can
+    /// give a key that holds them.
+    pub fn without_doubled_slashes(location: &[u8]) -> Vec<u8> {
+        match Self::parse(location) {
+            Ok(Some(url)) if format!("/{}", url.exact_key).contains("//") => {
+                let slash = if location.ends_with(b"/") && !url.key.is_empty() { "/" } else { "" };
+                format!("{url}{slash}").into()
+            }
+            _ => location.into(),
+        }
     }
 
-    /// Gives a folder at this URL its identity.
+    pub fn top(&self) -> Self {
+        Self { key: String::new(), exact_key: String::new(), ..self.clone() }
+    }
+
+    /// Gives the folder at this URL, or the one of that name in it, its identity.
     pub fn identify(&self, name: Option<&str>, node: Node) -> Node {
         let Node::Folder { .. } = node else { return node };
-        let url = self.to_string();
-        let url = name.map_or(url.clone(), |name| format!("{}/{name}", url.trim_end_matches('/')));
+        let key = folder_prefix(&self.exact_key) + name.unwrap_or_default();
+        let url = format!("{}{}", self.top(), folder_prefix(&key));
         Node::Folder { identity: xxh3_128(url.as_bytes()) }
     }
 }

@@ -1,17 +1,16 @@
-//! Which hosts hold a file's blocks. `hdfs-native` keeps that to itself, so this asks the name node
-//! through the same RPC layer, with the few fields of `getBlockLocations` that it needs.
+//! Which hosts hold a file's blocks, with the few fields of `getBlockLocations` that this needs.
 
-use std::{cmp::Reverse, ops::Range, time::Duration};
-
-use hadoop_native::{
-    config::Configuration,
-    rpc::{RpcConnection, RpcConnectionSettings},
-    security::KerberosServerPrincipal,
+use std::{
+    cmp::Reverse,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
 };
-use parking_lot::Mutex;
+
 use prost::Message;
 
-use crate::remote::{RUNTIME, wait};
+use super::rpc::Rpc;
+use crate::remote::wait;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
@@ -67,31 +66,22 @@ struct DataNodeId {
     host: String,
 }
 
-enum Link {
-    Unopened,
-    Open(RpcConnection<()>),
-    /// Hosts are only a hint, which is not worth a second wait.
-    Broken,
-}
-
+#[derive(Default)]
 pub struct Locator {
-    name_node: String,
-    hadoop: Configuration,
-    link: Mutex<Link>,
+    /// Hosts are only a hint, which is not worth a second wait.
+    has_failed: AtomicBool,
 }
 
 impl Locator {
-    pub fn new(name_node: String, hadoop: Configuration) -> Self {
-        Self { name_node, hadoop, link: Mutex::new(Link::Unopened) }
-    }
-
-    pub fn hosts(&self, path: String, range: Range<u64>) -> Vec<String> {
+    pub fn hosts(&self, rpc: &Rpc, path: String, range: Range<u64>) -> Vec<String> {
+        if self.has_failed.load(Relaxed) {
+            return Vec::new();
+        }
         let request = Request { path, offset: range.start, length: range.end - range.start };
-        let mut link = self.link.lock();
-        let answer =
-            wait(async { tokio::time::timeout(ANSWER_LIMIT, self.ask(&mut link, request)).await });
-        let Ok(Some(response)) = answer else {
-            *link = Link::Broken;
+        let call = rpc.call::<Response>("getBlockLocations", &request);
+        let Ok(Ok(response)) = wait(async { tokio::time::timeout(ANSWER_LIMIT, call).await })
+        else {
+            self.has_failed.store(true, Relaxed);
             return Vec::new();
         };
         let mut held: Vec<(String, u64)> = Vec::new();
@@ -107,32 +97,5 @@ impl Locator {
         }
         held.sort_by_key(|(_, bytes)| Reverse(*bytes));
         held.into_iter().map(|(host, _)| host).collect()
-    }
-
-    async fn ask(&self, link: &mut Link, request: Request) -> Option<Response> {
-        if let Link::Unopened = link {
-            *link = Link::Open(self.connect().await.ok()?);
-        }
-        let Link::Open(connection) = link else { return None };
-        let answer =
-            connection.call("getBlockLocations", &request.encode_length_delimited_to_vec());
-        Response::decode_length_delimited(answer.await.ok()?).ok()
-    }
-
-    async fn connect(&self) -> hadoop_native::Result<RpcConnection<()>> {
-        let principal = self.hadoop.get("dfs.namenode.kerberos.principal");
-        let settings = RpcConnectionSettings {
-            protocol: "org.apache.hadoop.hdfs.protocol.ClientProtocol",
-            token_kind: "HDFS_DELEGATION_TOKEN",
-            token_service: &self.name_node,
-            token_service_aliases: &[],
-            effective_user: None,
-            auth: None,
-            token: None,
-            server_principal: principal
-                .map(|name| KerberosServerPrincipal::Configured(name.into())),
-        };
-        RpcConnection::connect(&self.name_node, settings, None, &self.hadoop, RUNTIME.handle())
-            .await
     }
 }

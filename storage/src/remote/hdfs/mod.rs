@@ -2,6 +2,8 @@
 
 mod blocks;
 mod name_nodes;
+mod rpc;
+mod writer;
 
 use std::{
     fs::File,
@@ -9,14 +11,11 @@ use std::{
     ops::Range,
 };
 
-use bytes::Bytes;
 use hadoop_native::config::Configuration;
-use hdfs_native::{
-    Client, HdfsError, WriteOptions,
-    client::FileStatus,
-    file::{FileReader, FileWriter},
-};
+use hdfs_native::{Client, HdfsError, WriteOptions, client::FileStatus, file::FileReader};
 use plimsoll_common::{Context, Error, Result, location::InputFile, parallel};
+use rpc::Rpc;
+use writer::{WRITE_BYTES, Writer};
 
 use super::{Commit, Object, REQUESTS, Store, wait};
 use crate::{
@@ -28,10 +27,10 @@ use crate::{
 
 /// The client queues all of a request that has arrived, so this bounds its memory.
 const REQUEST_BYTES: usize = 4 << 20;
-const WRITE_BYTES: usize = 1 << 20;
 
 pub struct Cluster {
     client: Client,
+    rpc: Rpc,
     locator: blocks::Locator,
 }
 
@@ -41,11 +40,11 @@ impl Cluster {
         let mut addresses = name_nodes::find(name, settings, &hadoop)?;
         name_nodes::put_active_first(&mut addresses)?;
         let client = name_nodes::client(&addresses)?;
-        Ok(Self { client, locator: blocks::Locator::new(addresses.swap_remove(0), hadoop) })
+        Ok(Self { client, rpc: Rpc::new(addresses, hadoop), locator: Default::default() })
     }
 
     fn create(&self, key: &str, options: WriteOptions) -> hdfs_native::Result<Writer> {
-        wait(self.client.create(&path(key), options)).map(Writer)
+        Writer::create(&self.client, path(key), options)
     }
 
     fn rename(&self, from: &str, to: &str, replace: bool) -> Result<()> {
@@ -60,6 +59,17 @@ impl Cluster {
 impl Store for Cluster {
     fn node(&self, key: &str) -> Result<Option<Node>> {
         Ok(if_present(wait(self.client.get_file_info(&path(key))))?.as_ref().map(node))
+    }
+
+    fn check_closed(&self, key: &str) -> Result<()> {
+        if wait(self.rpc.is_file_closed(path(key)))? {
+            return Ok(());
+        }
+        Err(Error::input(format_args!(
+            "it is open for writing, so its end cannot be read; wait for its writer, or if that \
+             has died, run `hdfs debug recoverLease -path {}`",
+            path(key)
+        )))
     }
 
     fn children(&self, folder: &str) -> Result<Vec<(String, Node)>> {
@@ -87,7 +97,7 @@ impl Store for Cluster {
     }
 
     fn hosts(&self, key: &str, range: Range<u64>) -> Vec<String> {
-        self.locator.hosts(path(key), range)
+        self.locator.hosts(&self.rpc, path(key), range)
     }
 
     fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
@@ -166,25 +176,6 @@ impl Object for Listed {
     }
 }
 
-struct Writer(FileWriter);
-
-impl Write for Writer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let bytes = Bytes::copy_from_slice(&bytes[..bytes.len().min(WRITE_BYTES)]);
-        Ok(wait(self.0.write_bytes(bytes)).map_err(failure)?)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl PartWriter for Writer {
-    fn finish(mut self: Box<Self>) -> Result<()> {
-        wait(self.0.close()).map_err(failure)
-    }
-}
-
 fn path(key: &str) -> String {
     format!("/{key}")
 }
@@ -201,6 +192,11 @@ fn if_present<T>(result: hdfs_native::Result<T>) -> Result<Option<T>> {
         Err(HdfsError::FileNotFound(_)) => Ok(None),
         result => result.map(Some).map_err(failure),
     }
+}
+
+/// Whether the name node raised the Java exception of this name.
+fn is_exception(error: &HdfsError, name: &str) -> bool {
+    matches!(error, HdfsError::RPCError(class, _) if class.rsplit('.').next() == Some(name))
 }
 
 /// The name node's messages go on with a Java stack trace.

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use hadoop_native::config::Configuration;
-use hdfs_native::{Client, ClientBuilder, HdfsError};
+use hdfs_native::{Client, ClientBuilder};
 use plimsoll_common::{Error, Result, config::parse_address};
 
-use super::failure;
+use super::{failure, is_exception};
 use crate::{
     StorageSettings,
     remote::{RUNTIME, wait},
@@ -58,9 +58,7 @@ pub fn put_active_first(addresses: &mut [String]) -> Result<()> {
                 addresses.swap(0, position);
                 return Ok(());
             }
-            Ok(Err(HdfsError::RPCError(class, _))) if class.ends_with("StandbyException") => {
-                Error::io("on standby")
-            }
+            Ok(Err(error)) if is_exception(&error, "StandbyException") => Error::io("on standby"),
             Ok(Err(error)) => failure(error),
             Err(_) => Error::io("no answer"),
         };

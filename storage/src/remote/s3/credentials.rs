@@ -1,14 +1,17 @@
 //! Where a bucket is and who asks: the `AWS_*` variables first, then the AWS tools' own files.
 
-use std::{env, path::PathBuf};
+use std::{env, fs};
 
-use ini::{Ini, ParseOption};
 use object_store::{
-    ClientConfigKey,
+    Certificate, ClientConfigKey, ClientOptions,
     aws::{AmazonS3Builder, AmazonS3ConfigKey as Key},
 };
-use plimsoll_common::{Error, Result};
+use plimsoll_common::{Context, Error, Result};
 
+use super::{
+    profile::Profile,
+    transport::{Connector, SILENCE_LIMIT},
+};
 use crate::StorageSettings;
 
 pub const NONE: &str =
@@ -17,7 +20,7 @@ pub const NONE: &str =
 /// Settings of a profile that name keys which only the AWS tools can fetch.
 const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -46,14 +49,14 @@ fn would_ask_instance(builder: &AmazonS3Builder) -> bool {
 
 pub fn builder(settings: &StorageSettings) -> Result<AmazonS3Builder> {
     let profile = Profile::load()?;
-    let mut builder = AmazonS3Builder::from_env();
+    let mut builder = from_environment();
     if !has_own_identity(&builder) {
-        builder = profile.add_keys(builder)?;
+        builder = with_profile_keys(builder, &profile)?;
     }
     let endpoint = settings.s3_endpoint.clone();
     let endpoint = endpoint.or_else(|| builder.get_config_value(&Key::S3Endpoint));
     let endpoint = endpoint.or_else(|| builder.get_config_value(&Key::Endpoint));
-    let endpoint = endpoint.or_else(|| profile.get("endpoint_url"));
+    let endpoint = endpoint.or(profile.endpoint()?);
 
     // An EC2 instance's role is of no use to another vendor's store, and asking for it is slow.
     let no_instance = variable("AWS_EC2_METADATA_DISABLED")
@@ -69,72 +72,65 @@ pub fn builder(settings: &StorageSettings) -> Result<AmazonS3Builder> {
         }
         builder = builder.with_allow_http(plain).with_config(Key::S3Endpoint, endpoint);
     }
-    // A limit on silence, in place of the default one on a whole transfer, suits slow links too.
+    // A limit on silence, in place of the usual one on a whole transfer, suits slow links too.
     let defaults = [
         (Key::Region, profile.get("region").filter(|_| !has(&builder, Key::DefaultRegion))),
-        (Key::Client(ClientConfigKey::ReadTimeout), Some("60s".into())),
+        (Key::Client(ClientConfigKey::ReadTimeout), Some(format!("{}s", SILENCE_LIMIT.as_secs()))),
     ];
     for (key, value) in defaults {
         if let Some(value) = value.filter(|_| !has(&builder, key)) {
             builder = builder.with_config(key, value);
         }
     }
-    let timeout = variable("AWS_TIMEOUT").unwrap_or_else(|| "10m".into());
-    Ok(builder.with_config(Key::Client(ClientConfigKey::Timeout), timeout))
+    Ok(builder.with_http_connector(Connector { authorities: authorities(&profile)? }))
 }
 
-struct Profile {
-    name: String,
-    /// Those of `credentials`, then those of `config`.
-    sections: Vec<ini::Properties>,
+/// As `AmazonS3Builder::from_env`, but an empty variable counts as unset.
+fn from_environment() -> AmazonS3Builder {
+    let options = ClientOptions::new().with_timeout_disabled();
+    let mut builder = AmazonS3Builder::new().with_client_options(options);
+    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if name.starts_with("AWS_")
+            && let Ok(key) = name.to_ascii_lowercase().parse()
+            && let Some(value) = variable(&name)
+            // A token belongs to the keys beside it, not to a profile's.
+            && (key != Key::Token || variable("AWS_ACCESS_KEY_ID").is_some())
+        {
+            builder = builder.with_config(key, value);
+        }
+    }
+    builder
 }
 
-impl Profile {
-    fn load() -> Result<Self> {
-        let chosen = variable("AWS_PROFILE");
-        let name = chosen.clone().unwrap_or_else(|| "default".into());
-        let in_config = if name == "default" { name.clone() } else { format!("profile {name}") };
-        let mut sections = Vec::new();
-        for (setting, usual, section) in [
-            ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials", &name),
-            ("AWS_CONFIG_FILE", ".aws/config", &in_config),
-        ] {
-            let path = variable(setting).map(PathBuf::from);
-            let path = path.or_else(|| Some(env::home_dir()?.join(usual)));
-            let Some(path) = path.filter(|path| path.is_file()) else { continue };
-            let literal =
-                ParseOption { enabled_escape: false, enabled_quote: false, ..Default::default() };
-            let mut file = Ini::load_from_file_opt(&path, literal)
-                .map_err(|error| Error::usage(error).about(path.display()))?;
-            sections.extend(file.delete(Some(section)));
-        }
-        if chosen.is_some() && sections.is_empty() {
-            return Err(Error::usage(format_args!(
-                "AWS_PROFILE names {name}, which does not exist"
-            )));
-        }
-        Ok(Self { name, sections })
+fn with_profile_keys(mut builder: AmazonS3Builder, profile: &Profile) -> Result<AmazonS3Builder> {
+    if let Some(setting) = INDIRECT.into_iter().find(|setting| profile.get(setting).is_some()) {
+        return Err(Error::usage(format_args!(
+            "the AWS profile {} uses {setting}; \
+             run `eval $(aws configure export-credentials --format env)` first",
+            profile.name()
+        )));
     }
+    for key in [Key::AccessKeyId, Key::SecretAccessKey, Key::Token] {
+        if let Some(value) = profile.get(key.as_ref()) {
+            builder = builder.with_config(key, value);
+        }
+    }
+    Ok(builder)
+}
 
-    fn get(&self, key: &str) -> Option<String> {
-        self.sections.iter().find_map(|section| section.get(key)).map(str::to_owned)
-    }
-
-    fn add_keys(&self, mut builder: AmazonS3Builder) -> Result<AmazonS3Builder> {
-        if let Some(setting) = INDIRECT.into_iter().find(|setting| self.get(setting).is_some()) {
-            return Err(Error::usage(format_args!(
-                "the AWS profile {} uses {setting}; \
-                 run `eval $(aws configure export-credentials --format env)` first",
-                self.name
-            )));
+fn authorities(profile: &Profile) -> Result<Vec<Certificate>> {
+    let Some(path) = variable("AWS_CA_BUNDLE").or_else(|| profile.get("ca_bundle")) else {
+        return Ok(Vec::new());
+    };
+    let read = || {
+        let bundle = fs::read(&path).map_err(Error::usage)?;
+        let certificates = Certificate::from_pem_bundle(&bundle).map_err(Error::usage)?;
+        if certificates.is_empty() {
+            return Err(Error::usage("it holds no certificate"));
         }
-        for key in [Key::AccessKeyId, Key::SecretAccessKey, Key::Token] {
-            if let Some(value) = self.get(key.as_ref()) {
-                builder = builder.with_config(key, value);
-            }
-        }
-        Ok(builder)
-    }
+        Ok(certificates)
+    };
+    read().context(|| format!("the CA bundle {path}"))
 }
 
 #[cfg(test)]

@@ -1,18 +1,24 @@
 //! One S3 bucket. A folder is a prefix that ends in a slash and has objects below it.
 
 mod credentials;
+mod listing;
+mod profile;
+mod transport;
 mod upload;
 
-use std::{collections::HashSet, fs::File, io, ops::Range};
+use std::{collections::HashMap, fs::File, io, ops::Range, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{
-    Error as S3Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
-    aws::AmazonS3,
-    list::{PaginatedListOptions, PaginatedListStore},
+    BackoffConfig, Error as S3Error, GetOptions, GetResult, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMode, RetryConfig, RetryError,
+    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey},
+    client::HttpError,
     path::Path,
 };
 use plimsoll_common::{Context, Error, Result, location::InputFile, parallel};
+use reqwest::StatusCode;
+use transport::{ExactKey, WantsRegion};
 use upload::{Receipt, Upload};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -24,60 +30,118 @@ const RANGE_BYTES: usize = 8 << 20;
 const RANGES_AT_ONCE: usize = 4;
 const FOLDER: Node = Node::Folder { identity: 0 };
 
+/// S3 answers SlowDown while it scales up, so time ends the retries, not their number.
+const RETRIES: RetryConfig = RetryConfig {
+    backoff: BackoffConfig {
+        init_backoff: Duration::from_millis(100),
+        max_backoff: Duration::from_secs(10),
+        base: 3.0,
+    },
+    max_retries: 1000,
+    retry_timeout: Duration::from_secs(120),
+};
+
 #[derive(Clone)]
-pub struct Bucket(AmazonS3);
+pub struct Bucket {
+    client: AmazonS3,
+    region: String,
+    signs: bool,
+}
 
 impl Bucket {
     pub fn connect(name: &str, settings: &StorageSettings) -> Result<Self> {
         // This fails only where an earlier call has installed it.
         let _ = crate::tls_provider().install_default();
-        let builder = credentials::builder(settings)?.with_bucket_name(name);
-        let signs = credentials::signs(&builder);
-        let bucket = builder.build().map_err(Error::usage)?;
-        if signs {
-            let found = wait(bucket.credentials().get_credential()).map_err(failure);
+        // Google's S3 interface has no bulk delete.
+        let builder = credentials::builder(settings)?.with_disable_bulk_delete(true);
+        let builder = builder.with_bucket_name(name).with_retry(RETRIES);
+        let bucket = Self::build(builder.clone())?;
+        if bucket.signs {
+            let found = wait(bucket.client.credentials().get_credential()).map_err(failure);
             found.context(|| credentials::NONE)?;
         }
-        Ok(Self(bucket))
+        let Some(region) = bucket.other_region()? else { return Ok(bucket) };
+        Self::build(
+            builder.with_region(region).with_credentials(bucket.client.credentials().clone()),
+        )
     }
 
-    fn delete(&self, paths: Vec<Path>) -> Result<()> {
-        let deleted = self.0.delete_stream(stream::iter(paths).map(Ok).boxed());
-        wait(deleted.try_collect::<Vec<_>>()).map(drop).map_err(failure)
+    fn build(builder: AmazonS3Builder) -> Result<Self> {
+        let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
+        Ok(Self {
+            region: region.unwrap_or_else(|| "us-east-1".into()),
+            signs: credentials::signs(&builder),
+            client: builder.build().map_err(Error::usage)?,
+        })
     }
 
-    fn all_below(&self, folder: &str) -> Result<Vec<Path>> {
-        let objects = self.0.list(Some(&path(folder)?));
-        wait(objects.map_ok(|object| object.location).try_collect()).map_err(failure)
+    /// The bucket's region, if the store turns down the one that was assumed.
+    fn other_region(&self) -> Result<Option<String>> {
+        let answer = WantsRegion::default();
+        let mut options = GetOptions::new().with_head(true);
+        options.extensions.insert(answer.clone());
+        let outcome = wait(self.client.get_opts(&Path::ROOT, options));
+        if let Some(region) = answer.0.get() {
+            return Ok((*region != self.region).then(|| region.clone()));
+        }
+        match outcome {
+            Err(error) if is_unavailable(&error) => Err(failure(error)),
+            // Keys that may not look at the bucket may still read its objects.
+            _ => Ok(None),
+        }
+    }
+
+    /// Reads any key, also one that a [`Path`] cannot hold.
+    async fn request(&self, key: &str, mut options: GetOptions) -> object_store::Result<GetResult> {
+        if let Ok(path) = Path::parse(key)
+            && path.as_ref() == key
+        {
+            return self.client.get_opts(&path, options).await;
+        }
+        let mut exact = ExactKey { key: key.into(), region: self.region.clone(), credential: None };
+        if self.signs {
+            exact.credential = Some(self.client.credentials().get_credential().await?);
+        }
+        options.extensions.insert(exact);
+        self.client.get_opts(&Path::ROOT, options).await
+    }
+
+    fn head(&self, key: &str) -> Result<Option<GetResult>> {
+        if_present(wait(self.request(key, GetOptions::new().with_head(true))))
+    }
+
+    fn delete(&self, keys: &[String]) -> Result<()> {
+        parallel::try_each(keys, REQUESTS, |key| {
+            // Some stores call it an error that the object is gone already.
+            if_present(wait(self.client.delete(&path(key)?))).map(drop)
+        })
     }
 }
 
 impl Store for Bucket {
     fn node(&self, key: &str) -> Result<Option<Node>> {
-        if !key.is_empty()
-            && let Some(object) = if_present(wait(self.0.head(&path(key)?)))?
-        {
-            return Ok(Some(file(&object)));
+        let may_be_object = !key.is_empty() && !key.ends_with('/');
+        if may_be_object && let Some(object) = self.head(key)? {
+            return Ok(Some(file(&object.meta)));
         }
-        let prefix = (!key.is_empty()).then(|| format!("{key}/"));
-        let one = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-        let page = wait(self.0.list_paginated(prefix.as_deref(), one)).map_err(failure)?;
-        let holds_something = !page.result.objects.is_empty() || page.page_token.is_some();
-        Ok((key.is_empty() || holds_something).then_some(FOLDER))
+        Ok(self.is_folder(key)?.then_some(FOLDER))
+    }
+
+    fn input_node(&self, key: &str) -> Result<Option<Node>> {
+        let node = self.node(key)?;
+        // Some tools mark a folder with an empty object of its name.
+        if matches!(node, Some(Node::File { size: Some(0), .. })) && self.is_folder(key)? {
+            return Ok(Some(FOLDER));
+        }
+        Ok(node)
     }
 
     fn children(&self, folder: &str) -> Result<Vec<(String, Node)>> {
-        let folder = path(folder)?;
-        let listing = wait(self.0.list_with_delimiter(Some(&folder))).map_err(failure)?;
-        let files = listing.objects.iter().map(|object| (&object.location, file(object)));
-        let folders = listing.common_prefixes.iter().map(|prefix| (prefix, FOLDER));
-        // Some tools mark a folder with an empty object of its name.
-        let inside = files.chain(folders).filter(|(path, _)| **path != folder);
-        Ok(inside.filter_map(|(path, node)| Some((path.filename()?.to_owned(), node))).collect())
+        self.entries(folder)
     }
 
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>> {
-        Ok(Box::new(Listed { bucket: self.clone(), path: path(key)?, file: listed.clone() }))
+        Ok(Box::new(Listed { bucket: self.clone(), key: key.into(), file: listed.clone() }))
     }
 
     fn hosts(&self, _: &str, _: Range<u64>) -> Vec<String> {
@@ -85,15 +149,21 @@ impl Store for Bucket {
     }
 
     fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
-        let path = path(key)?;
-        if_present(wait(async { Ok(self.0.get(&path).await?.bytes().await?.into()) }))
+        if_present(wait(async {
+            Ok(self.request(key, GetOptions::new()).await?.bytes().await?.into())
+        }))
     }
 
     fn put(&self, key: &str, bytes: Vec<u8>, replace: bool) -> Result<bool> {
+        // Some stores ignore the condition on a write, and some refuse it.
+        if !replace && self.head(key)?.is_some() {
+            return Ok(false);
+        }
         let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
-        match wait(self.0.put_opts(&path(key)?, bytes.into(), mode.into())) {
+        match wait(self.client.put_opts(&path(key)?, bytes.clone().into(), mode.into())) {
             Ok(_) => Ok(true),
             Err(S3Error::AlreadyExists { .. }) if !replace => Ok(false),
+            Err(error) if !replace && is_unsupported(&error) => self.put(key, bytes, true),
             Err(error) => Err(failure(error)),
         }
     }
@@ -102,16 +172,18 @@ impl Store for Bucket {
         let least = file.metadata()?.len().div_ceil(upload::MAX_PIECES as u64) as usize;
         let mut upload = Upload::begin(self, key, least.max(upload::PIECE_BYTES))?;
         io::copy(&mut file, &mut upload)?;
-        upload.finish(Receipt::complete)
+        upload.finish(|receipt, bucket| {
+            let version = receipt.complete(bucket)?;
+            receipt.check_published(bucket, version, bucket.node(key)?.as_ref())
+        })
     }
 
     fn remove(&self, key: &str) -> Result<()> {
-        let mut paths = self.all_below(key)?;
-        let begun: Vec<_> =
-            paths.iter().map(Path::as_ref).filter(|key| key.ends_with(upload::BEGUN)).collect();
+        let mut keys = self.keys_below(key)?;
+        let begun: Vec<_> = keys.iter().filter(|key| key.ends_with(upload::BEGUN)).collect();
         parallel::try_each(&begun, REQUESTS, |key| Receipt::load(self, key)?.abort(self))?;
-        paths.push(path(key)?);
-        self.delete(paths)
+        keys.push(key.into());
+        self.delete(&keys)
     }
 
     fn create_part(&self, staged: &str, target: &str) -> Result<Box<dyn PartWriter>> {
@@ -120,21 +192,25 @@ impl Store for Bucket {
 
     fn publish(&self, Commit { output, attempts, parts }: &Commit<'_>) -> Result<()> {
         let success = format!("{output}/{SUCCESS}");
-        self.delete(vec![path(&success)?])?;
-        parallel::try_each(parts, REQUESTS, |(staged, _)| {
-            Receipt::load(self, &format!("{attempts}/{staged}"))?.complete(self)
+        self.delete(std::slice::from_ref(&success))?;
+        let completed = parallel::try_map(*parts, REQUESTS, |(staged, name)| {
+            let receipt = Receipt::load(self, &format!("{attempts}/{staged}"))?;
+            let version = receipt.complete(self)?;
+            Ok((name, receipt, version))
         })?;
-        let published: HashSet<_> = parts.iter().map(|(_, name)| name.as_str()).collect();
-        let names = self.children(output)?.into_iter().map(|(name, _)| name);
-        let stale = names.filter(|name| !published.contains(name.as_str()));
-        self.delete(stale.map(|name| path(&format!("{output}/{name}"))).collect::<Result<_>>()?)?;
+        let mut listed: HashMap<_, _> = self.children(output)?.into_iter().collect();
+        for (name, receipt, version) in completed {
+            receipt.check_published(self, version, listed.remove(name).as_ref())?;
+        }
+        let stale: Vec<_> = listed.keys().map(|name| format!("{output}/{name}")).collect();
+        self.delete(&stale)?;
         self.put(&success, Vec::new(), true).map(drop)
     }
 }
 
 struct Listed {
     bucket: Bucket,
-    path: Path,
+    key: String,
     file: InputFile,
 }
 
@@ -142,7 +218,7 @@ impl Listed {
     async fn fill_range(&self, mut buffer: &mut [u8], offset: u64) -> Result<()> {
         let InputFile { location, size, version } = &self.file;
         let options = GetOptions::new().with_range(Some(offset..offset + buffer.len() as u64));
-        let response = self.bucket.0.get_opts(&self.path, options).await;
+        let response = self.bucket.request(&self.key, options).await;
         let response = response.map_err(failure).context(|| location)?;
         if file(&response.meta) != (Node::File { size: *size, version: *version }) {
             return Err(changed(location));
@@ -168,10 +244,14 @@ impl Object for Listed {
 }
 
 fn file(object: &ObjectMeta) -> Node {
-    // Some servers quote the tag in a header but not in a listing.
-    let tag = object.e_tag.as_ref().map(|tag| xxh3_64(tag.trim_matches('"').as_bytes()));
+    let tag = object.e_tag.as_deref().map(tag_version);
     let version = tag.unwrap_or(object.last_modified.timestamp() as u64);
     Node::File { size: Some(object.size), version }
+}
+
+fn tag_version(entity_tag: &str) -> u64 {
+    // Some servers quote the tag in a header but not in a listing.
+    xxh3_64(entity_tag.trim_matches('"').as_bytes())
 }
 
 fn path(key: &str) -> Result<Path> {
@@ -185,17 +265,39 @@ fn if_present<T>(result: object_store::Result<T>) -> Result<Option<T>> {
     }
 }
 
+type Cause<'a> = &'a (dyn std::error::Error + 'static);
+
+fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
+    std::iter::successors(Some(error), |cause| cause.source())
+}
+
+fn status(error: &S3Error) -> Option<StatusCode> {
+    causes(error).find_map(|cause| cause.downcast_ref::<RetryError>())?.status()
+}
+
+fn is_unsupported(error: &S3Error) -> bool {
+    matches!(status(error), Some(StatusCode::NOT_IMPLEMENTED | StatusCode::BAD_REQUEST))
+}
+
+/// The retries ran out, as they would for the next request.
+fn is_unavailable(error: &S3Error) -> bool {
+    status(error) == Some(StatusCode::SERVICE_UNAVAILABLE)
+        || causes(error).any(|cause| cause.is::<HttpError>())
+}
+
 fn failure(error: S3Error) -> Error {
-    let mut message = error.to_string();
+    let message = error.to_string();
     // The rest of the server's answer is long, and may repeat a session token.
     let element = |name| Some(message.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
     if let (Some(code), Some(text)) = (element("Code"), element("Message")) {
         return Error::io(format_args!("{text} ({code})"));
     }
-    // The innermost cause, such as a refused connection, is left out of the outer messages.
-    let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
-    if let Some(cause) = causes.last().map(ToString::to_string).filter(|c| !message.contains(c)) {
-        message = format!("{message}: {cause}");
-    }
-    Error::io(message)
+    Error::io(with_root_cause(&error))
+}
+
+/// The innermost cause, such as a refused connection, is left out of the outer messages.
+fn with_root_cause(error: Cause<'_>) -> String {
+    let message = error.to_string();
+    let root = causes(error).last().unwrap_or(error).to_string();
+    if message.contains(&root) { message } else { format!("{message}: {root}") }
 }

@@ -10,16 +10,17 @@ use std::{
 
 use bytes::Bytes;
 use object_store::{
-    Attribute, AttributeValue, GetOptions, ObjectStore, PutMultipartOptions,
+    Attribute, AttributeValue, PutMultipartOptions,
     multipart::{MultipartStore, PartId},
 };
 use plimsoll_common::{Context, Error, Result, size::Size};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use super::{Bucket, failure, path};
+use super::{Bucket, failure, path, tag_version};
 use crate::{
     PartWriter,
+    list::Node,
     output::random,
     remote::{RUNTIME, Store, WRITER_BYTES, wait},
 };
@@ -53,24 +54,43 @@ impl Receipt {
         bucket.put(key, postcard::to_stdvec(self).map_err(Error::io)?, true).map(drop)
     }
 
-    /// Makes the object appear. Doing so twice is no error.
-    pub fn complete(&self, bucket: &Bucket) -> Result<()> {
+    /// Makes the object appear, and returns its version if the store gives one. Doing so twice is
+    /// no error.
+    pub fn complete(&self, bucket: &Bucket) -> Result<Option<u64>> {
         let path = path(&self.key)?;
         let pieces = self.tags.iter().map(|tag| PartId { content_id: tag.clone() }).collect();
-        let Err(error) = wait(bucket.0.complete_multipart(&path, &self.upload, pieces)) else {
-            return Ok(());
-        };
-        let head = wait(bucket.0.get_opts(&path, GetOptions::new().with_head(true)));
-        let mark = AttributeValue::from(self.mark.clone());
-        if head.is_ok_and(|head| head.attributes.get(&mark_attribute()) == Some(&mark)) {
+        match wait(bucket.client.complete_multipart(&path, &self.upload, pieces)) {
+            Ok(object) => Ok(object.e_tag.as_deref().map(tag_version)),
+            Err(_) if self.made_the_object(bucket) == Ok(true) => Ok(None),
+            Err(error) => Err(failure(error).about(&self.key)),
+        }
+    }
+
+    /// S3 can report an upload complete, yet let a delete or a write that came while it was open
+    /// prevail. `found` is what stands at the key now.
+    pub fn check_published(
+        &self,
+        bucket: &Bucket,
+        completed: Option<u64>,
+        found: Option<&Node>,
+    ) -> Result<()> {
+        if let Some(Node::File { version, .. }) = found
+            && (completed == Some(*version) || self.made_the_object(bucket)?)
+        {
             return Ok(());
         }
-        Err(failure(error).about(&self.key))
+        Err(Error::io("it was deleted or replaced while it was being uploaded").about(&self.key))
+    }
+
+    fn made_the_object(&self, bucket: &Bucket) -> Result<bool> {
+        let mark = AttributeValue::from(self.mark.clone());
+        let object = bucket.head(&self.key)?;
+        Ok(object.is_some_and(|object| object.attributes.get(&mark_attribute()) == Some(&mark)))
     }
 
     /// Frees the pieces, which are billed until then. A completed upload stays as it is.
     pub fn abort(&self, bucket: &Bucket) -> Result<()> {
-        match wait(bucket.0.abort_multipart(&path(&self.key)?, &self.upload)) {
+        match wait(bucket.client.abort_multipart(&path(&self.key)?, &self.upload)) {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(failure(error)),
         }
@@ -92,7 +112,8 @@ impl Upload {
         let mark = format!("{:016x}", random());
         let attributes = [(mark_attribute(), mark.clone())].into_iter().collect();
         let options = PutMultipartOptions { attributes, ..Default::default() };
-        let upload = wait(bucket.0.create_multipart_opts(&path(key)?, options)).map_err(failure)?;
+        let upload =
+            wait(bucket.client.create_multipart_opts(&path(key)?, options)).map_err(failure)?;
         Ok(Self {
             bucket: bucket.clone(),
             receipt: Receipt { key: key.into(), upload, mark, tags: Vec::new() },
@@ -122,7 +143,7 @@ impl Upload {
             )));
         }
         let piece = Bytes::from(mem::replace(&mut self.filling, spare));
-        let (store, payload) = (self.bucket.0.clone(), piece.clone().into());
+        let (store, payload) = (self.bucket.client.clone(), piece.clone().into());
         let (path, upload) = (path(&self.receipt.key)?, self.receipt.upload.clone());
         let request = async move { store.put_part(&path, &upload, number, payload).await };
         self.travelling = Some((RUNTIME.spawn(request), piece));
