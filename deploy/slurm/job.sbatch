@@ -5,6 +5,8 @@
 #SBATCH --cpus-per-task=4
 #SBATCH --mem=2G
 #SBATCH --time=1:00:00
+# Without this, Slurm ends the whole job when one node fails.
+#SBATCH --no-kill
 # A minute's notice lets the job save its work.
 #SBATCH --signal=B:TERM@60
 

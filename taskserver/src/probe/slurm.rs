@@ -23,10 +23,19 @@ impl Grant {
         let number = |name| variable(name)?.trim().parse::<u64>().ok().filter(|&n| n > 0);
         let cores = ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"].map(number);
         let cores = cores.into_iter().flatten().min();
-        let per_core = || Some(number("SLURM_MEM_PER_CPU")?.saturating_mul(cores.unwrap_or(1)));
-        let stated = number("SLURM_MEM_PER_NODE").or_else(per_core);
-        let stated = stated.map(|mebibytes| mebibytes.saturating_mul(MIB));
+        let share = |name, count: Option<u64>| Some(number(name)?.saturating_mul(count?));
+        let stated = [
+            number("SLURM_MEM_PER_NODE"),
+            share("SLURM_MEM_PER_CPU", cores.or(Some(1))),
+            share("SLURM_MEM_PER_GPU", number("SLURM_GPUS_ON_NODE")),
+        ];
+        let mut stated: Vec<_> =
+            stated.into_iter().flatten().map(|mebibytes| mebibytes.saturating_mul(MIB)).collect();
         let enforced = rss_limit.filter(|&bytes| bytes > 0 && variable("SLURM_JOB_ID").is_some());
+        // A job has one of these. Any other is inherited from the job that submitted it.
+        if stated.len() > 1 && enforced.is_some() {
+            stated.clear();
+        }
         Self {
             cores: cores.and_then(|cores| cores.try_into().ok()),
             memory_bytes: stated.into_iter().chain(enforced).min(),

@@ -117,6 +117,16 @@ fn slurm_grants_memory_in_three_ways() {
 }
 
 #[test]
+fn slurm_grants_memory_by_the_gpu_and_an_inherited_variable_does_not_count() {
+    let mut job = vec![("SLURM_JOB_ID", "7"), ("SLURM_CPUS_ON_NODE", "3")];
+    job.extend([("SLURM_MEM_PER_GPU", "600"), ("SLURM_GPUS_ON_NODE", "2")]);
+    Fixture::slurm(&job, None).expect((3, "slurm"), (1200 * MIB, "slurm"));
+    job.push(("SLURM_MEM_PER_NODE", "100"));
+    Fixture::slurm(&job, Some(1200 * MIB)).expect((3, "slurm"), (1200 * MIB, "slurm"));
+    Fixture::slurm(&job, None).expect((3, "slurm"), (100 * MIB, "slurm"));
+}
+
+#[test]
 fn cores_are_replaced_and_memory_only_lowered() {
     let mut fixture = Fixture::new(&[], &[]);
     fixture.probe.overrides = Overrides { memory: Some(64 * GIB), cores: Some(64) };

@@ -3,19 +3,22 @@
 //! `srun` passes its standard input to every server. That brings them the order, and its end tells
 //! them that the planner is gone, however it ended.
 
+mod allocation;
+mod srun;
+
 use std::{
     collections::BTreeMap,
     env,
     io::{self, BufRead, BufReader, Write},
     net::{IpAddr, TcpListener},
-    os::unix::process::CommandExt,
     path::Path,
-    process::{Child, Command, ExitCode, Stdio},
+    process::{Child, ExitCode},
     sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
 };
 
+use allocation::Component;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -38,18 +41,6 @@ const START_LIMIT: Duration = Duration::from_secs(600);
 const STRAGGLER_LIMIT: Duration = Duration::from_secs(60);
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 
-/// These describe the tasks that the user asked for, and would give a server one task's share.
-const TASK_SHAPE: [&str; 8] = [
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_NTASKS_PER_CORE",
-    "SLURM_NTASKS_PER_GPU",
-    "SLURM_NTASKS_PER_SOCKET",
-    "SLURM_DISTRIBUTION",
-    "SLURM_HOSTFILE",
-];
-
 #[derive(Serialize, Deserialize)]
 struct Order {
     shipment: Shipment,
@@ -62,23 +53,56 @@ type Answer = (String, Result<u16>);
 
 /// The servers stop when this is dropped.
 pub struct Servers {
-    srun: Child,
-    /// Standard output ends when `srun` does.
-    answers: Receiver<Answer>,
+    steps: Vec<Step>,
     pub addresses: Vec<String>,
     pub secret: Secret,
 }
 
 impl Servers {
     pub fn start(config: &Config, shared: &SharedArgs) -> Result<Self> {
-        let Ok(names) = env::var("SLURM_JOB_NODELIST") else {
-            return Err(Error::usage("--slurm needs an allocation: run it under sbatch or salloc"));
-        };
-        let hosts = hosts(&names)?;
+        let components = allocation::components()?;
+        let all_hosts = components.iter().flat_map(|component| component.hosts.clone()).collect();
         let secret = Secret::generate();
-        let order = Order { shipment: Shipment::new(config, &secret), binds: binds(&hosts)? };
+        let order = Order { shipment: Shipment::new(config, &secret), binds: binds(&all_hosts)? };
 
-        let mut srun = srun(hosts.len(), shared)?.spawn().context(|| "cannot run srun")?;
+        let mut servers = Self { steps: Vec::new(), addresses: Vec::new(), secret };
+        for component in components {
+            servers.steps.push(Step::start(component, &order, shared)?);
+        }
+        for step in &servers.steps {
+            step.gather(&mut servers.addresses)?;
+        }
+        if servers.addresses.is_empty() {
+            return Err(Error::io("srun started no task server"));
+        }
+        servers.addresses.sort();
+        Ok(servers)
+    }
+}
+
+impl Drop for Servers {
+    fn drop(&mut self) {
+        for step in &mut self.steps {
+            drop(step.srun.stdin.take());
+        }
+        let deadline = Instant::now() + STOP_LIMIT;
+        for step in &mut self.steps {
+            step.wait_until(deadline);
+        }
+    }
+}
+
+/// The servers of one component.
+struct Step {
+    srun: Child,
+    hosts: BTreeMap<String, String>,
+    /// Standard output ends when `srun` does.
+    answers: Receiver<Answer>,
+}
+
+impl Step {
+    fn start(component: Component, order: &Order, shared: &SharedArgs) -> Result<Self> {
+        let mut srun = srun::command(&component, shared)?.spawn().context(|| "cannot run srun")?;
         let lines = BufReader::new(srun.stdout.take().expect("piped")).split(b'\n');
         let (sender, answers) = mpsc::channel();
         thread::spawn(move || {
@@ -87,37 +111,28 @@ impl Servers {
             lines.filter_map(parse).try_for_each(|answer| sender.send(answer).map_err(drop))
         });
         // If `srun` has ended already, it has said why, and no answer will come.
-        let _ = srun.stdin.as_ref().expect("piped").write_all(launch::line(&order).as_bytes());
-        let mut servers = Self { srun, answers, addresses: Vec::new(), secret };
-        servers.gather(hosts)?;
-        Ok(servers)
+        let _ = srun.stdin.as_ref().expect("piped").write_all(launch::line(order).as_bytes());
+        Ok(Self { srun, hosts: component.hosts, answers })
     }
 
-    fn gather(&mut self, mut silent: BTreeMap<String, String>) -> Result<()> {
-        let mut limit = START_LIMIT;
-        while !silent.is_empty()
-            && let Ok((name, port)) = self.answers.recv_timeout(limit)
-        {
-            limit = STRAGGLER_LIMIT;
+    fn gather(&self, addresses: &mut Vec<String>) -> Result<()> {
+        let mut silent = self.hosts.clone();
+        while !silent.is_empty() {
+            let limit = if addresses.is_empty() { START_LIMIT } else { STRAGGLER_LIMIT };
+            let Ok((name, port)) = self.answers.recv_timeout(limit) else { break };
             match (silent.remove(&name), port) {
-                (Some(host), Ok(port)) => self.addresses.push(parse_address(&host, port)?),
+                (Some(host), Ok(port)) => addresses.push(parse_address(&host, port)?),
                 (_, Err(cause)) => tracing::warn!("no server on {name}: {cause}"),
                 (None, Ok(_)) => {}
             }
         }
-        if self.addresses.is_empty() {
-            return Err(Error::io("srun started no task server"));
+        for name in silent.keys() {
+            tracing::warn!("no server on {name}: it did not answer");
         }
-        silent.keys().for_each(|name| tracing::warn!("no server on {name}: it did not answer"));
-        self.addresses.sort();
         Ok(())
     }
-}
 
-impl Drop for Servers {
-    fn drop(&mut self) {
-        drop(self.srun.stdin.take());
-        let deadline = Instant::now() + STOP_LIMIT;
+    fn wait_until(&mut self, deadline: Instant) {
         let rest = || deadline.saturating_duration_since(Instant::now());
         while self.answers.recv_timeout(rest()).is_ok() {}
         if rest().is_zero() {
@@ -126,45 +141,6 @@ impl Drop for Servers {
         }
         let _ = self.srun.wait();
     }
-}
-
-fn srun(nodes: usize, shared: &SharedArgs) -> Result<Command> {
-    let mut srun = Command::new("srun");
-    srun.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
-    srun.args(["--ntasks-per-node=1", "--whole", "--overlap", "--cpu-bind=none", "--mpi=none"]);
-    // Losing one server must not end the others.
-    srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]);
-    srun.args(["--job-name=plimsoll", "--export=ALL", "--input=all", "--quiet"]);
-    srun.arg(env::current_exe()?).arg("slurm-node").args(shared.for_servers());
-    for variable in TASK_SHAPE {
-        srun.env_remove(variable);
-    }
-    // Ctrl-C is for the planner, which needs its servers while it saves its work.
-    srun.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
-    Ok(srun)
-}
-
-/// Each node's name and host. They differ where `slurm.conf` gives a `NodeAddr`.
-fn hosts(names: &str) -> Result<BTreeMap<String, String>> {
-    let show = |what| {
-        let mut scontrol = Command::new("scontrol");
-        let output = scontrol.args(["--oneliner", "show", what, names]).output();
-        let output = output.context(|| "cannot run scontrol")?;
-        Ok::<_, Error>(String::from_utf8_lossy(&output.stdout).into_owned())
-    };
-    let mut hosts: BTreeMap<_, _> =
-        show("hostnames")?.lines().map(|name| (name.to_owned(), name.to_owned())).collect();
-    // A site may hide this from its users (`PrivateData=nodes`).
-    for node in show("node")?.lines() {
-        let field = |key| node.split(' ').find_map(|field| field.strip_prefix(key));
-        if let (Some(name), Some(host)) = (field("NodeName="), field("NodeAddr=")) {
-            hosts.insert(name.into(), host.into());
-        }
-    }
-    if hosts.is_empty() {
-        return Err(Error::io(format_args!("scontrol knows none of the nodes {names}")));
-    }
-    Ok(hosts)
 }
 
 fn binds(hosts: &BTreeMap<String, String>) -> Result<BTreeMap<String, IpAddr>> {
