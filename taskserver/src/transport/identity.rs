@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use ring::hmac;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
     SignatureScheme,
@@ -34,9 +33,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(secret: &Secret) -> Arc<Self> {
-        let purpose = hmac::Key::new(hmac::HMAC_SHA256, b"plimsoll task port");
-        let seed = hmac::sign(&purpose, secret.reveal());
-        let private = [PKCS8_PREFIX, seed.as_ref()].concat();
+        let private = [PKCS8_PREFIX, secret.key_seed()].concat();
         let private = backend::sign::any_eddsa_type(&private.into()).expect("any seed is a key");
         let public = private.public_key().expect("an Ed25519 key has a public half").to_vec();
         let key = Arc::new(CertifiedKey::new(vec![public.into()], private));

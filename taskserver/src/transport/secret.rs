@@ -4,27 +4,42 @@ use std::{
     fmt,
     fs::{DirBuilder, File},
     io::{self, Read, Write},
+    num::NonZeroU32,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use plimsoll_common::{Context, Error, ErrorKind, Result, config};
 use rand::{TryRngCore, rngs::OsRng};
+use ring::{hmac, pbkdf2};
 
 /// Whoever can reach a task port can try guesses on a machine of their own.
 const MIN_BYTES: usize = 16;
 const MAX_BYTES: usize = 4096;
+/// A secret of this many hexadecimal digits or more is taken to be random, not typed.
+const RANDOM_DIGITS: usize = 64;
+/// What OWASP advises for PBKDF2 with HMAC-SHA256.
+const STRETCH_ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
+/// Both ends must derive the key before they talk, so they can share no other salt.
+const KEY_PURPOSE: &[u8] = b"plimsoll task port";
 
 /// Whoever holds it can run programs on the cluster.
 #[derive(Clone)]
-pub struct Secret(Arc<[u8]>);
+pub struct Secret {
+    text: Arc<[u8]>,
+    key_seed: Arc<OnceLock<[u8; 32]>>,
+}
 
 impl Secret {
+    fn new(text: &[u8]) -> Self {
+        Self { text: text.into(), key_seed: Arc::default() }
+    }
+
     pub fn generate() -> Self {
         let random = || OsRng.try_next_u64().expect("the system has a source of randomness");
         let text: String = (0..4).map(|_| format!("{:016x}", random())).collect();
-        Self(text.as_bytes().into())
+        Self::new(text.as_bytes())
     }
 
     /// A byte order mark and white space around the secret are no part of it.
@@ -35,7 +50,7 @@ impl Secret {
                 "a secret must have {MIN_BYTES} to {MAX_BYTES} bytes; `openssl rand -hex 32` makes one"
             )));
         }
-        Ok(Self(secret.into()))
+        Ok(Self::new(secret))
     }
 
     pub fn default_path() -> PathBuf {
@@ -84,7 +99,22 @@ impl Secret {
 
     /// For a private file or a pipe; never for a log, an argument or an environment.
     pub fn reveal(&self) -> &[u8] {
-        &self.0
+        &self.text
+    }
+
+    /// A passphrase is stretched, once for each process, so that every guess at it is slow.
+    pub(super) fn key_seed(&self) -> &[u8; 32] {
+        self.key_seed.get_or_init(|| {
+            let mut seed = [0; 32];
+            if self.text.len() >= RANDOM_DIGITS && self.text.iter().all(u8::is_ascii_hexdigit) {
+                let purpose = hmac::Key::new(hmac::HMAC_SHA256, KEY_PURPOSE);
+                seed.copy_from_slice(hmac::sign(&purpose, &self.text).as_ref());
+            } else {
+                let algorithm = pbkdf2::PBKDF2_HMAC_SHA256;
+                pbkdf2::derive(algorithm, STRETCH_ROUNDS, KEY_PURPOSE, &self.text, &mut seed);
+            }
+            seed
+        })
     }
 }
 

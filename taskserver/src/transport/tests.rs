@@ -150,3 +150,18 @@ fn a_secret_file_is_private_and_may_be_saved_by_any_editor() {
         assert_fails(Secret::load_or_create(&path), ErrorKind::Usage, "16 to 4096 bytes");
     }
 }
+
+/// The expected seeds are those of Python's `hashlib.pbkdf2_hmac` and `hmac`.
+#[test]
+fn a_passphrase_is_stretched_and_a_random_secret_is_not() {
+    let seed = |text: &str| -> String {
+        let secret = Secret::parse(text.as_bytes()).unwrap();
+        secret.key_seed().iter().map(|byte| format!("{byte:02x}")).collect()
+    };
+    let stretched = "ce68d966e3ca3ddd57429a9198c2975fed4030ef9c0c524ca6c2665d85ebca66";
+    assert_eq!(seed("seven herons wade at dusk"), stretched);
+    let hashed_once = "06c5cfef2733f54f19412ae00891687e78fab310684834847e533f9051d78f9f";
+    assert_eq!(seed(&"5e".repeat(32)), hashed_once);
+    let generated = Secret::generate();
+    assert!(generated.reveal().len() == 64 && generated.reveal().iter().all(u8::is_ascii_hexdigit));
+}
