@@ -1,7 +1,8 @@
 //! Jobs on HDFS with two name nodes, of which the first in `nn_nodes` starts on standby.
 
-use std::env;
+use std::{env, fs::File, io::Write};
 
+use nix::sys::signal::Signal;
 use plimsoll_storage::{Storage, StorageSettings};
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     store::{self, Store},
     wait_for,
 };
-use crate::support::{Invocation, Running, Sandbox, assert_same, wait_until};
+use crate::support::{Invocation, Running, Sandbox, assert_same, seeded, table, wait_until};
 
 const NAME_NODE: &str = "hdfs.server.namenode.NameNode";
 
@@ -28,7 +29,7 @@ fn hadoop(sandbox: &Sandbox, id: &str, class: &str) -> Invocation {
     java.args([format!("org.apache.hadoop.{class}")])
 }
 
-fn write_site(sandbox: &Sandbox, [a, b, web_a, web_b]: [u16; 4]) {
+fn write_site(sandbox: &Sandbox, [a, b, web_a, web_b]: [u16; 4], more_settings: &str) {
     let root = sandbox.path("hdfs").display().to_string();
     let provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
     let settings = format!(
@@ -49,7 +50,8 @@ fn write_site(sandbox: &Sandbox, [a, b, web_a, web_b]: [u16; 4]) {
          dfs.datanode.address=127.0.0.1:0
          dfs.datanode.ipc.address=127.0.0.1:0
          dfs.datanode.http.address=127.0.0.1:0
-         dfs.datanode.hostname=localhost"
+         dfs.datanode.hostname=localhost
+         {more_settings}"
     );
     let property =
         |(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>");
@@ -64,10 +66,11 @@ fn write_site(sandbox: &Sandbox, [a, b, web_a, web_b]: [u16; 4]) {
 }
 
 impl Hdfs {
-    fn start() -> Self {
+    /// Each of the settings is `NAME=VALUE`.
+    fn start(more_settings: &str) -> Self {
         let sandbox = Sandbox::new();
         let all_ports @ [a, b, ..] = free_ports::<4>();
-        write_site(&sandbox, all_ports);
+        write_site(&sandbox, all_ports, more_settings);
         hadoop(&sandbox, "a", NAME_NODE).args(["-format", "-force"]).succeeds();
         sandbox.shell("cp -r hdfs/a hdfs/b").succeeds();
         let mut name_nodes = ["a", "b"].map(|id| hadoop(&sandbox, id, NAME_NODE).spawn());
@@ -130,7 +133,7 @@ impl Store for Hdfs {
 #[test]
 #[ignore = "needs Hadoop"]
 fn jobs_give_the_local_result_past_a_standby_or_dead_name_node() {
-    let mut hdfs = Hdfs::start();
+    let mut hdfs = Hdfs::start("");
     store::jobs_give_the_local_result(&hdfs);
     store::large_and_compressed_files_travel_whole(&hdfs);
     store::a_changed_input_fails_the_job(&hdfs);
@@ -156,4 +159,49 @@ fn jobs_give_the_local_result_past_a_standby_or_dead_name_node() {
     assert_same(by_hadoops_config.succeeds().stdout, hdfs.sandbox.gnu_sort("words.txt"), "later");
     hdfs.name_nodes.clear();
     hdfs.plimsoll("count %/later").fails(1, &["no name node is active", "refused"]);
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn a_file_that_has_a_writer_is_refused_until_it_is_closed() {
+    let hdfs = Hdfs::start("");
+    hdfs.sandbox.shell("mkfifo feed").succeeds();
+    let put = |path| hdfs.shell().args(["-appendToFile", "feed", path]).spawn();
+    let feed = || File::options().write(true).open(hdfs.sandbox.path("feed")).unwrap();
+    let is_refused = |folder| {
+        let outcome = hdfs.plimsoll(&format!("count %/{folder}")).run();
+        !outcome.status.success() && outcome.stderr.contains("log: it is open for writing")
+    };
+
+    // The name node lists no bytes at first, and then only those of whole blocks.
+    let (writer, mut pipe) = (put("/live/log"), feed());
+    pipe.write_all(b"entry\n").unwrap();
+    wait_until("the file exists", || {
+        !hdfs.plimsoll("count %/live/log").run().stderr.contains("no such")
+    });
+    assert!(is_refused("live"));
+    pipe.write_all("entry\n".repeat(299_999).as_bytes()).unwrap();
+    assert!(is_refused("live"));
+    drop(pipe);
+    writer.wait().exited(0);
+    assert_eq!(hdfs.plimsoll("count %/live").succeeds().text(), "entry\t300000\n");
+
+    let (writer, mut pipe) = (put("/dead/log"), feed());
+    pipe.write_all("entry\n".repeat(300_000).as_bytes()).unwrap();
+    writer.signal(Signal::SIGKILL);
+    writer.wait();
+    assert!(is_refused("dead"));
+    let recover = hadoop(&hdfs.sandbox, "a", "hdfs.tools.DebugAdmin");
+    recover.args(["recoverLease", "-path", "/dead/log", "-retries", "10"]).succeeds();
+    hdfs.plimsoll("count %/dead").succeeds();
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn a_write_waits_for_data_nodes_that_report_their_blocks_late() {
+    let hdfs = Hdfs::start("dfs.blockreport.incremental.intervalMsec=1000");
+    let rows = table(&mut seeded(4), 12_000, 5000).replace('\n', &format!("{:500}\n", ""));
+    hdfs.sandbox.write("rows", rows);
+    hdfs.plimsoll("sort rows -o %/sorted").succeeds();
+    assert_same(hdfs.download("sorted"), hdfs.sandbox.gnu_sort("rows"), "sort -o");
 }

@@ -1,7 +1,9 @@
 //! Jobs on real services, which each test starts on loopback. `.ci/services` installs and runs them.
 
 mod hdfs;
+mod mock_s3;
 mod s3;
+mod s3_faults;
 mod slurm;
 mod ssh;
 mod store;

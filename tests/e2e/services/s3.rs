@@ -22,7 +22,25 @@ struct Minio {
 
 impl Minio {
     fn start() -> Self {
+        Self::start_in(Sandbox::new(), "http")
+    }
+
+    /// Its certificate is signed by an authority of its own, `authority.pem`.
+    fn start_with_tls() -> Self {
         let sandbox = Sandbox::new();
+        let request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+        let script = format!(
+            "mkdir -p ~/.minio/certs &&
+             {request} -subj /CN=authority -keyout authority.key -out authority.pem &&
+             {request} -subj /CN=minio -CA authority.pem -CAkey authority.key \
+                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+                 -keyout ~/.minio/certs/private.key -out ~/.minio/certs/public.crt"
+        );
+        sandbox.shell(&script).succeeds();
+        Self::start_in(sandbox, "https")
+    }
+
+    fn start_in(sandbox: Sandbox, scheme: &str) -> Self {
         let [port] = free_ports();
         let mut server = sandbox
             .command("minio")
@@ -33,7 +51,7 @@ impl Minio {
             .env("MINIO_CALLHOME_ENABLE", "off")
             .env("MINIO_BROWSER", "off")
             .spawn();
-        let endpoint = format!("http://127.0.0.1:{port}");
+        let endpoint = format!("{scheme}://127.0.0.1:{port}");
         let make_bucket = || curl(&sandbox).args(["-XPUT", &format!("{endpoint}/bucket")]).run();
         wait_for(&mut server, || make_bucket().status.success());
         Self { _server: server, sandbox, endpoint }
@@ -64,7 +82,8 @@ impl Minio {
 
 fn curl(sandbox: &Sandbox) -> Invocation {
     let user = format!("{KEY}:{SECRET}");
-    sandbox.command("curl").args(["-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", &user])
+    let curl = sandbox.command("curl").env("CURL_CA_BUNDLE", "authority.pem");
+    curl.args(["-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", &user])
 }
 
 impl Store for Minio {
@@ -135,7 +154,20 @@ fn a_listing_goes_on_past_its_first_page() {
     minio.sandbox.write("line", "a\n");
     minio.upload("line", "many/[1-1100]");
     minio.upload("line", "many/odd%20%25%2B%C3%A9");
-    assert_eq!(minio.plimsoll("count %/many").succeeds().text(), "a\t1101\n");
+    minio.upload("line", "many/tab%09%2B%20%C3%A9/line%0A");
+    assert_eq!(minio.plimsoll("count %/many").succeeds().text(), "a\t1102\n");
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_private_authority_is_trusted_once_it_is_named() {
+    let minio = Minio::start_with_tls();
+    minio.sandbox.write("line", "a\n");
+    minio.upload("line", "line");
+    let count = |bundle| minio.plimsoll("count %/line").env("AWS_CA_BUNDLE", bundle);
+    count("").fails(1, &["certificate"]);
+    count("line").fails(2, &["the CA bundle line"]);
+    assert_eq!(count("authority.pem").succeeds().text(), "a\t1\n");
 }
 
 #[test]

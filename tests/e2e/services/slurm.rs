@@ -1,6 +1,7 @@
 //! `--slurm` inside real allocations on three nodes of one host.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, Permissions},
     net::ToSocketAddrs,
     os::unix::fs::PermissionsExt,
@@ -40,7 +41,7 @@ impl Slurm {
              SlurmdSpoolDir={folder}/spool-%n\nSlurmctldPidFile={folder}/controller.pid\n\
              SlurmdPidFile={folder}/%n.pid\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\n\
              SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU_Memory\n\
-             SlurmdParameters=config_overrides\nDefMemPerCPU=500\n"
+             SlurmdParameters=config_overrides\nDefMemPerCPU=500\nSchedulerParameters=bf_interval=1\n"
         );
         for (number, port) in ports.iter().enumerate() {
             config += &format!(
@@ -147,4 +148,54 @@ fn a_job_that_met_its_time_limit_resumes() {
     let log = slurm.submit("-N2 -w n1,n2", job);
     assert_same(sandbox.joined("out"), expected.concat(), "the resumed job");
     assert_eq!(sandbox.read("maps").len(), 8, "{first_log}{log}");
+}
+
+/// Runs on every server, and writes each one's node and memory to the folder `grants`.
+const SHOW_GRANTS: &str = "plimsoll run --slurm -i words.txt -o grants --overwrite --map-tasks 12 \
+    --mapper 'sleep 1; echo $SLURMD_NODENAME $(plimsoll probe --json | grep total_bytes | tr -dc 0-9)'";
+
+/// Each node's name and its memory in MiB.
+fn grants(sandbox: &Sandbox) -> Vec<String> {
+    let mut grants = BTreeSet::new();
+    for line in String::from_utf8(sandbox.joined("grants")).unwrap().lines() {
+        let (node, bytes) = line.trim_end().split_once(' ').unwrap();
+        grants.insert(format!("{node} {}", bytes.parse::<u64>().unwrap() >> 20));
+    }
+    grants.into_iter().collect()
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn inherited_variables_and_components_leave_each_server_its_own_grant() {
+    let slurm = Slurm::start();
+    let sandbox = &slurm.sandbox;
+    local_word_count(sandbox);
+    let inherited = "SLURM_MEM_PER_NODE=50,SLURM_EXACT=1,SLURM_DEBUG=2,SLURM_HINT=nomultithread,\
+                     SLURM_STDOUTMODE=none,SLURM_GPUS=2,SLURM_HET_SIZE=2,SQUEUE_PARTITION=other";
+    slurm.submit(&format!("-w n0,n1 -c2 --mem-per-cpu=350 --export=ALL,{inherited}"), SHOW_GRANTS);
+    assert_eq!(grants(sandbox), ["n0 700", "n1 700"]);
+
+    slurm.submit("-w n0 -c1 --mem=600 : -w n1,n2 -c2 --mem=900", SHOW_GRANTS);
+    assert_eq!(grants(sandbox), ["n0 600", "n1 900", "n2 900"]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn the_sample_script_outlives_a_node_that_fails_before_or_during_the_job() {
+    let slurm = Slurm::start();
+    let sandbox = &slurm.sandbox;
+    let expected = local_word_count(sandbox);
+    let sample = include_str!("../../../deploy/slurm/job.sbatch");
+    let directives: Vec<_> = sample.lines().filter(|line| line.starts_with("#SBATCH")).collect();
+    let mapper = "if test $SLURMD_NODENAME = n2; then \
+                      scontrol update NodeName=n2 State=down Reason=test; sleep 600; \
+                  fi; sleep 1; tr \" \" \"\\n\"";
+    let script = format!(
+        "{}\nplimsoll run --slurm -i words.txt -o out --map-tasks 24 --mapper '{mapper}' \
+             --reducer 'uniq -c' --partitions 3 && {SHOW_GRANTS}",
+        directives.join("\n")
+    );
+    slurm.submit("-N3 --no-requeue", &script);
+    assert_same(sandbox.joined("out"), expected.concat(), "the job that lost a node");
+    assert_eq!(grants(sandbox), ["n0 2048", "n1 2048"]);
 }
