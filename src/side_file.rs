@@ -138,14 +138,9 @@ impl<'a> SideFile<'a> {
                 else {
                     return Ok(());
                 };
-                if let Ok(inside) = own.strip_prefix(&folder)
-                    && let [first, ..] = inside.as_os_str().as_encoded_bytes()
-                    && (!b"_.".contains(first) || inside.starts_with("_SUCCESS"))
-                {
-                    return Err(Error::usage(
-                        "in the output folder it would pass for the job's data; \
-                         put it elsewhere, or name it like _report.html",
-                    ));
+                // The next job would read it as data, and `--overwrite` would refuse the folder.
+                if own.starts_with(&folder) && own != folder {
+                    return Err(Error::usage("that is inside the output folder; put it beside it"));
                 }
                 folder.starts_with(own)
             }

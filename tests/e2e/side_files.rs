@@ -40,7 +40,7 @@ fn an_empty_file_or_an_earlier_one_of_its_kind_is_replaced() {
         sandbox.plimsoll(&format!("{command} side")).succeeds();
         assert!(sandbox.read("side").ends_with(b">"));
     }
-    sandbox.plimsoll("run -i in -o out --report out/_report.html").succeeds();
+    sandbox.plimsoll("run -i in -o out --report out.html").succeeds();
     sandbox.plimsoll("count in --report new/folder/r.html").succeeds();
     assert!(sandbox.plimsoll("plan -i in --svg /dev/stdout").succeeds().text().starts_with("<svg"));
 }
@@ -62,7 +62,7 @@ fn not_even_a_report_is_replaced_if_the_job_reads_or_writes_it() {
         ("count in --index-output -o data --report data.index", "the output"),
         ("run -i in -o out --report ./out", "the output"),
         ("run -i in -o out --report out/part-00000", "the output folder"),
-        ("run -i in -o out --report out/_SUCCESS", "the output folder"),
+        ("run -i in -o out --report out/_report.html", "the output folder"),
     ] {
         sandbox.shell(&format!("plimsoll {command}")).fails(2, &["--report", cause]);
     }
