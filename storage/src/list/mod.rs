@@ -91,7 +91,7 @@ pub(crate) fn list(
             ListRules::Hadoop { .. } => pattern::split_commas(location.0.as_bytes()),
         };
         for operand in operands {
-            let walk = walk::Walk { storage, rules: options.rules, output: output.as_ref() };
+            let walk = walk::Walk::new(storage, options.rules, output.as_ref());
             files.append(&mut walk.files(&Url::without_doubled_slashes(operand))?);
         }
     }

@@ -75,6 +75,27 @@ fn hadoop_rules_hold() {
 }
 
 #[test]
+fn a_folder_does_not_pass_for_empty_when_its_files_are_skipped() {
+    let scratch = Scratch::with(&["a/sub/.x", "b/_SUCCESS", "b/._SUCCESS.crc", "c/_x", "c/sub/y"]);
+    fs::create_dir(scratch.path("empty")).unwrap();
+    let error = scratch.list("a").unwrap_err().to_string();
+    assert!(error.starts_with("a: ") && error.ends_with("skipped, such as a/sub/.x"), "{error}");
+    assert_eq!(scratch.list("b").unwrap(), []);
+    assert_eq!(scratch.list("empty").unwrap(), []);
+    assert_eq!(names(&scratch, "c", &Default::default()).unwrap(), "c/sub/y");
+}
+
+#[test]
+fn sparks_partitions_hold_data_except_for_hadoop() {
+    let scratch = Scratch::with(&["t/_c0=7/_c1=x/p", "t/_temporary/_c0=7/p", "t/.c=1/p"]);
+    for location in ["t", "t/*", "t/**/p"] {
+        assert_eq!(names(&scratch, location, &Default::default()).unwrap(), "t/_c0=7/_c1=x/p");
+    }
+    let hadoop = ListOptions { rules: ListRules::Hadoop { recursive: true }, output: None };
+    assert!(names(&scratch, "t", &hadoop).unwrap_err().to_string().contains("skipped"));
+}
+
+#[test]
 fn links_are_followed_but_never_in_a_circle() {
     let scratch = Scratch::with(&["d/sub/x", "e/y"]);
     symlink("..", scratch.path("d/sub/up")).unwrap();

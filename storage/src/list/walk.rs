@@ -1,6 +1,6 @@
 //! Expands one operand on any file system: first its wildcards, then its folders.
 
-use std::{ffi::OsString, os::unix::ffi::OsStringExt};
+use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::OnceLock};
 
 use bstr::ByteSlice;
 use plimsoll_common::{
@@ -17,14 +17,23 @@ const THREADS: usize = 8;
 
 type Found = Vec<(Vec<u8>, Node)>;
 
+/// What a job that has no output leaves in its folder, which is then truly empty.
+const SUCCESS_MARKS: [&[u8]; 2] = [b"_SUCCESS", b"._SUCCESS.crc"];
+
 pub struct Walk<'a> {
-    pub storage: &'a Storage,
-    pub rules: ListRules,
-    pub output: Option<&'a Node>,
+    storage: &'a Storage,
+    rules: ListRules,
+    output: Option<&'a Node>,
+    /// One of the paths in folders that were passed over for their names.
+    skipped: OnceLock<Vec<u8>>,
 }
 
-impl Walk<'_> {
-    pub fn files(&self, operand: &[u8]) -> Result<Vec<InputFile>> {
+impl<'a> Walk<'a> {
+    pub fn new(storage: &'a Storage, rules: ListRules, output: Option<&'a Node>) -> Self {
+        Self { storage, rules, output, skipped: OnceLock::new() }
+    }
+
+    pub fn files(self, operand: &[u8]) -> Result<Vec<InputFile>> {
         if operand.is_empty() {
             return Err(Error::input("an input has an empty name"));
         }
@@ -34,7 +43,7 @@ impl Walk<'_> {
         };
         let exists = !named.is_empty();
         if self.rules != ListRules::Plain {
-            named.retain(|(path, _)| !is_hidden(last_name(path)));
+            named.retain(|(path, _)| !self.is_hidden(last_name(path)));
         }
         if named.is_empty() {
             let cause = match (exists, pattern::has_wildcards(operand)) {
@@ -45,6 +54,15 @@ impl Walk<'_> {
             return Err(Error::input(cause).about(operand.as_bstr()));
         }
         let mut files = self.expand(named, &[], THREADS)?;
+        if files.is_empty()
+            && let Some(skipped) = self.skipped.get()
+        {
+            let cause = format_args!(
+                "nothing is left to read: names that start with . or _ are skipped, such as {}",
+                skipped.as_bstr()
+            );
+            return Err(Error::input(cause).about(operand.as_bstr()));
+        }
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         if self.rules == ListRules::Plain {
             files.dedup();
@@ -89,7 +107,7 @@ impl Walk<'_> {
         }
         // A hidden name must be asked for by its first character.
         let wanted = |name: &[u8]| {
-            (!is_hidden(name) || name[0] == first[0]) && pattern::matches(first, name)
+            (!self.is_hidden(name) || name[0] == first[0]) && pattern::matches(first, name)
         };
         for (name, node) in self.storage.children(&base, &wanted)? {
             let path = join(&base, &name);
@@ -140,7 +158,14 @@ impl Walk<'_> {
             let fix = "-D mapreduce.input.fileinputformat.input.dir.recursive=true reads it";
             return Err(Error::input(format_args!("{} is a folder; {fix}", path.as_bstr())));
         }
-        let children = self.storage.children(path, &|name| !is_hidden(name))?.into_iter();
+        let wanted = |name: &[u8]| {
+            let is_hidden = self.is_hidden(name);
+            if is_hidden && !SUCCESS_MARKS.contains(&name) {
+                self.skipped.get_or_init(|| join(path, name));
+            }
+            !is_hidden
+        };
+        let children = self.storage.children(path, &wanted)?.into_iter();
         let children = children.map(|(name, node)| (join(path, &name), node));
         let found = children.filter(|(path, node)| !self.is_output(path, node)).collect();
         self.expand(found, &[ancestors, &[folder]].concat(), threads)
@@ -153,10 +178,16 @@ impl Walk<'_> {
         }
         is_output
     }
-}
 
-fn is_hidden(name: &[u8]) -> bool {
-    matches!(name, [b'.' | b'_', ..]) && name != b"." && name != b".."
+    fn is_hidden(&self, name: &[u8]) -> bool {
+        match name {
+            b"." | b".." => false,
+            [b'.', ..] => true,
+            // Spark keeps a partition in `_column=value`, and reads it. Hadoop does not.
+            [b'_', ..] => self.rules != ListRules::Plain || !name.contains(&b'='),
+            _ => false,
+        }
+    }
 }
 
 fn last_name(path: &[u8]) -> &[u8] {
