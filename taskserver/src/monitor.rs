@@ -11,7 +11,10 @@ use plimsoll_common::{
     size::{GIB, MIB},
     status::PoolState,
 };
-use plimsoll_engine::memory::{Reservation, mapped_bytes};
+use plimsoll_engine::{
+    codec::decoder_bytes,
+    memory::{Reservation, mapped_bytes},
+};
 
 use crate::{
     probe::{Probe, own_memory_bytes},
@@ -62,7 +65,8 @@ impl Monitor {
         thread::sleep(RAMP_PAUSE);
         while let Some(node) = self.node.upgrade() {
             let own_bytes = own_memory_bytes();
-            self.own.set(own_bytes.saturating_sub(mapped_bytes()) + OWN_MARGIN_BYTES);
+            let paid_by_tasks = mapped_bytes() + decoder_bytes();
+            self.own.set(own_bytes.saturating_sub(paid_by_tasks) + OWN_MARGIN_BYTES);
             let pause = self.watch_programs(&node, own_bytes);
             self.watch_machine(&node);
             self.relieve_shm(&node);

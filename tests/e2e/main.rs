@@ -1,6 +1,7 @@
 //! Tests of the real binary, one module a topic. They share one executable, which links once.
 
 mod cluster;
+mod codecs;
 mod count;
 mod memory;
 mod monitoring;

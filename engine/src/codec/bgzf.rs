@@ -6,18 +6,10 @@ use std::{
     thread,
 };
 
-use flate2::{
-    Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status,
-    bufread::MultiGzDecoder,
-};
+use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 use parking_lot::Mutex;
-use plimsoll_common::Result;
 
-use super::decoder::Compressed;
-use crate::{
-    input::Bytes,
-    memory::{Budget, Buffer},
-};
+use super::{compressed::Compressed, member::Member, window::Window};
 
 /// A gzip header with the one extra field `BC`, up to that field's value.
 const HEADER: [u8; 16] = [0x1f, 0x8b, 8, 4, 0, 0, 0, 0, 0, 0xff, 6, 0, b'B', b'C', 2, 0];
@@ -54,12 +46,12 @@ fn inflate(inflater: &mut Decompress, block: &[u8], text: &mut [u8]) -> io::Resu
     Ok(())
 }
 
-/// Decodes as many blocks as the caller has room for, straight into that room.
+/// Decodes a row of blocks: as many as the caller has room for, straight into that room.
 pub(super) struct Reader {
-    /// `None` at the end, or once an ordinary gzip member has handed the rest to `ordinary`.
-    input: Option<Compressed>,
-    ordinary: Option<Bytes>,
-    blocks: Buffer,
+    input: Compressed,
+    has_ended: bool,
+    /// The blocks that are being decoded.
+    blocks: Vec<u8>,
     /// The text of one block, for a caller with less room.
     text: Vec<u8>,
     unread: Range<usize>,
@@ -68,46 +60,40 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(input: Compressed, budget: &Budget, threads: usize) -> Result<Self> {
-        let threads = threads.max(1);
-        let blocks = if threads == 1 { 1 } else { threads * BLOCKS_PER_THREAD };
-        Ok(Self {
-            input: Some(input),
-            ordinary: None,
-            blocks: budget.buffer(blocks * MAX_BLOCK_BYTES)?,
+    pub fn new(input: Compressed, threads: usize) -> Self {
+        Self {
+            input,
+            has_ended: false,
+            blocks: Vec::new(),
             text: Vec::new(),
             unread: 0..0,
             saw_end_marker: false,
-            threads,
-        })
+            threads: threads.max(1),
+        }
     }
 
     /// Reads the next block to `self.blocks[at..]`, and returns its end there.
     fn load(&mut self, at: usize) -> io::Result<Option<usize>> {
-        let Some(mut input) = self.input.take() else { return Ok(None) };
-        let mut head = Vec::with_capacity(HEADER_BYTES);
-        input.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut head)?;
-        let Some(bytes) = block_bytes(&head) else {
-            if !head.is_empty() {
-                let rest = io::Cursor::new(head).chain(input);
-                self.ordinary = Some(Box::new(MultiGzDecoder::new(rest)));
-            } else if !self.saw_end_marker {
+        let head = self.input.peek(HEADER_BYTES)?;
+        let Some(bytes) = block_bytes(head) else {
+            let gzip_follows = head.starts_with(&HEADER[..2]);
+            if !self.saw_end_marker && !gzip_follows {
                 return Err(io::Error::other("the empty block that ends BGZF is missing"));
             }
+            self.has_ended = true;
             return Ok(None);
         };
         let block = &mut self.blocks[at..at + bytes];
-        input.read_exact(&mut block[HEADER_BYTES..])?;
+        self.input.read_exact(block)?;
         if trailer(block).1 > MAX_BLOCK_BYTES {
             return Err(io::Error::other("a block is larger than BGZF allows"));
         }
         self.saw_end_marker = trailer(block).1 == 0;
-        self.input = Some(input);
         Ok(Some(at + bytes))
     }
 
     /// Fills the start of `room`, which holds at least one block's text.
-    fn decode(&mut self, mut room: &mut [u8]) -> io::Result<usize> {
+    fn decode_blocks(&mut self, mut room: &mut [u8]) -> io::Result<usize> {
         let (mut work, mut loaded, mut total) = (Vec::new(), 0, 0);
         while room.len().min(self.blocks.len() - loaded) >= MAX_BLOCK_BYTES
             && let Some(end) = self.load(loaded)?
@@ -136,24 +122,33 @@ impl Reader {
     }
 }
 
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+impl Member for Reader {
+    fn decode(&mut self, buffer: &mut [u8], window: &mut Window) -> io::Result<usize> {
+        if self.blocks.is_empty() {
+            let count = if self.threads == 1 { 1 } else { self.threads * BLOCKS_PER_THREAD };
+            window.reserve((count * MAX_BLOCK_BYTES) as u64)?;
+            self.blocks = vec![0; count * MAX_BLOCK_BYTES];
+        }
         while self.unread.is_empty() {
-            if self.input.is_none() {
-                return self.ordinary.as_mut().map_or(Ok(0), |rest| rest.read(buffer));
+            if self.has_ended {
+                return Ok(0);
             }
             if buffer.len() < MAX_BLOCK_BYTES {
                 let mut text = std::mem::take(&mut self.text);
                 text.resize(MAX_BLOCK_BYTES, 0);
-                self.unread = 0..self.decode(&mut text)?;
+                self.unread = 0..self.decode_blocks(&mut text)?;
                 self.text = text;
-            } else if let count @ 1.. = self.decode(buffer)? {
+            } else if let count @ 1.. = self.decode_blocks(buffer)? {
                 return Ok(count);
             }
         }
         let count = (&self.text[self.unread.clone()]).read(buffer)?;
         self.unread.start += count;
         Ok(count)
+    }
+
+    fn into_input(self: Box<Self>) -> Compressed {
+        self.input
     }
 }
 

@@ -1,189 +1,211 @@
-//! Reading compressed data to its true end, with the codec's memory counted.
+//! Reading compressed data to its true end, member after member.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
-use lz4_flex::frame::FrameDecoder;
-use plimsoll_common::{Error, Result};
+use flate2::bufread::{GzDecoder, ZlibDecoder};
+use plimsoll_common::{Error, ErrorKind, Result};
 
-use super::{Codec, bgzf};
+use super::{
+    Codec, Detection, HEAD_BYTES, bgzf,
+    blocks::{self, Format},
+    compressed::{self, Compressed},
+    detect::is_skippable_frame,
+    lz4,
+    member::{Bzip2, Member},
+    window::Window,
+    xz, zstandard,
+};
 use crate::{
     input::Bytes,
     memory::{Budget, Lease},
 };
 
-const INPUT_BYTES: usize = 64 << 10;
 /// The input buffer and the tables of any codec.
-const STATE_BYTES: usize = 192 << 10;
-const MAX_ZSTD_WINDOW_LOG: u32 = if usize::BITS > 32 { 31 } else { 30 };
-
-pub(super) type Compressed = BufReader<Bytes>;
+const STATE_BYTES: usize = compressed::BUFFER_BYTES + (128 << 10);
 
 /// Decodes every member or frame. Data that is cut short is an error, never an early end.
+///
+/// A read that fails for lack of memory loses nothing, and can be made again.
 pub struct Decoder {
-    codec: Codec,
-    decoded: Bytes,
-    budget: Budget,
-    leases: Vec<Lease>,
-    /// A window is touched only as far as there is output, so it is leased in step with that.
-    window_bytes: usize,
-    leased_bytes: usize,
-    output_bytes: usize,
+    members: Members,
+    detection: Detection,
+    /// The first decoded bytes, which are held back until they have been checked.
+    head: io::Cursor<Vec<u8>>,
+    is_checked: bool,
 }
 
 impl Decoder {
-    /// `head` repeats the first bytes of `source`.
-    pub fn new(
+    /// For a file that its reader keeps to itself.
+    pub fn new(codec: Codec, detection: Detection, source: Bytes, budget: &Budget) -> Result<Self> {
+        let members = Members {
+            _state: budget.lease(STATE_BYTES)?,
+            place: Place::Start(Compressed::new(source)),
+            window: Window::new(budget),
+            codec,
+            threads: 1,
+        };
+        Ok(Self { members, detection, head: io::Cursor::default(), is_checked: false })
+    }
+
+    /// For a stream that is cut up for tasks. BGZF is decoded on up to `threads` threads.
+    pub fn for_stream(
         codec: Codec,
-        head: &[u8],
+        detection: Detection,
         source: Bytes,
         budget: &Budget,
         threads: usize,
     ) -> Result<Self> {
-        let leases = vec![budget.lease(STATE_BYTES)?];
-        let input = BufReader::with_capacity(INPUT_BYTES, source);
-        let decoded: Bytes = match codec {
-            Codec::Gzip if bgzf::block_bytes(head).is_some() => {
-                Box::new(bgzf::Reader::new(input, budget, threads)?)
-            }
-            Codec::Gzip => Box::new(MultiGzDecoder::new(input)),
-            Codec::Zlib => Box::new(Members::<ZlibDecoder<_>>::new(input)),
-            Codec::Lz4 => Box::new(Members::<FrameDecoder<_>>::new(input)),
-            Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
-            Codec::Xz => Box::new(lzma_rust2::XzReader::new(input, true)),
-            Codec::Zstd => {
-                let mut decoder = zstd::Decoder::with_buffer(input)?;
-                decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-                Box::new(decoder)
-            }
-        };
-        let (budget, window_bytes) = (budget.clone(), window_bytes(codec, head));
-        Ok(Self { codec, decoded, budget, leases, window_bytes, leased_bytes: 0, output_bytes: 0 })
+        let mut decoder = Self::new(codec, detection, source, budget)?;
+        // What `budget` has set aside is for the chunks.
+        decoder.members.window = Window::new(&Budget::new(budget.pool().reservation()));
+        decoder.members.threads = threads;
+        Ok(decoder)
     }
 
-    fn explain(&self, error: io::Error) -> Error {
-        match error.downcast::<Error>() {
-            Ok(error) => error,
-            Err(error) if error.raw_os_error().is_some() => error.into(),
-            Err(error) => Error::input(format_args!(
-                "the {} data is truncated or corrupt ({error})",
-                self.codec.name()
-            )),
+    fn check_head(&mut self) -> Result<()> {
+        let head = self.head.get_mut();
+        let mut buffer = [0; HEAD_BYTES];
+        while head.len() < HEAD_BYTES {
+            let count = self.members.read(&mut buffer[head.len()..])?;
+            if count == 0 {
+                break;
+            }
+            head.extend_from_slice(&buffer[head.len()..][..count]);
         }
+        self.detection.check_decoded(self.members.codec, head)?;
+        self.is_checked = true;
+        Ok(())
     }
 }
 
 impl Read for Decoder {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // Leased first, so that a refusal loses no data.
-        let touched = match self.codec {
-            Codec::Zstd | Codec::Xz => {
-                self.output_bytes.saturating_add(buffer.len()).min(self.window_bytes)
-            }
-            _ => self.window_bytes,
-        };
-        if touched > self.leased_bytes {
-            let lease = self.budget.lease(touched - self.leased_bytes);
-            self.leases.push(lease.map_err(|error| error.about(self.codec.name()))?);
-            self.leased_bytes = touched;
+        if !self.is_checked {
+            self.check_head()?;
         }
-        let count = self.decoded.read(buffer).map_err(|error| self.explain(error))?;
-        self.output_bytes = self.output_bytes.saturating_add(count);
-        Ok(count)
-    }
-}
-
-/// The most history or block space that the first frame asks for.
-fn window_bytes(codec: Codec, head: &[u8]) -> usize {
-    let byte = |at: usize| head.get(at).map_or(0, |&byte| u32::from(byte));
-    let bytes: u64 = match codec {
-        Codec::Gzip | Codec::Zlib => 0,
-        Codec::Bzip2 => u64::from(byte(3) & 15) * 400_000,
-        // One block as it is stored, and one decoded, or two if blocks are linked.
-        Codec::Lz4 => (256 << (2 * (byte(5) >> 4 & 7))) * if byte(4) & 0x20 == 0 { 3 } else { 2 },
-        // A frame of a single segment has no window but its content.
-        Codec::Zstd if byte(0) != 0x28 => 8 << 20,
-        Codec::Zstd if byte(4) & 0x20 != 0 => {
-            zstd::zstd_safe::get_frame_content_size(head).ok().flatten().unwrap_or(8 << 20)
-        }
-        Codec::Zstd => (8 + u64::from(byte(5) & 7)) << (7 + (byte(5) >> 3)),
-        // The LZMA2 filter of the first block: its id, one byte of properties, the dictionary.
-        Codec::Xz => (14..head.len())
-            .find(|&at| (byte(at), byte(at + 1)) == (0x21, 1) && byte(at + 2) <= 40)
-            .map_or(0, |at| (2 | u64::from(byte(at + 2) & 1)) << (byte(at + 2) / 2 + 11)),
-    };
-    bytes.try_into().unwrap_or(usize::MAX)
-}
-
-/// A decoder that stops at the end of its first member.
-trait Member: Read {
-    fn start(input: MustGoOn) -> Self;
-    fn finish(self) -> MustGoOn;
-}
-
-impl Member for ZlibDecoder<MustGoOn> {
-    fn start(input: MustGoOn) -> Self {
-        Self::new(input)
-    }
-
-    fn finish(self) -> MustGoOn {
-        self.into_inner()
-    }
-}
-
-impl Member for FrameDecoder<MustGoOn> {
-    fn start(input: MustGoOn) -> Self {
-        Self::new(input)
-    }
-
-    fn finish(self) -> MustGoOn {
-        self.into_inner()
-    }
-}
-
-struct Members<M>(Option<M>);
-
-impl<M: Member> Members<M> {
-    fn new(input: Compressed) -> Self {
-        Self(Some(M::start(MustGoOn(input))))
-    }
-}
-
-impl<M: Member> Read for Members<M> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(mut member) = self.0.take() {
-            let count = member.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                self.0 = Some(member);
-                return Ok(count);
-            }
-            let mut input = member.finish();
-            if !input.0.fill_buf()?.is_empty() {
-                self.0 = Some(M::start(input));
-            }
-        }
-        Ok(0)
-    }
-}
-
-/// Fails a read at the end of the input: `lz4_flex` takes an end between blocks for a clean one.
-struct MustGoOn(Compressed);
-
-impl Read for MustGoOn {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer)? {
-            0 if !buffer.is_empty() => Err(io::Error::other("it ends early")),
+        match self.head.read(buffer)? {
+            0 if !buffer.is_empty() => Ok(self.members.read(buffer)?),
             count => Ok(count),
         }
     }
 }
 
-impl BufRead for MustGoOn {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.0.fill_buf()
+struct Members {
+    /// Dropped before `window`, which pays for it.
+    place: Place,
+    window: Window,
+    /// The codec of the latest member. As for `zstd -d`, members may differ in that.
+    codec: Codec,
+    threads: usize,
+    _state: Lease,
+}
+
+enum Place {
+    Start(Compressed),
+    Inside(Box<dyn Member>),
+    End,
+    Failed(Error),
+}
+
+impl Members {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        self.decode(buffer).map_err(|error| {
+            let error = self.explain(error);
+            if error.kind() != ErrorKind::Memory || !matches!(self.place, Place::Inside(_)) {
+                self.place = Place::Failed(error.clone());
+            }
+            error
+        })
     }
 
-    fn consume(&mut self, count: usize) {
-        self.0.consume(count);
+    fn decode(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if let Place::Inside(member) = &mut self.place {
+                let count = member.decode(buffer, &mut self.window)?;
+                if count > 0 {
+                    return Ok(count);
+                }
+            }
+            self.place = match std::mem::replace(&mut self.place, Place::End) {
+                Place::Start(input) => self.first_member(input)?,
+                Place::Inside(member) => self.next_member(member.into_input())?,
+                Place::Failed(error) => return Err(error.into()),
+                Place::End => {
+                    self.window.release();
+                    return Ok(0);
+                }
+            };
+        }
+    }
+
+    fn first_member(&mut self, mut input: Compressed) -> io::Result<Place> {
+        if is_skippable_frame(input.peek(4)?) {
+            return self.next_member(input);
+        }
+        self.start(input)
+    }
+
+    fn next_member(&mut self, mut input: Compressed) -> io::Result<Place> {
+        self.skip_filler(&mut input)?;
+        if input.is_at_end()? {
+            return Ok(Place::End);
+        }
+        if self.codec != Codec::Zlib {
+            let Some(codec) = Codec::of_magic(input.peek(HEAD_BYTES)?) else {
+                return Err(io::Error::other("other data follows its end"));
+            };
+            self.codec = codec;
+        }
+        self.start(input)
+    }
+
+    /// Passes what the codec's own tool passes between members. Other zeros may stand for lost data.
+    fn skip_filler(&self, input: &mut Compressed) -> io::Result<()> {
+        let is_misplaced = match self.codec {
+            Codec::Gzip | Codec::Bzip2 => input.skip_zeros()? > 0 && !input.is_at_end()?,
+            Codec::Xz => input.skip_zeros()? % 4 != 0,
+            _ => false,
+        };
+        if is_misplaced {
+            return Err(io::Error::other("it holds a stretch of zeros"));
+        }
+        while is_skippable_frame(input.peek(4)?) {
+            let [_, _, _, _, length @ ..] = input.peek_array::<8>()?;
+            input.skip(8 + u64::from(u32::from_le_bytes(length)))?;
+        }
+        Ok(())
+    }
+
+    fn start(&self, mut input: Compressed) -> io::Result<Place> {
+        let head = input.peek(HEAD_BYTES)?;
+        Ok(Place::Inside(match self.codec {
+            Codec::Gzip if bgzf::block_bytes(head).is_some() => {
+                Box::new(bgzf::Reader::new(input, self.threads))
+            }
+            Codec::Gzip => Box::new(GzDecoder::new(input)),
+            Codec::Zlib => Box::new(ZlibDecoder::new(input)),
+            Codec::Zstd => Box::new(zstandard::Frames::new(input)?),
+            Codec::Bzip2 => Box::new(Bzip2::new(input)?),
+            Codec::Xz => Box::new(xz::Stream::new(input)?),
+            Codec::Lz4 if head.starts_with(&blocks::LEGACY_LZ4_MAGIC) => {
+                Box::new(blocks::Reader::new(input, Format::LegacyLz4)?)
+            }
+            Codec::Lz4 => Box::new(lz4::Frame::new(input)?),
+            Codec::Snappy => Box::new(snap::read::FrameDecoder::new(input)),
+            Codec::HadoopLz4 => Box::new(blocks::Reader::new(input, Format::HadoopLz4)?),
+            Codec::HadoopSnappy => Box::new(blocks::Reader::new(input, Format::HadoopSnappy)?),
+        }))
+    }
+
+    fn explain(&self, error: io::Error) -> Error {
+        let codec = self.codec.name();
+        match error.downcast::<Error>() {
+            Ok(error) if error.kind() == ErrorKind::Memory => error.about(codec),
+            Ok(error) => error,
+            Err(error) if error.raw_os_error().is_some() => error.into(),
+            Err(error) => {
+                Error::input(format_args!("the {codec} data is truncated or corrupt ({error})"))
+            }
+        }
     }
 }

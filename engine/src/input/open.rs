@@ -12,9 +12,9 @@ use plimsoll_common::{
     location::{InputFile, Location},
 };
 
-use super::{Bytes, Cursor, range_bytes};
+use super::{Bytes, Cursor, framing::Framing, range_bytes};
 use crate::{
-    codec::{Codec, Decoder, HEAD_BYTES},
+    codec::{Decoder, Detection, HEAD_BYTES},
     memory::Budget,
 };
 
@@ -36,9 +36,11 @@ impl Cursor {
         let all = 0..file.size.unwrap_or(0);
         self.restart(range_bytes(data.clone(), all.clone()), 0);
         self.window.fill(all.end.min(HEAD_BYTES as u64) as usize, first_bytes.min(self.step))?;
-        let head = self.window.pending();
-        let Some(codec) = Codec::detect(rule, &file.location, head)? else { return Ok(false) };
-        let decoder = Decoder::new(codec, head, range_bytes(data, all), &self.budget, 1)?;
+        let detection = self.detection(rule);
+        let Some(codec) = detection.codec(&file.location, self.window.pending())? else {
+            return Ok(false);
+        };
+        let decoder = Decoder::new(codec, detection, range_bytes(data, all), &self.budget)?;
         self.restart(Box::new(decoder), 0);
         Ok(true)
     }
@@ -55,12 +57,21 @@ impl Cursor {
         stream.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
         // A terminal gives its end only once.
         let rest = if head.len() < HEAD_BYTES { Box::new(io::empty()) } else { stream };
-        let mut bytes: Bytes = Box::new(io::Cursor::new(head.clone()).chain(rest));
-        if let Some(codec) = Codec::detect(rule, location, &head)? {
-            bytes = Box::new(Decoder::new(codec, &head, bytes, &self.budget, threads)?);
+        let detection = self.detection(rule);
+        let codec = detection.codec(location, &head)?;
+        let mut bytes: Bytes = Box::new(io::Cursor::new(head).chain(rest));
+        if let Some(codec) = codec {
+            bytes = Box::new(Decoder::for_stream(codec, detection, bytes, &self.budget, threads)?);
         }
         self.restart(bytes, 0);
         self.count_lines_from(0);
         Ok(())
+    }
+
+    fn detection(&self, rule: Decompression) -> Detection {
+        Detection {
+            rule,
+            seeks_records: !matches!(self.framing, Framing::Whole | Framing::Unframed),
+        }
     }
 }

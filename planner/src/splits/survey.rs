@@ -4,13 +4,13 @@ use std::{io, sync::Arc, thread};
 
 use plimsoll_common::{
     Error, ErrorKind, Result,
-    input::{Decompression, InputSpec},
+    input::{Decompression, InputSpec, RecordForm},
     io::ReadAt,
     location::InputFile,
     parallel,
 };
 use plimsoll_engine::{
-    codec::{Codec, HEAD_BYTES},
+    codec::{Codec, Detection, HEAD_BYTES},
     input::{Cursor, STEP_BYTES, naming},
     memory::Budget,
 };
@@ -70,18 +70,25 @@ impl<'a> Survey<'a> {
             && Codec::of_extension(&file.location).is_some()
     }
 
+    /// Also refuses a format that cannot be read, before the file is cut up.
     pub fn is_compressed(&self, file: &InputFile) -> Result<bool> {
-        if self.input.decompression != Decompression::ByContent || self.is_named_compressed(file) {
+        let rule = self.input.decompression;
+        if rule == Decompression::Never || self.is_named_compressed(file) {
             return Ok(self.is_named_compressed(file));
         }
         let (data, mut head): (Arc<dyn ReadAt>, _) = (self.storage.open(file)?, [0; HEAD_BYTES]);
         let count = data.read_at(&mut head, 0)?;
-        Ok(Codec::detect(Decompression::ByContent, &file.location, &head[..count])?.is_some())
+        let is_one_record = matches!(self.input.form, RecordForm::Whole | RecordForm::Unframed);
+        let detection =
+            Detection { rule, seeks_records: !is_one_record && self.input.index.is_none() };
+        let codec = detection.codec(&file.location, &head[..count]);
+        Ok(codec.map_err(naming(&file.location))?.is_some())
     }
 
     /// A file is left out whole, so it is decoded to its end before any task sees a record of it.
     pub fn drop_bad_files(&self, files: &mut Vec<InputFile>) -> Result<Vec<Error>> {
-        if !self.input.skip_bad_files {
+        // Indexed data is never compressed.
+        if !self.input.skip_bad_files || self.input.index.is_some() {
             return Ok(Vec::new());
         }
         let faults = self.each_file(files, |cursor, file| {
@@ -105,6 +112,12 @@ impl<'a> Survey<'a> {
         })?;
         let mut is_bad = faults.iter().map(Option::is_some);
         files.retain(|_| is_bad.next() == Some(false));
-        Ok(faults.into_iter().flatten().collect())
+        let faults: Vec<Error> = faults.into_iter().flatten().collect();
+        if files.is_empty()
+            && let Some(first) = faults.first()
+        {
+            return Err(first.clone().with_note("--skip-bad-files has skipped every file"));
+        }
+        Ok(faults)
     }
 }

@@ -40,7 +40,9 @@ fn every_member_is_read() {
 fn a_file_cut_at_any_byte_fails_by_name() {
     for (name, bytes) in samples() {
         let mut job = Job::lines().with(name, "");
-        for length in 0..bytes.len() {
+        // An empty file is valid lz4, for its own tool and for Hadoop.
+        let shortest = usize::from(name == "in.lz4");
+        for length in shortest..bytes.len() {
             job.write(name, &bytes[..length]);
             job.piped = length % 2 == 0;
             assert!(job.records().is_err(), "{name} cut to {length} bytes");
@@ -93,6 +95,13 @@ fn bad_files_can_be_left_out_whole() {
             && skipped[0].starts_with("cut: ")
             && skipped[1].starts_with("text.gz: ")
     );
+}
+
+#[test]
+fn leaving_out_every_file_is_an_error() {
+    let mut job = Job::lines().with("a.gz", "a\n").with("b.xz", &XZ[..30]);
+    job.spec.input.skip_bad_files = true;
+    job.fails(&["a.gz: ", "skipped every file"]);
 }
 
 #[test]
