@@ -9,6 +9,7 @@ pub mod io;
 pub mod job;
 pub mod keys;
 pub mod location;
+pub mod panics;
 pub mod parallel;
 pub mod size;
 pub mod status;

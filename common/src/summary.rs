@@ -143,4 +143,13 @@ pub struct PartSummary {
     pub output_bytes: u64,
     /// The start of the partition's first record.
     pub first_record: Vec<u8>,
+    /// One for each of the part's files in an output folder.
+    pub checksums: Vec<Checksum>,
+}
+
+/// The length and the XXH3 hash of some bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum {
+    pub bytes: u64,
+    pub hash: u64,
 }

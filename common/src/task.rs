@@ -27,6 +27,8 @@ pub struct PlannedJob {
     pub merge_limit: u32,
     /// A larger sort buffer would only cost cache misses.
     pub sort_bytes: u64,
+    /// How many parts the output will have, where that is known at the start.
+    pub part_count: Option<u32>,
 }
 
 /// A record's partition is the start of its key, so a range of partitions is a range of keys.
@@ -97,7 +99,21 @@ impl PlannedJob {
         let output = &self.spec.output;
         let extension = output.compression.map_or("", Compression::extension);
         let extensions = if output.indexed { &[".data", ".index"][..] } else { &[extension] };
-        extensions.iter().map(|extension| format!("part-{part:05}{extension}")).collect()
+        let stem = part_stem(part, self.part_count);
+        extensions.iter().map(|extension| format!("{stem}{extension}")).collect()
+    }
+}
+
+/// Names sort as their numbers do, by bytes and by value.
+fn part_stem(part: u32, count: Option<u32>) -> String {
+    match count {
+        Some(count) => {
+            let digits = count.saturating_sub(1).to_string().len().max(5);
+            format!("part-{part:0digits$}")
+        }
+        None if part <= 99_999 => format!("part-{part:05}"),
+        // The earlier parts have their names already, so the later ones extend the last of those.
+        None => format!("part-99999{part:010}"),
     }
 }
 
@@ -241,4 +257,19 @@ pub struct Outcome {
     pub counters: Counters,
     /// For the user, who sees each distinct one once in a job.
     pub warnings: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn part_names_sort_in_order_at_any_count() {
+        assert_eq!(part_stem(7, Some(100_000)), "part-00007");
+        assert_eq!(part_stem(7, Some(100_001)), "part-000007");
+        for count in [Some(1_000_001), None] {
+            let parts = [0, 9, 99_998, 99_999, 100_000, 999_999, 1_000_000];
+            assert!(parts.map(|part| part_stem(part, count) + ".gz").is_sorted());
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use plimsoll_common::{Result, job::Parts};
+use plimsoll_common::{Result, job::Parts, summary::Checksum};
 
 use crate::{codec::Encoder, input::OutputFraming, memory::Buffer, task::TaskContext, text::Text};
 
@@ -12,23 +12,24 @@ pub trait Outputs: Sync {
 }
 
 pub trait PartSink: Write + Send {
-    fn finish(self: Box<Self>) -> Result<()>;
+    /// Returns the checksum of each file that the part became.
+    fn finish(self: Box<Self>) -> Result<Vec<Checksum>>;
 }
 
-/// Lets `fill` write one part, compressed as the job asks. Returns the bytes that it wrote.
+/// Lets `fill` write one part, compressed as the job asks. Returns the bytes that it wrote,
+/// and the checksums of the part's files.
 pub(crate) fn write_part(
     task: &TaskContext<'_>,
     part: u32,
     fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
-) -> Result<u64> {
+) -> Result<(u64, Vec<Checksum>)> {
     if task.job.spec.output.parts == Parts::None {
-        return fill(&mut io::sink()).map(|()| 0);
+        return fill(&mut io::sink()).map(|()| (0, Vec::new()));
     }
     let encoder = Encoder::new(task.job.spec.output.compression, task.outputs.create(part)?);
     let mut counted = Counted { inner: encoder, bytes: 0 };
     fill(&mut counted)?;
-    counted.inner.finish()?.finish()?;
-    Ok(counted.bytes)
+    Ok((counted.bytes, counted.inner.finish()?.finish()?))
 }
 
 struct Counted<W> {

@@ -27,7 +27,7 @@ use crate::graph::Graph;
 
 const MAGIC: &[u8] = b"plimsoll journal";
 /// Covers the snapshot and the runs that it names.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const NAMES: [&str; 2] = ["journal", "journal.previous"];
 
 /// All that must be the same for finished work to be used again.
@@ -68,6 +68,8 @@ impl Identity {
 pub struct Emitted {
     pub parts: u32,
     pub bytes: u64,
+    /// Of those bytes. It is taken only for the journal.
+    pub hash: u64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -13,7 +13,9 @@ mod storage;
 mod testing;
 
 pub use list::ListOptions;
-pub use output::{FileOutput, FolderOutput, PartWriter, Staging};
+pub use output::{
+    Checksummed, Checksummer, FileOutput, FolderOutput, PartWriter, Staging, check_close,
+};
 pub use plimsoll_common::location::ListRules;
 pub use storage::{Storage, StorageSettings};
 

@@ -3,6 +3,7 @@
 mod cluster;
 mod codecs;
 mod count;
+mod durability;
 mod memory;
 mod monitoring;
 mod output;

@@ -56,7 +56,7 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
 }
 
 fn map_only(task: &TaskContext<'_>, number: u32, split: &Split) -> Result<PartSummary> {
-    let output_bytes = write_part(task, number, |part| {
+    let (output_bytes, checksums) = write_part(task, number, |part| {
         if let Some(spec) = &task.job.spec.hadoop {
             return hadoop::map_only(task, spec, (number, &split.pieces), part);
         }
@@ -69,7 +69,13 @@ fn map_only(task: &TaskContext<'_>, number: u32, split: &Split) -> Result<PartSu
             }
         })
     })?;
-    Ok(PartSummary { number, input_bytes: split.bytes(), output_bytes, ..PartSummary::default() })
+    Ok(PartSummary {
+        number,
+        input_bytes: split.bytes(),
+        output_bytes,
+        checksums,
+        ..PartSummary::default()
+    })
 }
 
 fn map(

@@ -40,10 +40,10 @@ pub(super) fn run(
             };
             for part in parts.clone() {
                 let mut records = Partition::new(task, &mut merger, part);
-                let output_bytes =
+                let (output_bytes, checksums) =
                     write_part(task, part, |out| reducer.reduce(task, &mut records, out))
                         .map_err(|error| error.in_part(part))?;
-                outcome.parts.push(PartSummary { output_bytes, ..records.finish()? });
+                outcome.parts.push(PartSummary { output_bytes, checksums, ..records.finish()? });
             }
         }
     }

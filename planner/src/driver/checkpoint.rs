@@ -104,7 +104,7 @@ impl Checkpoints {
             }
         }
         let (identity, emitted) = (self.identity, destination.emitted());
-        let snapshot = Snapshot { job: job.id, identity, emitted, graph }.encode();
+        let (job, graph) = (job.id, graph.clone());
         self.held_for_writer.append(&mut self.held);
         self.writer = Some(thread::Builder::new().name("journal".into()).spawn(move || {
             // What a node fails to save is found missing by the run that resumes, and made again.
@@ -115,7 +115,9 @@ impl Checkpoints {
                     scope.spawn(move || node.control(Control::Save(runs)));
                 }
             });
-            let result = destination.sync(&parts).and_then(|()| journal.write(&snapshot));
+            let result = destination.sync(&parts, emitted).and_then(|emitted| {
+                journal.write(&Snapshot { job, identity, emitted, graph: &graph }.encode())
+            });
             let _ = sender.send(Message::Checkpointed);
             (journal, result)
         })?);

@@ -7,9 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use plimsoll_common::{Context, Result, ids::AttemptId, job::Target};
+use plimsoll_common::{
+    Context, Result,
+    ids::AttemptId,
+    job::Target,
+    summary::{Checksum, PartSummary},
+};
 use plimsoll_engine::codec::Encoder;
-use plimsoll_storage::{FileOutput, FolderOutput, Staging};
+use plimsoll_storage::{Checksummer, FileOutput, FolderOutput, Staging};
 use plimsoll_taskserver::store::Spooler;
 
 use super::{index_output, ordered::OrderedOutput};
@@ -30,6 +35,7 @@ impl Destination {
     /// Claims the output. `earlier` is what a resumed job's journal says was written.
     pub fn begin(job: &Job, spooler: &Spooler, earlier: Option<Emitted>) -> Result<Self> {
         let (mut emitted, mut index) = (Emitted::default(), None);
+        let mut checksummer = Checksummer::default();
         let (file, name, staged) = match (&job.spec.output.target, job.replay) {
             (Target::Folder { location, overwrite }, None) => {
                 let output =
@@ -44,8 +50,11 @@ impl Destination {
                 }
                 let mut file = output.file().try_clone()?;
                 if output.resumed() {
-                    let len = file.metadata()?.len();
-                    emitted = earlier.filter(|earlier| earlier.bytes <= len).unwrap_or_default();
+                    if let Some(earlier @ Emitted { bytes, hash, .. }) = earlier
+                        && let Some(verified) = Checksummer::verify(&file, Checksum { bytes, hash })
+                    {
+                        (emitted, checksummer) = (earlier, verified);
+                    }
                     file.set_len(emitted.bytes).context(|| location)?;
                     file.seek(SeekFrom::End(0)).context(|| location)?;
                 }
@@ -60,10 +69,16 @@ impl Destination {
                 (File::from(stdout), "standard output".into(), None)
             }
         };
-        let output =
-            OrderedOutput::new(file, name, spooler.clone(), job.options.nodes.is_empty(), emitted);
+        let output = OrderedOutput::new(
+            file,
+            name,
+            spooler.clone(),
+            job.options.nodes.is_empty(),
+            emitted,
+            checksummer,
+        );
         let header = job.splits.output_header();
-        if emitted == Emitted::default() && !header.is_empty() {
+        if (emitted.parts, emitted.bytes) == (0, 0) && !header.is_empty() {
             let mut encoder = Encoder::new(job.spec.output.compression, Vec::new());
             encoder.write_all(header)?;
             output.write_header(&encoder.finish()?)?;
@@ -94,29 +109,35 @@ impl Destination {
     }
 
     /// Whether a part that a journal counts as done is still there.
-    pub fn holds(&self, attempt: AttemptId, number: u32, name: &str) -> bool {
+    pub fn holds(&self, attempt: AttemptId, part: &PartSummary, names: &[String]) -> bool {
         match self {
-            Self::Folder(folder) => folder.has_part(attempt, name),
-            Self::Stream { .. } => number < self.emitted().parts,
-        }
-    }
-
-    /// Makes finished parts survive a loss of power.
-    pub fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()> {
-        match self {
-            Self::Folder(folder) => folder.sync(parts),
-            Self::Stream { stream, file: Some(file), .. } if file.is_staged() => stream.sync(),
-            Self::Stream { .. } => Ok(()),
-        }
-    }
-
-    pub fn commit(self, parts: &[(AttemptId, String)]) -> Result<()> {
-        match self {
-            Self::Folder(folder) => folder.commit(parts),
-            Self::Stream { file: Some(data), index: Some(index), .. } => {
-                index_output::commit(data, *index)
+            Self::Folder(folder) => {
+                let mut files = names.iter().zip(&part.checksums);
+                files.all(|(name, &checksum)| folder.has_part(attempt, name, checksum))
             }
-            Self::Stream { file, .. } => file.map_or(Ok(()), FileOutput::commit),
+            Self::Stream { .. } => part.number < self.emitted().parts,
+        }
+    }
+
+    /// Makes finished parts survive a loss of power. Returns `emitted` with its checksum.
+    pub fn sync(&self, parts: &[(AttemptId, String)], emitted: Emitted) -> Result<Emitted> {
+        match self {
+            Self::Folder(folder) => folder.sync(parts).map(|()| emitted),
+            Self::Stream { stream, file: Some(file), .. } if file.is_staged() => {
+                stream.sync(emitted)
+            }
+            Self::Stream { .. } => Ok(emitted),
+        }
+    }
+
+    pub fn commit(&self, parts: &[(AttemptId, String)]) -> Result<()> {
+        match self {
+            Self::Folder(folder) => folder.seal(parts).and_then(|_| folder.publish(parts)),
+            Self::Stream { file: Some(data), index: Some(index), .. } => {
+                index_output::commit(data, index)
+            }
+            Self::Stream { file: Some(file), .. } => file.seal().and_then(|_| file.publish()),
+            Self::Stream { stream, .. } => stream.close(),
         }
     }
 

@@ -22,10 +22,12 @@ pub(super) fn begin(job: &Job, location: &Location, data: &FileOutput) -> Result
     FileOutput::begin(&job.storage, &index.into(), &job.files, false)
 }
 
-pub(super) fn commit(data: FileOutput, index: FileOutput) -> Result<()> {
+pub(super) fn commit(data: &FileOutput, index: &FileOutput) -> Result<()> {
     separate(data.file(), index.file()).context(|| "--index-output")?;
-    data.commit()?;
-    index.commit()
+    data.seal()?;
+    index.seal()?;
+    data.publish()?;
+    index.publish()
 }
 
 /// Works in place: a value is never longer than its line, so writing never overtakes reading.

@@ -111,6 +111,9 @@ struct Driver {
 }
 
 pub(crate) fn run(job: Job, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
+    let sender = job.sender.clone();
+    let _watch =
+        plimsoll_common::panics::watch(move |error| drop(sender.send(Message::Failed(error))));
     let mut driver = Driver::start(job)?;
     let result = driver.drive(on_progress);
     driver.end(result)
@@ -130,7 +133,7 @@ impl Driver {
 
     fn drive(&mut self, on_progress: &mut dyn FnMut(&Progress)) -> Result<(), Halt> {
         let mut next_tick = self.now() + TICK;
-        while !self.scheduler.graph().is_complete() {
+        while !self.is_done()? {
             let wakeup = self.scheduler.next_wakeup().map_or(next_tick, |time| time.min(next_tick));
             let wait = wakeup.saturating_sub(self.now());
             match self.backlog.pop_front().or_else(|| self.job.receiver.recv_timeout(wait).ok()) {
@@ -144,6 +147,15 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    /// A part may be accepted while another attempt at it is still being written to a slow reader.
+    fn is_done(&self) -> Result<bool> {
+        match &self.holdings.stream {
+            _ if !self.scheduler.graph().is_complete() => Ok(false),
+            Some(stream) => stream.is_drained(),
+            None => Ok(true),
+        }
     }
 
     fn tick(&mut self) -> Result<(), Halt> {

@@ -11,8 +11,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plimsoll_common::{Error, ErrorKind, Result};
+use plimsoll_common::{Error, ErrorKind, Result, summary::Checksum};
 use plimsoll_engine::output::PartSink;
+use plimsoll_storage::{Checksummer, check_close};
 use plimsoll_taskserver::store::{Spool, SpoolWriter, Spooler};
 
 use crate::journal::Emitted;
@@ -25,6 +26,7 @@ pub(super) struct OrderedOutput {
     /// stream only once it is whole.
     streams: bool,
     state: Mutex<State>,
+    checksummer: Mutex<Checksummer>,
 }
 
 #[derive(Default)]
@@ -34,6 +36,8 @@ struct State {
     is_taken: bool,
     parked: BTreeMap<u32, Spool>,
     spools_made: u64,
+    /// The attempt that met it may be one whose result no longer counts.
+    failure: Option<Error>,
 }
 
 impl OrderedOutput {
@@ -43,12 +47,14 @@ impl OrderedOutput {
         spooler: Spooler,
         streams: bool,
         emitted: Emitted,
+        checksummer: Checksummer,
     ) -> Self {
         Self {
             file,
             name,
             spooler,
             streams,
+            checksummer: Mutex::new(checksummer),
             state: Mutex::new(State { emitted, ..State::default() }),
         }
     }
@@ -63,8 +69,24 @@ impl OrderedOutput {
         Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(|error| self.failure(error))
+    /// Makes what is `emitted` last, and adds its checksum.
+    pub fn sync(&self, emitted: Emitted) -> Result<Emitted> {
+        self.file.sync_data().map_err(|error| self.failure(error))?;
+        let checksum = self.checksummer.lock().read_up_to(&self.file, emitted.bytes)?;
+        Ok(Emitted { hash: checksum.hash, ..emitted })
+    }
+
+    /// Whether every part that has been made is written too.
+    pub fn is_drained(&self) -> Result<bool> {
+        let state = self.state.lock();
+        if let Some(error) = &state.failure {
+            return Err(error.clone());
+        }
+        Ok(!state.is_taken && state.parked.is_empty())
+    }
+
+    pub fn close(&self) -> Result<()> {
+        check_close(&self.file).map_err(|error| self.failure(error))
     }
 
     pub fn create(self: &Arc<Self>, number: u32) -> Result<Box<dyn PartSink>> {
@@ -92,18 +114,20 @@ impl OrderedOutput {
     fn write_spool(&self, spool: Spool) -> Result<u64> {
         let mut written = 0;
         let result = spool.drain(|bytes| self.write(bytes).map(|()| written += bytes.len() as u64));
-        result.map(|()| written).map_err(|error| match error.kind() {
-            ErrorKind::Closed => error,
-            _ => error.with_kind(ErrorKind::Output),
-        })
+        let Err(mut error) = result else { return Ok(written) };
+        if error.kind() != ErrorKind::Closed {
+            error = error.with_kind(ErrorKind::Output);
+        }
+        self.state.lock().failure = Some(error.clone());
+        Err(error)
     }
 
     /// Ends the turn of a part of `bytes`, and writes the parts that were waiting for it.
     fn pass_turn(&self, mut bytes: u64) -> Result<()> {
         loop {
             let mut state = self.state.lock();
-            state.emitted =
-                Emitted { parts: state.emitted.parts + 1, bytes: state.emitted.bytes + bytes };
+            state.emitted.parts += 1;
+            state.emitted.bytes += bytes;
             let next = state.emitted.parts;
             let Some(spool) = state.parked.remove(&next) else {
                 state.is_taken = false;
@@ -152,7 +176,7 @@ impl Write for Part {
 }
 
 impl PartSink for Part {
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn finish(self: Box<Self>) -> Result<Vec<Checksum>> {
         let Self { output, number, spool, bytes } = *self;
         if let Some(spool) = spool.map(SpoolWriter::finish).transpose()? {
             let mut state = output.state.lock();
@@ -161,11 +185,11 @@ impl PartSink for Part {
                 if number > state.emitted.parts {
                     state.parked.entry(number).or_insert(spool);
                 }
-                return Ok(());
+                return Ok(Vec::new());
             }
             drop(state);
             output.write_spool(spool)?;
         }
-        output.pass_turn(bytes)
+        output.pass_turn(bytes).map(|()| Vec::new())
     }
 }

@@ -3,6 +3,7 @@
 use plimsoll_common::{
     Context, Error, Result,
     ids::{JobId, TaskId},
+    summary::PartSummary,
     task::PlannedJob,
 };
 use plimsoll_taskserver::{session::Shipment, store};
@@ -103,12 +104,10 @@ pub(super) fn reconcile(
         // On shared storage every node has them all, and they take turns.
         let in_turn = connections.iter().cycle().skip(id.0 as usize % connections.len().max(1));
         let holder = in_turn.take(connections.len()).find(has_runs);
-        let has_part = |number| {
-            job.part_names(number)
-                .iter()
-                .all(|name| destination.holds(result.attempt, number, name))
+        let has_part = |part: &PartSummary| {
+            destination.holds(result.attempt, part, &job.part_names(part.number))
         };
-        match holder.filter(|_| result.parts.iter().all(|part| has_part(part.number))) {
+        match holder.filter(|_| result.parts.iter().all(has_part)) {
             Some(holder) => found.push((id, holder.id)),
             None => missing.push(id),
         }

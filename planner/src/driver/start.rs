@@ -63,6 +63,12 @@ impl Driver {
                 hash_partitions: job.shape.hash_partitions(),
                 merge_limit: job.shape.merge_limit,
                 sort_bytes: shape::sort_bytes(&job.spec, job.splits.total_bytes()),
+                part_count: match job.shape.cut {
+                    Cut::BySplit if !job.splits.has_streams() => {
+                        Some(job.splits.splits().count() as u32)
+                    }
+                    _ => job.shape.partitions,
+                },
             },
             storage: job.storage.clone(),
             shipments,

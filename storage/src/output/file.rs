@@ -9,14 +9,14 @@ use std::{
     sync::Arc,
 };
 
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, access, close};
 use plimsoll_common::{
     Context, Error, Result,
     location::{InputFile, Location},
 };
 
 use super::claim::{self, parent};
-use crate::{Storage, list::Node, local::if_present, platform, remote::Store};
+use crate::{Storage, list::Node, local::if_present, remote::Store};
 
 const MAX_LINKS: usize = 40;
 
@@ -26,8 +26,8 @@ pub struct FileOutput {
     file: File,
     route: Route,
     resumed: bool,
-    /// Set where the data may be the only copy.
-    syncs: bool,
+    /// Set where the output replaces data, which may go only once the output is on disk.
+    replaces_data: bool,
 }
 
 /// How what is written reaches its name.
@@ -64,8 +64,8 @@ impl FileOutput {
         .context(|| location.0.display())
     }
 
-    fn new(location: &Location, file: File, route: Route, syncs: bool) -> Self {
-        Self { location: location.clone(), file, route, resumed: false, syncs }
+    fn new(location: &Location, file: File, route: Route, replaces_data: bool) -> Self {
+        Self { location: location.clone(), file, route, resumed: false, replaces_data }
     }
 
     fn open_remote(store: Arc<dyn Store>, key: String, location: &Location) -> Result<Self> {
@@ -82,14 +82,15 @@ impl FileOutput {
         inputs: &[InputFile],
         resume: bool,
     ) -> Result<Self> {
-        let new = |file, route, syncs| Self::new(location, file, route, syncs);
         let named = storage.path(&location.0);
         let existing = if_present(fs::metadata(&named))?;
+        let replaces_data = existing.as_ref().is_some_and(|old| old.is_file() && old.len() > 0);
+        let new = |file, route| Self::new(location, file, route, replaces_data);
         let is_input = storage.is_among(&named, inputs);
         let is_special = existing.as_ref().is_some_and(|old| !old.is_file());
         let target = if is_special { None } else { follow_links(&named)? };
         if target.is_none() && !is_input {
-            return Ok(new(File::create(&named)?, Route::Direct, false));
+            return Ok(new(File::create(&named)?, Route::Direct));
         }
         if existing.is_some() {
             access(&named, AccessFlags::W_OK).map_err(io::Error::from)?;
@@ -98,11 +99,11 @@ impl FileOutput {
             existing.is_none() || access(parent(target), AccessFlags::W_OK).is_ok()
         };
         let Some(target) = target.filter(can_stage) else {
-            return Ok(new(nameless_file()?, Route::Copy { target: named }, is_input));
+            return Ok(new(nameless_file()?, Route::Copy { target: named }));
         };
         let staged = claim::hidden_beside(&target);
         let file = stage(&staged, existing.as_ref(), resume)?;
-        let mut output = new(file, Route::Rename { staged, target }, is_input);
+        let mut output = new(file, Route::Rename { staged, target });
         output.resumed = output.file.metadata()?.len() > 0;
         Ok(output)
     }
@@ -121,11 +122,35 @@ impl FileOutput {
         self.resumed
     }
 
-    /// Like GNU `sort` this does not wait for the disk, except before it replaces an input.
-    pub fn commit(mut self) -> Result<()> {
-        self.publish().context(|| self.location.0.display())?;
-        self.route = Route::Direct;
-        Ok(())
+    /// Whether [`Self::seal`] will wait for the disk.
+    pub fn will_sync(&self) -> bool {
+        self.replaces_data && matches!(self.route, Route::Rename { .. })
+    }
+
+    /// Finds any error that the writes have left. Like GNU `sort` this does not wait for the disk,
+    /// unless other data is about to be replaced. Returns the file that will become the output,
+    /// where there is one.
+    pub fn seal(&self) -> Result<Option<Location>> {
+        let synced = if self.will_sync() { self.file.sync_all() } else { Ok(()) };
+        synced.and_then(|()| check_close(&self.file)).context(|| self.location.0.display())?;
+        match &self.route {
+            Route::Rename { staged, .. } => Ok(Some(staged.into())),
+            _ => Ok(None),
+        }
+    }
+
+    /// Gives a sealed output its name.
+    pub fn publish(&self) -> Result<()> {
+        let published = match &self.route {
+            Route::Direct => Ok(()),
+            Route::Rename { staged, target } => self.rename(staged, target),
+            Route::Copy { target } => self.copy_to(target),
+            Route::Upload { store, key } => {
+                (&self.file).rewind()?;
+                store.upload(key, &self.file)
+            }
+        };
+        published.context(|| self.location.0.display())
     }
 
     /// Leaves the staged file for a run that resumes.
@@ -133,53 +158,67 @@ impl FileOutput {
         self.route = Route::Direct;
     }
 
-    fn publish(&self) -> io::Result<()> {
-        let (staged, target) = match &self.route {
-            Route::Direct => return Ok(()),
-            Route::Copy { target } => return self.copy_to(target),
-            Route::Upload { store, key } => {
-                (&self.file).rewind()?;
-                return Ok(store.upload(key, &self.file)?);
-            }
-            Route::Rename { staged, target } => (staged, target),
-        };
-        if self.syncs {
-            self.file.sync_all()?;
-        }
+    fn rename(&self, staged: &Path, target: &Path) -> Result<()> {
         let Some(old) = if_present(fs::metadata(target))?.filter(Metadata::is_file) else {
-            return fs::rename(staged, target);
+            return Ok(fs::rename(staged, target)?);
         };
         // Only root may give a file away, and only a member may choose its group.
         let _ = fchown(&self.file, Some(old.uid()), Some(old.gid()))
             .or_else(|_| fchown(&self.file, None, Some(old.gid())));
         let new = self.file.metadata()?;
         if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
-            self.copy_to(target)?;
-            return fs::remove_file(staged);
+            return self.copy_to(target);
         }
         self.file.set_permissions(old.permissions())?;
-        // ext4 writes a file out before it lets a plain rename replace another, so the two are
-        // swapped. That happens under a name of its own, lest a resumed job take up the old file.
-        let swapped = swap_name(staged);
-        fs::rename(staged, &swapped)?;
-        let replaced =
-            platform::exchange(&swapped, target).or_else(|_| fs::rename(&swapped, target));
-        if_present(fs::remove_file(&swapped))?;
-        match replaced {
+        if old.len() == 0 {
+            // ext4 writes a file out before a rename replaces another, even an empty one.
+            let _ = fs::remove_file(target);
+        } else if !self.replaces_data {
+            // The target has appeared since the job began.
+            self.file.sync_all()?;
+        }
+        match fs::rename(staged, target) {
             // The target is a mount point, as a file handed to a container is.
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => self.copy_to(target),
-            result => result,
+            result => Ok(result?),
         }
     }
 
-    fn copy_to(&self, target: &Path) -> io::Result<()> {
-        // Written over rather than emptied first, so that it needs no new space to hold as much.
+    /// Writing over a file is not one step, so the output is first put where it outlasts a failure.
+    fn copy_to(&self, target: &Path) -> Result<()> {
         let mut target = File::options().write(true).open(target)?;
-        (&self.file).rewind()?;
-        let size = io::copy(&mut &self.file, &mut target)?;
-        target.set_len(size)?;
-        if self.syncs { target.sync_all() } else { Ok(()) }
+        if !self.replaces_data {
+            return Ok(self.copy_into(&mut target)?);
+        }
+        let folder = temporary_folder();
+        let mut backup = tempfile::Builder::new()
+            .prefix("plimsoll-output-")
+            .tempfile_in(&folder)
+            .context(|| folder.display())?;
+        self.copy_into(backup.as_file_mut()).context(|| folder.display())?;
+        claim::sync(&folder)?;
+        self.copy_into(&mut target).map_err(|error| {
+            backup.disable_cleanup(true);
+            let backup = backup.path().display();
+            Error::from(error).with_note(format_args!("it is half written; the output is {backup}"))
+        })
     }
+
+    /// The target is written over rather than emptied, so that it needs no new space to hold as much.
+    fn copy_into(&self, target: &mut File) -> io::Result<()> {
+        (&self.file).rewind()?;
+        let size = io::copy(&mut &self.file, target)?;
+        target.set_len(size)?;
+        if self.replaces_data {
+            target.sync_all()?;
+        }
+        check_close(target)
+    }
+}
+
+/// Gives the error that closing `file` would give. NFS reports a full disk or quota only then.
+pub fn check_close(file: &File) -> io::Result<()> {
+    Ok(close(file.try_clone()?)?)
 }
 
 impl Drop for FileOutput {
@@ -203,7 +242,6 @@ fn stage(staged: &Path, existing: Option<&Metadata>, resume: bool) -> Result<Fil
         let found = file.metadata()?;
         let too_open = existing.is_some() && found.permissions().mode() & 0o077 != 0;
         if found.len() == 0 || resume && !too_open {
-            if_present(fs::remove_file(swap_name(staged)))?;
             return Ok(file);
         }
         fs::remove_file(staged)?;
@@ -211,13 +249,13 @@ fn stage(staged: &Path, existing: Option<&Metadata>, resume: bool) -> Result<Fil
 }
 
 /// `/tmp` is often memory, and `/var/tmp` is not.
-fn nameless_file() -> Result<File> {
-    let folder = env::var_os("TMPDIR").unwrap_or_else(|| "/var/tmp".into());
-    tempfile::tempfile_in(&folder).context(|| folder.display())
+fn temporary_folder() -> PathBuf {
+    env::var_os("TMPDIR").unwrap_or_else(|| "/var/tmp".into()).into()
 }
 
-fn swap_name(staged: &Path) -> PathBuf {
-    staged.with_added_extension("old")
+fn nameless_file() -> Result<File> {
+    let folder = temporary_folder();
+    tempfile::tempfile_in(&folder).context(|| folder.display())
 }
 
 /// The name that `path` leads to, which need not exist. `None` where it leads to a descriptor, as

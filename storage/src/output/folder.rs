@@ -2,7 +2,9 @@
 
 use std::{ffi::OsString, io::Write, sync::LazyLock};
 
-use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
+use plimsoll_common::{
+    Context, Error, Result, ids::AttemptId, location::Location, summary::Checksum,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{SUCCESS, local, random, remote};
@@ -51,7 +53,14 @@ pub(super) trait Stage: Send + Sync {
     fn staging(&self) -> &Staging;
     fn resumed(&self) -> bool;
     fn has_part(&self, attempt: AttemptId, name: &str) -> bool;
+    /// S3 and HDFS keep checksums of their own, and list only parts that were finished.
+    fn is_intact(&self, attempt: AttemptId, name: &str, _: Checksum) -> bool {
+        self.has_part(attempt, name)
+    }
     fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()>;
+    fn seal(&self, _parts: &[(AttemptId, String)]) -> Result<Option<Location>> {
+        Ok(None)
+    }
     fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()>;
     fn remove(&mut self);
 }
@@ -91,8 +100,9 @@ impl FolderOutput {
         self.stage.staging().clone()
     }
 
-    pub fn has_part(&self, attempt: AttemptId, name: &str) -> bool {
-        self.stage.has_part(attempt, name)
+    /// Whether a part that an earlier run staged is still as it was written.
+    pub fn has_part(&self, attempt: AttemptId, name: &str, checksum: Checksum) -> bool {
+        self.stage.is_intact(attempt, name, checksum)
     }
 
     /// Makes finished parts survive a loss of power, so that a journal may count on them.
@@ -100,9 +110,15 @@ impl FolderOutput {
         self.stage.sync(parts).context(|| &self.stage.staging().output)
     }
 
-    /// Publishes exactly these parts and `_SUCCESS`.
-    pub fn commit(self, parts: &[(AttemptId, String)]) -> Result<()> {
+    /// Does all of a commit that can be done out of sight. Returns the folder that will become the
+    /// output, where there is one.
+    pub fn seal(&self, parts: &[(AttemptId, String)]) -> Result<Option<Location>> {
         parts.iter().try_for_each(|(_, name)| check_name(name))?;
+        self.stage.seal(parts).context(|| &self.stage.staging().output)
+    }
+
+    /// Publishes the parts that were sealed, and `_SUCCESS`.
+    pub fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()> {
         self.stage.publish(parts).context(|| &self.stage.staging().output)
     }
 

@@ -4,6 +4,7 @@
 //! .NAME.plimsoll/
 //!     token                 locked by the planner; holds the token
 //!     TOKEN/ATTEMPT-PART    what attempts write
+//!     TOKEN/unpublished/    the `ready` of a run that did not finish its commit
 //!     ready/                the accepted parts and _SUCCESS, renamed to NAME in one step
 //!     replaced/             the earlier output, where two names cannot be swapped in one step
 //! ```
@@ -22,10 +23,12 @@ use std::{
 };
 
 use nix::unistd::{AccessFlags, access};
-use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location, parallel};
+use plimsoll_common::{
+    Context, Error, Result, ids::AttemptId, location::Location, parallel, summary::Checksum,
+};
 
 use super::{
-    SUCCESS,
+    Checksummer, SUCCESS, check_close,
     claim::{self, parent},
     folder::{PartWriter, Stage, Staging, check_replaceable, staged_name},
     random,
@@ -34,6 +37,7 @@ use crate::{Storage, local::if_present, platform};
 
 const TOKEN: &str = "token";
 const READY: &str = "ready";
+const UNPUBLISHED: &str = "unpublished";
 const REPLACED: &str = "replaced";
 /// Syncs that wait together share one flush of the disk. Each holds a descriptor.
 const SYNC_THREADS: usize = 16;
@@ -83,6 +87,11 @@ impl Folder {
     }
 
     fn prepare(&self) -> Result<()> {
+        let (ready, unpublished) = (self.root().join(READY), self.attempts().join(UNPUBLISHED));
+        if self.resumed && ready.exists() {
+            if_present(fs::remove_dir_all(&unpublished))?;
+            fs::rename(ready, unpublished)?;
+        }
         self.clear(Some(&self.attempts()))?;
         if !self.resumed {
             self.lock.write_all_at(&self.staging.token.to_le_bytes(), 0)?;
@@ -107,7 +116,9 @@ impl Folder {
         fs::set_permissions(ready, fs::metadata(&self.output)?.permissions())?;
         platform::exchange(ready, &self.output).or_else(|_| {
             fs::rename(&self.output, self.root().join(REPLACED))?;
-            fs::rename(ready, &self.output)
+            let replaced = fs::rename(ready, &self.output);
+            restore_replaced(self.root(), &self.output)?;
+            replaced
         })
     }
 }
@@ -125,6 +136,21 @@ impl Stage for Folder {
         part_path(&self.staging, attempt, name).is_file()
     }
 
+    fn is_intact(&self, attempt: AttemptId, name: &str, checksum: Checksum) -> bool {
+        let matches = |path: &Path| {
+            File::open(path).is_ok_and(|file| {
+                file.metadata().is_ok_and(|metadata| metadata.len() == checksum.bytes)
+                    && Checksummer::verify(&file, checksum).is_some()
+            })
+        };
+        let path = part_path(&self.staging, attempt, name);
+        if self.has_part(attempt, name) {
+            return matches(&path);
+        }
+        let unpublished = self.attempts().join(UNPUBLISHED).join(name);
+        matches(&unpublished) && fs::rename(unpublished, path).is_ok()
+    }
+
     fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()> {
         let root = self.root();
         let parts = parts.iter().map(|(attempt, name)| part_path(&self.staging, *attempt, name));
@@ -132,7 +158,7 @@ impl Stage for Folder {
         sync_all(&parts.chain(around).collect::<Vec<_>>())
     }
 
-    fn publish(&self, parts: &[(AttemptId, String)]) -> Result<()> {
+    fn seal(&self, parts: &[(AttemptId, String)]) -> Result<Option<Location>> {
         let ready = self.root().join(READY);
         fs::create_dir(&ready)?;
         let mut unsynced = Vec::new();
@@ -146,7 +172,12 @@ impl Stage for Folder {
         File::create_new(ready.join(SUCCESS))?;
         unsynced.push(ready.clone());
         sync_all(&unsynced)?;
+        check_output(&self.output, self.overwrite)?;
+        Ok(Some(ready.into()))
+    }
 
+    fn publish(&self, _: &[(AttemptId, String)]) -> Result<()> {
+        let ready = self.root().join(READY);
         if check_output(&self.output, self.overwrite)? {
             self.replace_output(&ready)?;
         } else {
@@ -291,6 +322,7 @@ impl PartWriter for Part {
         } else if self.unflushed_bytes > 0 {
             platform::start_writeback(&self.file);
         }
+        check_close(&self.file).context(|| &self.label)?;
         self.path = None;
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Output that appears whole or not at all.
 
+mod checksum;
 mod claim;
 mod file;
 mod folder;
@@ -9,7 +10,8 @@ mod remote;
 #[cfg(test)]
 mod tests;
 
-pub use file::FileOutput;
+pub use checksum::{Checksummed, Checksummer};
+pub use file::{FileOutput, check_close};
 pub use folder::{FolderOutput, PartWriter, Staging};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 pub(crate) use remote::hidden_key;

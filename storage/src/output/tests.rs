@@ -6,14 +6,25 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
 };
 
-use plimsoll_common::{Result, ids::AttemptId};
+use plimsoll_common::{Result, ids::AttemptId, summary::Checksum};
 
-use crate::{FileOutput, FolderOutput, testing::Scratch};
+use crate::{Checksummer, FileOutput, FolderOutput, testing::Scratch};
 
 const PART: &str = "part-00000";
 
 fn begin(scratch: &Scratch, overwrite: bool, resume: bool) -> Result<FolderOutput> {
     FolderOutput::begin(&scratch.storage, &"out/".into(), overwrite, resume)
+}
+
+fn commit(output: FolderOutput, parts: &[(AttemptId, String)]) -> Result<()> {
+    output.seal(parts)?;
+    output.publish(parts)
+}
+
+fn checksum(text: &str) -> Checksum {
+    let mut checksummer = Checksummer::default();
+    checksummer.update(text.as_bytes());
+    checksummer.checksum()
 }
 
 fn refusal<T>(result: Result<T>) -> String {
@@ -42,7 +53,7 @@ fn only_accepted_parts_appear_and_late_attempts_add_nothing() {
     let accepted = write(&scratch, &output, 2, "right");
     write(&scratch, &output, 3, "spare");
     assert!(scratch.storage.sees(&staging) && !scratch.path("out").exists());
-    output.commit(&[accepted]).unwrap();
+    commit(output, &[accepted]).unwrap();
     assert_eq!(scratch.names(""), ["out"]);
 
     let _next = begin(&scratch, true, true).unwrap();
@@ -60,8 +71,8 @@ fn a_second_run_is_refused_and_a_failed_one_leaves_nothing() {
     let output = begin(&scratch, false, false).unwrap();
     let (attempt, name) = write(&scratch, &output, 1, "x");
     assert!(refusal(begin(&scratch, false, false)).contains("another job"));
-    assert!(output.has_part(attempt, &name));
-    assert!(output.commit(&[(attempt, name), (AttemptId(9), "part-00001".into())]).is_err());
+    assert!(output.has_part(attempt, &name, checksum("x")));
+    assert!(commit(output, &[(attempt, name), (AttemptId(9), "part-00001".into())]).is_err());
     assert!(scratch.names("").is_empty());
 }
 
@@ -75,9 +86,29 @@ fn kept_parts_survive_only_a_run_that_resumes() {
     output.keep();
     for resume in [true, false] {
         let output = begin(&scratch, false, resume).unwrap();
-        assert_eq!((output.resumed(), output.has_part(parts[0].0, PART)), (resume, resume));
+        assert_eq!(
+            (output.resumed(), output.has_part(parts[0].0, PART, checksum("x"))),
+            (resume, resume)
+        );
         output.keep();
     }
+}
+
+#[test]
+fn the_parts_of_an_unfinished_commit_are_kept_if_their_bytes_are_right() {
+    let scratch = Scratch::with(&[]);
+    let output = begin(&scratch, false, false).unwrap();
+    let parts = [write(&scratch, &output, 1, "whole")];
+    output.seal(&parts).unwrap();
+    output.keep();
+
+    let output = begin(&scratch, false, true).unwrap();
+    for other in ["whol", "whale", "wholes"] {
+        assert!(!output.has_part(AttemptId(1), PART, checksum(other)));
+    }
+    assert!(output.has_part(AttemptId(1), PART, checksum("whole")));
+    commit(output, &parts).unwrap();
+    assert_eq!(scratch.read("out/part-00000"), "whole");
 }
 
 #[test]
@@ -89,13 +120,13 @@ fn overwrite_replaces_only_a_jobs_output_and_only_on_success() {
 
     let output = begin(&scratch, true, false).unwrap();
     scratch.write("out/notes.txt", "");
-    assert!(refusal(output.commit(&[])).contains("it holds notes.txt"));
+    assert!(refusal(commit(output, &[])).contains("it holds notes.txt"));
     assert_eq!(scratch.names("out"), ["_SUCCESS", "notes.txt", "part-00001.gz"]);
 
     fs::remove_file(scratch.path("out/notes.txt")).unwrap();
     let output = begin(&scratch, true, false).unwrap();
     let part = write(&scratch, &output, 1, "new");
-    output.commit(&[part]).unwrap();
+    commit(output, &[part]).unwrap();
     assert_eq!(scratch.names("out"), ["_SUCCESS", PART]);
     assert_eq!(scratch.names(""), ["out"]);
 }
@@ -135,7 +166,8 @@ fn a_file_is_replaced_through_its_link_and_keeps_its_mode() {
     output.file().write_all(b"new").unwrap();
     assert!(refusal(begin_file(&scratch, "data", false)).contains("another job"));
     assert_eq!(scratch.read("data"), "data");
-    output.commit().unwrap();
+    output.seal().and_then(|_| output.publish()).unwrap();
+    drop(output);
     assert_eq!(scratch.read("data"), "new");
     assert!(scratch.path("link").is_symlink());
     assert_eq!(fs::metadata(scratch.path("data")).unwrap().permissions().mode() & 0o777, 0o640);
@@ -152,7 +184,8 @@ fn a_kept_file_survives_only_a_run_that_resumes() {
         output.keep();
         let output = begin_file(&scratch, &name, resume).unwrap();
         assert_eq!(output.resumed(), resume);
-        output.commit().unwrap();
+        output.seal().and_then(|_| output.publish()).unwrap();
+        drop(output);
         assert_eq!(scratch.read(&name), expected);
     }
 }

@@ -2,9 +2,9 @@
 
 use std::io::{self, BufWriter, Write};
 
-use plimsoll_common::{Result, ids::AttemptId, task::PlannedJob};
+use plimsoll_common::{Result, ids::AttemptId, summary::Checksum, task::PlannedJob};
 use plimsoll_engine::{input::IndexWriter, output::PartSink};
-use plimsoll_storage::{PartWriter, Staging, Storage};
+use plimsoll_storage::{Checksummed, PartWriter, Staging, Storage};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -15,7 +15,7 @@ pub fn stage_part(
     job: &PlannedJob,
     part: u32,
 ) -> Result<Box<dyn PartSink>> {
-    let create = |name: &str| storage.create_part(staging, attempt, name);
+    let create = |name: &str| storage.create_part(staging, attempt, name).map(Checksummed::new);
     let buffered = |name| create(name).map(|file| BufWriter::with_capacity(BUFFER_BYTES, file));
     Ok(Box::new(match &job.part_names(part)[..] {
         [data, index] => StagedPart::Indexed(IndexWriter::new(buffered(data)?, buffered(index)?)),
@@ -23,9 +23,11 @@ pub fn stage_part(
     }))
 }
 
+type StagedFile = Checksummed<Box<dyn PartWriter>>;
+
 enum StagedPart {
-    Plain(Box<dyn PartWriter>),
-    Indexed(IndexWriter<BufWriter<Box<dyn PartWriter>>>),
+    Plain(StagedFile),
+    Indexed(IndexWriter<BufWriter<StagedFile>>),
 }
 
 impl StagedPart {
@@ -48,12 +50,23 @@ impl Write for StagedPart {
 }
 
 impl PartSink for StagedPart {
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn finish(self: Box<Self>) -> Result<Vec<Checksum>> {
         match *self {
-            Self::Plain(file) => file.finish(),
-            Self::Indexed(pair) => pair.finish()?.into_iter().try_for_each(|file| {
-                file.into_inner().map_err(io::IntoInnerError::into_error)?.finish()
-            }),
+            Self::Plain(file) => Ok(vec![finish_file(file)?]),
+            Self::Indexed(pair) => {
+                let mut checksums = Vec::new();
+                for file in pair.finish()? {
+                    let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+                    checksums.push(finish_file(file)?);
+                }
+                Ok(checksums)
+            }
         }
     }
+}
+
+fn finish_file(file: StagedFile) -> Result<Checksum> {
+    let (writer, checksum) = file.into_parts();
+    writer.finish()?;
+    Ok(checksum)
 }

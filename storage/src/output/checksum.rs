@@ -1,0 +1,71 @@
+//! Checksums, by which a resumed job tells that staged bytes are whole and its own.
+
+use std::io::{self, Write};
+
+use plimsoll_common::{Result, io::ReadAt, summary::Checksum};
+use xxhash_rust::xxh3::Xxh3;
+
+const READ_BYTES: usize = 256 << 10;
+
+/// The checksum of a sequence of bytes that may still grow.
+#[derive(Clone, Default)]
+pub struct Checksummer {
+    hash: Box<Xxh3>,
+    bytes: u64,
+}
+
+impl Checksummer {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.hash.update(bytes);
+        self.bytes += bytes.len() as u64;
+    }
+
+    /// Goes on through `data`, from where the bytes so far end up to `end`.
+    pub fn read_up_to(&mut self, data: &dyn ReadAt, end: u64) -> Result<Checksum> {
+        let mut buffer = vec![0; READ_BYTES];
+        while self.bytes < end {
+            let count = (end - self.bytes).min(READ_BYTES as u64) as usize;
+            data.read_exact_at(&mut buffer[..count], self.bytes)?;
+            self.update(&buffer[..count]);
+        }
+        Ok(self.checksum())
+    }
+
+    pub fn checksum(&self) -> Checksum {
+        Checksum { bytes: self.bytes, hash: self.hash.digest() }
+    }
+
+    /// `None` unless `data` starts with the bytes that `expected` was taken of.
+    pub fn verify(data: &dyn ReadAt, expected: Checksum) -> Option<Self> {
+        let mut checksummer = Self::default();
+        (checksummer.read_up_to(data, expected.bytes) == Ok(expected)).then_some(checksummer)
+    }
+}
+
+/// A writer that takes the checksum of what passes through it.
+pub struct Checksummed<W> {
+    inner: W,
+    checksummer: Checksummer,
+}
+
+impl<W> Checksummed<W> {
+    pub fn new(inner: W) -> Self {
+        Self { inner, checksummer: Checksummer::default() }
+    }
+
+    pub fn into_parts(self) -> (W, Checksum) {
+        (self.inner, self.checksummer.checksum())
+    }
+}
+
+impl<W: Write> Write for Checksummed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.checksummer.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
