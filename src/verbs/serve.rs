@@ -42,6 +42,7 @@ pub struct ServeArgs {
 
 pub fn run(args: ServeArgs) -> Result<ExitCode> {
     log::start_server_log(args.log_format);
+    let _watch = plimsoll_common::panics::watch(exit_if_vital);
     let (sender, received) = mpsc::channel();
     signals::on_stop(&[SIGHUP], move |signal| _ = sender.send(signal))?;
     let pid_file = args.pid_file.clone().map(PidFile::at);
@@ -59,6 +60,15 @@ pub fn run(args: ServeArgs) -> Result<ExitCode> {
     server.drain();
     info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+/// A panic in a task or a connection fails only that. Without these threads the server would seem
+/// alive, and yet keep to no limit or take no work.
+fn exit_if_vital(panic: plimsoll_common::Error) {
+    if matches!(std::thread::current().name(), Some("monitor" | "task port" | "signals")) {
+        tracing::error!(%panic, "stopping");
+        std::process::exit(1);
+    }
 }
 
 fn start(args: &ServeArgs) -> Result<Server> {
