@@ -158,6 +158,8 @@ impl<'a> Parser<'a> {
             // After the variable's name, `in` and its words read as a command.
             self.skip_blanks();
             self.word()?;
+            self.skip_blanks();
+            self.take(b";");
             self.inner_list(End::Keyword(b"done"))?;
         } else if self.take_keyword(b"case") {
             self.case()?;
@@ -387,6 +389,7 @@ mod tests {
             ("a 2>&1 |& b && c &>f |\n d # e | f", &["a 2>&1", "c &>f"]),
             ("while a | b; do c; done <f | d", &["while a | b; do c; done <f", "a"]),
             ("for x do a | b; done; for ((;;)); do c | d; done", &["a", "c"]),
+            ("for x; do a | b; done; for y in c; do d | e; done", &["a", "d"]),
             ("if { a | b; } then (c | d) fi", &["a", "c"]),
             ("f() { a | b; }; function g { c | d; }; ! time -p f | g", &["a", "c", "f"]),
             ("case $x in a|b) c | d;; (e) f | g\nesac", &["c", "f"]),
