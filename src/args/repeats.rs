@@ -7,6 +7,10 @@ use plimsoll_common::{Error, Result};
 
 /// `arguments` start with the name of `verb`, which has accepted them already.
 pub fn check(verb: &Command, arguments: &[OsString]) -> Result<()> {
+    // As in `cluster start`, the flags may belong to a verb within the verb.
+    if let Some(inner) = arguments.get(1).and_then(|word| verb.find_subcommand(word)) {
+        return check(inner, &arguments[1..]);
+    }
     let keep_every_value =
         |flag: Arg| if is_single(&flag) { flag.action(ArgAction::Append) } else { flag };
     let parser = verb.clone().args_override_self(true).mut_args(keep_every_value);

@@ -33,8 +33,9 @@ pub fn run(args: GenerateArgs) -> Result<ExitCode> {
     let mut files = Vec::new();
     let mut command = super::Verb::command().disable_help_subcommand(true);
     command.build();
-    let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set());
-    for verb in verbs.chain([&command]) {
+    let mut verbs = vec![&command];
+    while let Some(verb) = verbs.pop() {
+        verbs.extend(verb.get_subcommands().filter(|inner| !inner.is_hide_set()));
         let (page, mut text) = (Man::new(verb.clone()), Vec::new());
         page.render(&mut text)?;
         files.push((args.folder.join("man").join(page.get_filename()), &MAN_PAGE, text));

@@ -140,8 +140,9 @@ fn wrong_flags_say_what_to_write() {
 }
 
 #[test]
-fn a_flag_may_be_repeated_with_the_same_value() {
+fn a_flag_may_be_repeated_only_with_the_same_value() {
     let sandbox = Sandbox::new();
+    sandbox.plimsoll("cluster stop --cores 1 --cores 2").fails(2, &["--cores is given twice"]);
     let count = sandbox.plimsoll("count -k1,1 --sum 2 --sum=2 --no-emap --no-emap").stdin("a\t5\n");
     assert_eq!(count.succeeds().text(), "a\t5\n");
 }

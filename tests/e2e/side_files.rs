@@ -88,6 +88,7 @@ fn generate_replaces_only_its_own_files() {
     for _ in 0..2 {
         sandbox.plimsoll("generate share").succeeds();
     }
+    assert!(sandbox.path("share/man/plimsoll-cluster-start.1").exists());
     sandbox.write("mine/completions/plimsoll.fish", "echo mine\n");
     sandbox.plimsoll("generate mine").fails(2, &["plimsoll.fish", "exists"]);
     assert_eq!(sandbox.names("mine"), ["completions"]);
