@@ -10,7 +10,7 @@ use plimsoll_common::{
 };
 
 use super::{Node, join, pattern};
-use crate::Storage;
+use crate::{Storage, remote::Url};
 
 /// A listing mostly waits, for the disk or a service.
 const THREADS: usize = 8;
@@ -74,6 +74,7 @@ impl<'a> Walk<'a> {
         let mut found = Vec::new();
         for glob in pattern::expand_braces(operand).context(|| operand.as_bstr())? {
             if !glob.is_empty() {
+                let glob = Url::without_doubled_slashes(&glob);
                 self.matching(b"", &glob, &mut Vec::new(), &mut found)?;
             }
         }
