@@ -9,7 +9,7 @@ import platform
 from collections.abc import Mapping
 from typing import Any
 
-import maturin
+import maturin  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from maturin import build_editable, build_sdist, prepare_metadata_for_build_wheel
 
 __all__ = [

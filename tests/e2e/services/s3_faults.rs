@@ -99,10 +99,13 @@ fn any_key_is_read_once() {
         ("d/t*/a.log", "5"),
         ("d/**/*.csv", "7"),
         ("d//a.log", "0"),
+        ("d/{,e}/*.{csv,log}", "047"),
     ] {
         let sorted = store.plimsoll(&format!("sort 's3://bucket/{pattern}'")).succeeds().text();
         assert_eq!(sorted.replace('\n', ""), expected, "{pattern}");
     }
+    store.put("d/../a.log", "9\n");
+    store.plimsoll("count s3://bucket/d").fails(2, &["d/..", "must not hold"]);
 }
 
 #[test]
@@ -196,6 +199,7 @@ fn profiles_are_read_as_the_aws_tools_read_them() {
         ),
         (format!("[default]\n{keys}\nservices = near\n{endpoint}/wrong\n{services}"), nothing),
         (indented, nothing),
+        (format!("[default]\n{keys}\n{endpoint}").replace(" =", ":"), nothing),
     ] {
         store.sandbox.write(store.sandbox.home().join(".aws/config"), &config);
         let outcome = store.without_keys("sort s3://bucket/in").env(variable, value).run();

@@ -149,7 +149,9 @@ impl Store for Cluster {
             self.remove(attempts)?;
         }
         if !self.exists(&ready)? {
-            return Ok(());
+            // Either an earlier call has moved it into place, or someone has removed it.
+            let is_published = self.exists(&format!("{output}/{SUCCESS}"))?;
+            return if is_published { Ok(()) } else { Err(Error::io("the staged parts are gone")) };
         }
         if let Some(old) = if_present(wait(self.client.get_file_info(&path(output))))? {
             wait(self.client.set_permission(&path(&ready), old.permission.into()))

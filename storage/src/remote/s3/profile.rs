@@ -70,7 +70,7 @@ fn section(
 ) -> Result<reqsign_aws_core::Profile> {
     let chosen = SharedConfig::new().with_profile(name);
     let chosen = chosen.with_config_file(config).with_credentials_file(credentials);
-    wait(chosen.load(files)).map_err(Error::usage)
+    wait(chosen.load(files)).map_err(Error::usage).context(|| "the AWS config or credentials file")
 }
 
 /// The two files are read here, since the library would take an unreadable one for an empty one.
@@ -82,24 +82,27 @@ fn read(path_variable: &str, usual_path: &str) -> Result<String> {
         return Ok(String::new());
     }
     let text = fs::read_to_string(&path).map_err(Error::usage).context(|| path.display())?;
-    Ok(unindent(text.trim_start_matches('\u{feff}')))
+    Ok(simplify(text.trim_start_matches('\u{feff}')))
 }
 
-/// The AWS CLI lets a section's settings be indented alike. The library does not.
-fn unindent(text: &str) -> String {
+/// The AWS CLI lets a section's settings be indented alike, and takes `:` for `=`. The library does
+/// neither.
+fn simplify(text: &str) -> String {
     let mut plain = String::new();
     let mut section_indent = None;
     for line in text.lines() {
-        let content = line.trim_start();
+        let mut content = line.trim_start().to_owned();
         if content.starts_with('[') {
             section_indent = None;
         } else if !content.is_empty() && !content.starts_with(['#', ';']) {
             let indent = line.len() - content.len();
             if indent > *section_indent.get_or_insert(indent) {
                 plain.push(' ');
+            } else if let Some(separator) = content.find([':', '=']) {
+                content.replace_range(separator..=separator, "=");
             }
         }
-        plain.push_str(content);
+        plain.push_str(&content);
         plain.push('\n');
     }
     plain
