@@ -5,12 +5,16 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    csv::Dialect,
     ids::ChunkId,
+    keys::Fields,
     location::{InputFile, ListRules, Location},
     size::MIB,
 };
 
 pub const DEFAULT_MAX_RECORD_BYTES: usize = 256 * MIB as usize;
+/// A record and its keys share a length of 32 bits.
+pub const HIGHEST_MAX_RECORD_BYTES: u64 = 1024 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputSpec {
@@ -20,6 +24,9 @@ pub struct InputSpec {
     pub form: RecordForm,
     pub cleaning: Cleaning,
     pub header: Header,
+    pub table: Table,
+    /// A last [`RecordForm::Grouped`] record that is short is an error, as others could follow it.
+    pub needs_whole_groups: bool,
     pub index: Option<IndexSpec>,
     pub decompression: Decompression,
     /// Leaves out each compressed file that does not decode to its end.
@@ -38,6 +45,8 @@ impl Default for InputSpec {
             form: RecordForm::Lines,
             cleaning: Cleaning::None,
             header: Header::default(),
+            table: Table::default(),
+            needs_whole_groups: false,
             index: None,
             decompression: Decompression::ByContent,
             skip_bad_files: false,
@@ -45,6 +54,14 @@ impl Default for InputSpec {
             splitting: Splitting::Equal,
             offsets: false,
         }
+    }
+}
+
+impl InputSpec {
+    /// Whether the records are rows, whose cells are read strictly.
+    pub fn is_table(&self) -> bool {
+        self.index.is_none()
+            && (self.header.first_record || matches!(self.form, RecordForm::Csv(_)))
     }
 }
 
@@ -68,9 +85,9 @@ pub enum RecordForm {
         length: usize,
         delimiter: Vec<u8>,
     },
-    Csv {
-        separator: u8,
-    },
+    /// Lines, from each that starts with these bytes up to the next.
+    Started(Vec<u8>),
+    Csv(Dialect),
     /// A whole file, or a whole chunk of an index.
     Whole,
     /// Whole files that go to a program, and so need not be held.
@@ -83,29 +100,59 @@ pub enum Cleaning {
     None,
     /// A leading BOM goes, CRLF becomes LF, and UTF-16 is refused.
     Windows,
+    /// As [`Self::Windows`], for a table whose lines end in CR alone. Each CR becomes LF.
+    Mac,
     /// A leading BOM goes, and both CRLF and a lone CR end a line.
     Hadoop,
+}
+
+impl Cleaning {
+    /// Whether the text is taken as an editor or a spreadsheet saved it.
+    pub fn is_for_saved_text(self) -> bool {
+        matches!(self, Self::Windows | Self::Mac)
+    }
 }
 
 /// What stands before the records of each file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
-    /// The leading lines that start with this.
-    pub prefix: Option<Vec<u8>>,
+    /// So many lines come first, and are dropped.
+    pub skipped_lines: u64,
+    /// The leading lines that start with one of these.
+    pub prefixes: Vec<Vec<u8>>,
     /// The first record, after any such lines.
     pub first_record: bool,
     /// Each mapper process reads the header before its records.
     pub to_mappers: bool,
     /// The header in its own framing. The planner fills this in.
     pub text: Vec<u8>,
-    /// How many columns a CSV header has, or 0. The planner fills this in too.
-    pub columns: usize,
 }
 
 impl Header {
     pub fn is_expected(&self) -> bool {
-        self.first_record || self.prefix.is_some()
+        self.first_record || !self.prefixes.is_empty() || self.skipped_lines > 0
     }
+}
+
+/// How rows are cut into columns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    /// The user named no separator, so the header shows it.
+    pub follows_header: bool,
+    /// The user chose the keys.
+    pub has_keys: bool,
+    /// The planner fills this in from the header.
+    pub columns: Option<Columns>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Columns {
+    pub fields: Fields,
+    pub names: Vec<Vec<u8>>,
+    /// The job picks columns out of each row, so each must fit the header.
+    pub are_picked: bool,
+    /// Rows of nothing but separators and blanks are dropped, as they always are from CSV.
+    pub drops_empty_rows: bool,
 }
 
 /// Files whose entries name the chunks of the input files.

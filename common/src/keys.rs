@@ -5,7 +5,7 @@ use std::str::FromStr;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, csv::Dialect};
 
 /// Keys in order of precedence, and the way records are cut into fields for them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,23 @@ pub struct KeySpec {
     pub fields: Fields,
     /// Never empty.
     pub keys: Vec<Key>,
+    /// Where set, fields are the cells of a table: a number is read whole, or is an error.
+    pub cells: Option<Cells>,
+}
+
+/// How the cells of a table are written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cells {
+    pub decimal_comma: bool,
+    /// Words that mean an empty cell.
+    pub missing: Vec<Vec<u8>>,
+}
+
+impl Cells {
+    #[inline]
+    pub fn is_missing(&self, cell: &[u8]) -> bool {
+        self.missing.iter().any(|word| word == cell.trim_ascii())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +38,8 @@ pub enum Fields {
     Blanks,
     /// One or more bytes, taken literally.
     Separator(Vec<u8>),
-    /// Columns between this byte. Keys see their values without the quoting.
-    Csv(u8),
+    /// Keys see the values of the columns, without their quoting.
+    Csv(Dialect),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +105,13 @@ pub enum OrderKind {
     Month,
     /// `-R`
     Random,
+}
+
+impl OrderKind {
+    #[inline]
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Self::Numeric | Self::General | Self::Human)
+    }
 }
 
 /// The letters `bdfghiMnRrV`, of one key or of a whole command line.
@@ -163,12 +187,16 @@ impl Default for KeySpec {
 
 impl KeySpec {
     pub fn whole_record() -> Self {
-        Self { fields: Fields::tabs(), keys: vec![Key::default()] }
+        Self { fields: Fields::tabs(), keys: vec![Key::default()], cells: None }
     }
 
     /// One field in byte order; fields count from 0.
     pub fn field(fields: Fields, field: usize) -> Self {
-        Self { fields, keys: vec![Key { span: Span::fields(field, field), ..Key::default() }] }
+        Self {
+            fields,
+            keys: vec![Key { span: Span::fields(field, field), ..Key::default() }],
+            cells: None,
+        }
     }
 
     /// Reads `-k` arguments: `F[.C][FLAGS][,F[.C][FLAGS]]`, or `NAME[:FLAGS]` for one column.
@@ -185,7 +213,7 @@ impl KeySpec {
             [] => vec![parse(b"1")?],
             _ => keys.iter().map(|text| parse(text.as_ref())).collect::<Result<_>>()?,
         };
-        Ok(Self { fields, keys })
+        Ok(Self { fields, keys, cells: None })
     }
 
     /// Reads the argument of an option such as `--sum`: one field's number or name.
@@ -219,6 +247,23 @@ impl KeySpec {
                 key.salt.get_or_insert(salt);
             }
         }
+    }
+
+    /// Takes the fields for the cells of a table. A number lies in one, so its key ends there.
+    pub fn read_as(&mut self, cells: Cells) {
+        self.cells = Some(cells);
+        for key in &mut self.keys {
+            let Span { start, end } = key.span;
+            let runs_on = end.is_none_or(|end| end.field > start.field);
+            if key.ordering.kind.is_numeric() && key.name.is_none() && runs_on {
+                key.span.end = Some(Position { field: start.field, ..Position::default() });
+            }
+        }
+    }
+
+    /// Whether a key's value may differ from its text.
+    pub fn has_missing_words(&self) -> bool {
+        self.cells.as_ref().is_some_and(|cells| !cells.missing.is_empty())
     }
 
     /// The first column name that still needs a header.
@@ -339,11 +384,17 @@ fn find_column(columns: &[Vec<u8>], name: &[u8]) -> Result<usize> {
             let listed: Vec<_> = columns.iter().take(40).map(|column| column.as_bstr()).collect();
             let hint = match columns.len() {
                 _ if columns.first().is_some_and(|first| first.starts_with(b"#")) => {
-                    "; if that is a comment, add --header-prefix '#'"
+                    "; if that is a comment, add --header-prefix '#' or --skip-lines"
                 }
-                1 => "; if that is several columns, add --csv or give their separator with -t",
+                1 => {
+                    "; if that is several columns, add --csv or give their separator with -t; \
+                     if it is a title, add --skip-lines"
+                }
                 _ if name.contains(&b',') => "; give each column a -k of its own",
-                _ => "",
+                _ if columns.iter().any(|column| column.find_byteset(b",;|").is_some()) => {
+                    "; if it has another separator, add --csv or -t; if it is a title, add --skip-lines"
+                }
+                _ => "; if that is a title, add --skip-lines",
             };
             Err(Error::usage(format!(
                 "no column is named {name:?}; the header has {listed:?}{hint}"
@@ -357,48 +408,16 @@ impl Fields {
         Self::Separator(vec![b'\t'])
     }
 
-    fn values(&self, record: &[u8]) -> Vec<Vec<u8>> {
+    pub fn values(&self, record: &[u8]) -> Vec<Vec<u8>> {
         match self {
             Self::Blanks => {
-                record.fields_with(|c| c == ' ' || c == '\t').map(<[u8]>::to_vec).collect()
+                let words = record.split(|byte| b" \t\n".contains(byte));
+                words.filter(|word| !word.is_empty()).map(<[u8]>::to_vec).collect()
             }
             Self::Separator(separator) => record.split_str(separator).map(<[u8]>::to_vec).collect(),
-            Self::Csv(separator) => csv_values(record, *separator).collect(),
+            Self::Csv(dialect) => dialect.values(record),
         }
     }
-}
-
-pub fn csv_values(row: &[u8], separator: u8) -> impl Iterator<Item = Vec<u8>> {
-    let mut rest = Some(row);
-    std::iter::from_fn(move || {
-        let mut value = Vec::new();
-        rest = take_csv_value(rest?, separator, &mut value);
-        Some(value)
-    })
-}
-
-/// Appends the first column's value to `out`, and returns what follows its separator.
-///
-/// A quote is special only at the start of a column.
-#[inline]
-pub fn take_csv_value<'a>(
-    mut text: &'a [u8],
-    separator: u8,
-    out: &mut Vec<u8>,
-) -> Option<&'a [u8]> {
-    let mut opening = true;
-    while let [b'"', quoted @ ..] = text {
-        if !opening {
-            out.push(b'"');
-        }
-        opening = false;
-        let length = quoted.find_byte(b'"').unwrap_or(quoted.len());
-        out.extend_from_slice(&quoted[..length]);
-        text = quoted.get(length + 1..).unwrap_or_default();
-    }
-    let length = text.find_byte(separator).unwrap_or(text.len());
-    out.extend_from_slice(&text[..length]);
-    text.get(length + 1..)
 }
 
 #[cfg(test)]
@@ -406,7 +425,7 @@ mod tests {
     use super::*;
 
     fn parse(key: &str) -> Result<KeySpec> {
-        KeySpec::parse(Fields::Csv(b','), &[key], KeyFlags::default())
+        KeySpec::parse(Fields::Csv(Dialect::new(b',')), &[key], KeyFlags::default())
     }
 
     #[test]

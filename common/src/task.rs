@@ -251,8 +251,6 @@ pub struct Outcome {
     pub samples: Vec<Sample>,
     /// A hash of what a user's mapper wrote. If a second attempt's differs, so do its runs.
     pub digest: u64,
-    /// What the user should be warned of.
-    pub doubt: Option<String>,
     pub parts: Vec<PartSummary>,
     pub counters: Counters,
     /// For the user, who sees each distinct one once in a job.

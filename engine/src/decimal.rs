@@ -18,23 +18,31 @@ pub const MAX_DIGITS: usize = 10_000;
 const MAX_SMALL_SCALE: u32 = 18;
 
 /// `[+-]DIGITS[.DIGITS][e[+-]DIGITS]`, with white space around it.
-struct Literal<'a> {
-    negative: bool,
-    digits: Digits<'a>,
-    /// Negative where the digits are followed by implied zeros.
-    scale: i64,
+pub(crate) struct Literal<'a> {
+    pub negative: bool,
+    pub digits: Digits<'a>,
+    pub exponent: i64,
 }
 
 impl<'a> Literal<'a> {
     #[inline]
-    fn read(text: &'a [u8]) -> Option<Self> {
+    pub fn read(text: &'a [u8]) -> Option<Self> {
+        Self::read_any_length(text).filter(|literal| literal.digits.len() <= MAX_DIGITS)
+    }
+
+    #[inline]
+    fn read_any_length(text: &'a [u8]) -> Option<Self> {
         let (negative, text) = split_sign(text.trim_ascii());
         let digits = Digits::read(text);
         let (exponent, rest) = split_exponent(digits.rest);
-        let valid = rest.is_empty()
-            && (1..=MAX_DIGITS).contains(&digits.len())
-            && exponent.abs() <= MAX_EXPONENT;
-        valid.then_some(Self { negative, scale: digits.fraction.len() as i64 - exponent, digits })
+        let valid = rest.is_empty() && digits.len() > 0 && exponent.abs() <= MAX_EXPONENT;
+        valid.then_some(Self { negative, digits, exponent })
+    }
+
+    /// Negative where the digits are followed by implied zeros.
+    #[inline]
+    fn scale(&self) -> i64 {
+        self.digits.fraction.len() as i64 - self.exponent
     }
 }
 
@@ -50,7 +58,8 @@ impl Small {
     /// `None` if the text is no number, or too large.
     #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let Literal { negative, digits, scale } = Literal::read(text)?;
+        let literal = Literal::read(text)?;
+        let (scale, Literal { negative, digits, .. }) = (literal.scale(), literal);
         let push =
             |units: i64, digit: u8| units.checked_mul(10)?.checked_add((digit - b'0').into());
         let mut units = digits.iter().try_fold(0, push)?;
@@ -122,11 +131,17 @@ impl From<Small> for Decimal {
 impl Decimal {
     #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
-        Small::parse(text).map(Self::Small).or_else(|| Self::parse_large(text))
+        Small::parse(text).map(Self::Small).or_else(|| Self::large(Literal::read(text)?))
     }
 
-    fn parse_large(text: &[u8]) -> Option<Self> {
-        let Literal { negative, digits, scale } = Literal::read(text)?;
+    /// Reads what [`Self::write`] wrote, which may have more digits than any input.
+    #[inline]
+    pub fn parse_total(text: &[u8]) -> Option<Self> {
+        Small::parse(text).map(Self::Small).or_else(|| Self::large(Literal::read_any_length(text)?))
+    }
+
+    fn large(literal: Literal<'_>) -> Option<Self> {
+        let (scale, Literal { negative, digits, .. }) = (literal.scale(), literal);
         let units = BigUint::parse_bytes(&digits.iter().collect::<Vec<_>>(), 10)?;
         let units = BigInt::from_biguint(if negative { Sign::Minus } else { Sign::Plus }, units);
         let zeros = (-scale).max(0) as u32;

@@ -1,6 +1,7 @@
 //! Gives each line of a mapper's output its partition and its key.
 
 use plimsoll_common::{
+    Result,
     job::{ShuffleSpec, Ties},
     task::HashPartitions,
 };
@@ -8,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     keys::{KeyEncoder, LeadingKey, PlainKey, encode_reversed},
+    map::Batch,
     record::Keyed,
     text::Text,
 };
@@ -92,6 +94,14 @@ impl Keyer {
     /// Appends the key's own text, as `count` prints it.
     pub fn label(&mut self, text: Text<'_>, out: &mut Vec<u8>) {
         self.keys.label(text, out);
+    }
+
+    /// Call after keying the records of `batch`. See [`KeyEncoder::check_numbers`].
+    pub fn check_numbers(&mut self, batch: &Batch<'_>) -> Result<()> {
+        if let Some(keys) = &mut self.partition_key {
+            keys.check_numbers(batch)?;
+        }
+        self.keys.check_numbers(batch)
     }
 
     /// Returns how much of the text belongs to the key.

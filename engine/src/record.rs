@@ -11,7 +11,7 @@
 //! sort -k1,1    [text                ]   key: all        text: all (see `LeadingKey`)
 //! ```
 
-use plimsoll_common::Result;
+use plimsoll_common::{Error, Result, size::Size};
 
 use crate::text::Text;
 
@@ -62,6 +62,20 @@ impl Keyed<'_> {
         key.extend_from_slice(self.head);
         key.extend_from_slice(&self.text[..self.key_len - self.head.len()]);
     }
+}
+
+/// Sort buffers and runs hold lengths in 32 bits, and add their headers to them.
+const MAX_KEYED_BYTES: usize = u32::MAX as usize - (1 << 20);
+
+/// Each key adds to a record's length, so `--max-record-size` alone does not bound it.
+pub(crate) fn check_length(bytes: usize) -> Result<()> {
+    if bytes <= MAX_KEYED_BYTES {
+        return Ok(());
+    }
+    Err(Error::input(format_args!(
+        "a record and its keys take {}, and must stay under 4 GiB; use fewer or shorter keys",
+        Size(bytes as u64)
+    )))
 }
 
 /// Where a map task puts its records.

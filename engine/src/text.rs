@@ -5,6 +5,7 @@
 
 use std::ops::{Deref, Range};
 
+use bstr::{BStr, ByteSlice};
 use wide::u8x16;
 
 /// What [`Text::copy_to`] moves in one step.
@@ -139,6 +140,11 @@ impl Deref for Text<'_> {
     fn deref(&self) -> &[u8] {
         self.bytes()
     }
+}
+
+/// As much of a text as a message shows.
+pub(crate) fn excerpt(text: &[u8]) -> &BStr {
+    text[..text.len().min(60)].as_bstr()
 }
 
 #[cfg(test)]

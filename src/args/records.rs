@@ -10,12 +10,15 @@ use clap::{
 use plimsoll_common::{
     Error, Result,
     config::parse_positive_size,
-    input::{Cleaning, Decompression, Header, IndexSpec, RecordForm},
+    csv::Dialect,
+    input::{
+        Cleaning, Decompression, HIGHEST_MAX_RECORD_BYTES, Header, IndexSpec, RecordForm, Table,
+    },
     job::{JobSpec, Mapper, Target},
-    keys::Fields,
+    keys::{Cells, Fields},
     location::Location,
 };
-use plimsoll_engine::input::Unpack;
+use plimsoll_engine::input::{OutputFraming, Unpack};
 
 /// One value. Spelt as `Vec<u8>`, clap would take a field for a list of numbers.
 type Bytes = Vec<u8>;
@@ -23,7 +26,8 @@ type Bytes = Vec<u8>;
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Records")]
 #[command(group(ArgGroup::new("form").args([
-    "record_open", "lines_per_record", "fields_per_record", "record_length", "csv", "whole_files",
+    "record_open", "record_start", "lines_per_record", "fields_per_record", "record_length", "csv",
+    "whole_files",
 ])))]
 pub struct RecordArgs {
     /// End records at STR rather than at line ends; escapes such as \0, \r\n and \x1e work
@@ -41,6 +45,11 @@ pub struct RecordArgs {
     #[arg(requires = "record_open")]
     record_close: Option<Bytes>,
 
+    /// A record begins at each line that starts with STR, such as > for FASTA
+    #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["record_delimiter", "indexes"])]
+    record_start: Option<Bytes>,
+
     /// A record is N lines, such as 4 for FASTQ
     #[arg(long, value_name = "N", value_parser = count())]
     lines_per_record: Option<usize>,
@@ -53,9 +62,13 @@ pub struct RecordArgs {
     #[arg(long, value_name = "N", value_parser = count())]
     record_length: Option<usize>,
 
-    /// Read CSV, with quoted separators and line breaks; -t names another separator
+    /// Read CSV, with quoted separators and line breaks; the header or -t shows the separator
     #[arg(long)]
     csv: bool,
+
+    /// The separator of the CSV, where -t is that of a mapper's output
+    #[arg(long, value_name = "SEP", value_parser = bytes(), requires = "csv")]
+    csv_separator: Option<Bytes>,
 
     /// A record is a file; each mapper process gets one, named in PLIMSOLL_INPUT_FILE
     #[arg(long, conflicts_with_all = ["header", "header_prefix", "header_to_mappers"])]
@@ -65,17 +78,29 @@ pub struct RecordArgs {
     #[arg(long)]
     header: bool,
 
-    /// Each file's leading lines that start with STR are its header, as with # in VCF
+    /// Each file's leading lines that start with STR are its header, as with # in VCF; repeatable
     #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["record_length", "record_open"])]
-    header_prefix: Option<Bytes>,
+    header_prefix: Vec<Bytes>,
+
+    /// Drop the first N lines of each file, such as a title above the header
+    #[arg(long, value_name = "N", conflicts_with = "indexes")]
+    skip_lines: Option<u64>,
+
+    /// Read numbers such as 1.200,50
+    #[arg(long)]
+    decimal_comma: bool,
+
+    /// A word that means an empty cell, such as NA; repeatable
+    #[arg(long, value_name = "STR", allow_hyphen_values = true)]
+    missing: Vec<OsString>,
 
     /// Start the input of every mapper process with the header
     #[arg(long)]
     header_to_mappers: bool,
 
-    /// Fail at a longer record [default: 256M]
-    #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
+    /// Fail at a longer record [default: 256M; at most 1G]
+    #[arg(long, value_name = "SIZE", value_parser = record_size)]
     max_record_size: Option<u64>,
 
     /// Leave out, and list, each compressed file that is truncated or corrupt
@@ -136,6 +161,13 @@ fn bytes() -> impl TypedValueParser<Value = Bytes> {
     })
 }
 
+fn record_size(text: &str) -> Result<u64> {
+    match parse_positive_size(text)? {
+        bytes if bytes > HIGHEST_MAX_RECORD_BYTES => Err(Error::usage("the highest limit is 1G")),
+        bytes => Ok(bytes),
+    }
+}
+
 fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1 << 30)
 }
@@ -149,17 +181,21 @@ impl RecordArgs {
         separator: Option<&[u8]>,
         has_keys: bool,
     ) -> Result<()> {
+        self.check_separator(spec, separator)?;
         let (is_identity, input) = (spec.mapper == Mapper::Identity, &mut spec.input);
         if self.header_to_mappers && !matches!(spec.mapper, Mapper::Program(_)) {
             return Err(Error::usage("--header-to-mappers needs a program as --mapper"));
         }
         input.header = Header {
-            prefix: self.header_prefix.clone(),
-            first_record: self.header || (self.header_to_mappers && self.header_prefix.is_none()),
+            skipped_lines: self.skip_lines.unwrap_or(0),
+            prefixes: self.header_prefix.clone(),
+            first_record: self.header || (self.header_to_mappers && self.header_prefix.is_empty()),
             to_mappers: self.header_to_mappers,
             ..Header::default()
         };
         input.index = self.index.spec(is_identity && !has_keys)?;
+        let separator = self.csv_separator.as_deref().or(separator);
+        input.table = Table { follows_header: separator.is_none(), has_keys, columns: None };
         let form = self.form(separator)?;
         if form.is_some() && input.form != RecordForm::Lines {
             return Err(Error::usage("-z cannot be combined with another record form"));
@@ -170,6 +206,11 @@ impl RecordArgs {
             input.cleaning = if is_exact { Cleaning::None } else { Cleaning::Windows };
         }
         input.form = form.unwrap_or_else(|| input.form.clone());
+        let has_lines =
+            OutputFraming::of_form(&input.form).is_lines() && self.record_length.is_none();
+        if self.skip_lines.is_some() && !has_lines {
+            return Err(Error::usage("--skip-lines needs records that are made of lines"));
+        }
         if let Some(bytes) = self.max_record_size {
             input.max_record_bytes = bytes.try_into().unwrap_or(usize::MAX);
         }
@@ -177,14 +218,49 @@ impl RecordArgs {
         if self.no_decompress {
             input.decompression = Decompression::Never;
         }
-        if let (RecordForm::Csv { separator }, None, true) =
-            (&input.form, &input.index, is_identity)
-        {
-            let fields = Fields::Csv(*separator);
+        if let (RecordForm::Csv(dialect), None, true) = (&input.form, &input.index, is_identity) {
+            let fields = Fields::Csv(*dialect);
             spec.key_specs_mut().into_iter().for_each(|keys| keys.fields = fields.clone());
         }
+        self.apply_cells(spec)?;
         spec.output.indexed = self.index.index_output;
         if spec.output.indexed { check_index_output(spec) } else { Ok(()) }
+    }
+
+    /// A mapper's input and output each have a separator, and one `-t` must not stand for both.
+    fn check_separator(&self, spec: &JobSpec, separator: Option<&[u8]>) -> Result<()> {
+        let cuts_output = matches!(spec.mapper, Mapper::Program(_)) && spec.shuffle.is_some();
+        let Some(separator) = separator else { return Ok(()) };
+        let problem = match &self.csv_separator {
+            Some(own) if own != separator && !cuts_output => {
+                "-t and --csv-separator differ, and no mapper's output is cut; give one of them"
+            }
+            None if self.csv && cuts_output && separator != b"\t" => {
+                "with --csv and a mapper, -t could be the separator of the input or of the \
+                 mapper's output; name the input's with --csv-separator, and give -t only if the \
+                 mapper writes no tabs"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::usage(problem))
+    }
+
+    /// Makes keys and totals read cells strictly, in a table and wherever a flag describes them.
+    fn apply_cells(&self, spec: &mut JobSpec) -> Result<()> {
+        let is_described = self.decimal_comma || !self.missing.is_empty();
+        if is_described && spec.shuffle.is_none() {
+            return Err(Error::usage(
+                "--decimal-comma and --missing are for keys and totals, and a map-only job has none",
+            ));
+        }
+        if is_described || (spec.input.is_table() && spec.mapper == Mapper::Identity) {
+            let missing = self.missing.iter().map(|word| word.as_bytes().trim_ascii().to_vec());
+            let cells = Cells { decimal_comma: self.decimal_comma, missing: missing.collect() };
+            for keys in spec.key_specs_mut() {
+                keys.read_as(cells.clone());
+            }
+        }
+        Ok(())
     }
 
     fn form(&self, separator: Option<&[u8]>) -> Result<Option<RecordForm>> {
@@ -203,12 +279,19 @@ impl RecordArgs {
             }
         } else if let (Some(open), Some(close)) = (&self.record_open, &self.record_close) {
             RecordForm::Marked { open: open.clone(), close: close.clone() }
+        } else if let Some(start) = &self.record_start {
+            if start.contains(&b'\n') || start.contains(&b'\r') {
+                return Err(Error::usage("--record-start takes the start of one line"));
+            }
+            RecordForm::Started(start.clone())
         } else if self.csv {
             match *separator.unwrap_or(b",") {
-                [separator] if !b"\"\r\n".contains(&separator) => RecordForm::Csv { separator },
+                [separator] if !b"\"\r\n".contains(&separator) => {
+                    RecordForm::Csv(Dialect::new(separator))
+                }
                 _ => {
                     return Err(Error::usage(
-                        "with --csv, -t must be one byte, and no quote or line end",
+                        "with --csv, the separator must be one byte, and no quote or line end",
                     ));
                 }
             }

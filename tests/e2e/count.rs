@@ -111,20 +111,33 @@ fn a_file_from_windows_counts_like_a_clean_one_and_in_silence() {
 }
 
 #[test]
-fn keys_that_cannot_be_what_was_meant_are_pointed_out() {
+fn a_record_with_another_separator_is_refused_wherever_it_stands() {
     let sandbox = Sandbox::new();
-    sandbox.write("log", "/a 1\n/b 2\n");
-    sandbox.write("fees", "port,fee\nLeith,7\nOban,\"1,200.50\"\n");
-    for (command, phrase) in [
-        ("count -k2,2 log", "their key is empty"),
-        ("run -i log -o out --mapper cat --reducer cat", "each whole line is a key"),
-        ("sort --csv --header -k fee:n fees", "does not read \",200.50\""),
-    ] {
-        sandbox.plimsoll(command).succeeds().says(&[phrase]);
-    }
-    for command in ["count -t ' ' -k2,2 log", "count log", "sort -t, -k2,2 log"] {
+    sandbox.write("log", "/a\t1\n\nbare\n".repeat(2000) + "/b 2\n");
+    sandbox.plimsoll("count -k2,2 log").fails(1, &["log, line 6001", "-t ' '"]);
+    sandbox.write("rows", "a,1\nb;2\n");
+    sandbox.plimsoll("sort --csv -k2,2 rows").fails(2, &["rows, line 2", "-t ';'"]);
+    for command in ["count -k1,1 log", "count log", "sort -t, -k2,2 log"] {
         assert_eq!(sandbox.plimsoll(command).succeeds().stderr, "");
     }
+}
+
+#[test]
+fn a_total_may_have_more_digits_than_any_term() {
+    let input = format!("k\t{}e500\nk\t1\n", "9".repeat(10_000));
+    let expected = format!("k\t{}{}1\n", "9".repeat(10_000), "0".repeat(499));
+    check(&mut seeded(4), "-k1,1 --sum 2", input.as_bytes(), expected.into());
+}
+
+#[test]
+fn only_a_first_line_is_taken_for_a_header() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "\u{feff}k\tfee\na\t1\n");
+    for command in ["plimsoll count --sum 2 in", "cat in | plimsoll count --sum 2"] {
+        sandbox.shell(command).fails(1, &["line 1", "add --header"]);
+    }
+    sandbox.write("in", "a\t1\nk\tfee\n");
+    sandbox.plimsoll("count --sum 2 --split-size 1 in").fails(1, &["line 2", "--missing"]);
 }
 
 #[test]

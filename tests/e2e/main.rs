@@ -18,4 +18,5 @@ mod side_files;
 mod sort;
 mod streaming;
 pub mod support;
+mod tables;
 mod terminal;

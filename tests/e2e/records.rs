@@ -9,12 +9,22 @@ const WAYS: [&str; 3] =
     ["plimsoll {} in", "plimsoll {} --split-size 5 in", "cat in | plimsoll {} --split-size 7"];
 
 #[track_caller]
-fn gives(input: &str, arguments: &str, expected: &str) {
+pub fn gives(input: &str, arguments: &str, expected: &str) {
     let sandbox = Sandbox::new();
     sandbox.write("in", input);
     for way in WAYS {
         let command = way.replace("{}", arguments);
         assert_eq!(sandbox.shell(&command).succeeds().text(), expected, "{command}");
+    }
+}
+
+/// The job fails with the same message however its input is cut.
+#[track_caller]
+pub fn refuses(input: &str, arguments: &str, status: i32, phrases: &[&str]) {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", input);
+    for way in WAYS {
+        sandbox.shell(&way.replace("{}", arguments)).fails(status, phrases);
     }
 }
 
@@ -36,6 +46,35 @@ fn sort_writes_each_form_back_in_its_framing() {
 }
 
 #[test]
+fn a_record_may_be_known_by_its_start() {
+    let entries = "\n%% k\nx %% y\n\n%% c\r\n%\r\n%% e\nlast";
+    gives(entries, "sort --record-start '%%'", "%% c\n%\n%% e\nlast\n%% k\nx %% y\n\n");
+    gives(">a\nTT\n>b\nG\n>c\nTT\n", r"count --record-start '>' -t '\n' -k2,2", "G\t1\nTT\t2\n");
+    let commented = ";made today\n>b\n>a\n";
+    refuses(commented, "sort --record-start '>'", 2, &["line 1", "does not start", "--skip-lines"]);
+    gives(commented, "sort --record-start '>' --skip-lines 1", ">a\n>b\n");
+    gives(commented, "sort --record-start '>' --header-prefix ';'", ";made today\n>a\n>b\n");
+    let sum = r"count --record-start '>' -t '\n' -k1,1 --sum 2";
+    refuses(">a\n1\n>b\n2\n>c\nx\n", sum, 1, &["line 5", "not a number"]);
+}
+
+#[test]
+fn a_short_last_record_shifts_no_other() {
+    gives("z\n1\n2\na\n3\n4\n\r\n \n", "sort --lines-per-record 3", "a\n3\n4\nz\n1\n2\n");
+    gives("b,1,a,2,\n", "sort --fields-per-record 2 -t,", "a,2,b,1,");
+    let cut_short = "z\n1\n2\na\n3\n";
+    refuses(cut_short, "sort --lines-per-record 3", 2, &["line 4", "2 of 3 lines"]);
+    gives(cut_short, r"count --lines-per-record 3 -t '\n' -k1,1", "a\t1\nz\t1\n");
+
+    let sandbox = Sandbox::new();
+    sandbox.write("in", cut_short);
+    let job = "run --lines-per-record 3 --mapper 'paste - - -' -i in";
+    sandbox.plimsoll(&format!("{job} in -o two")).fails(1, &["in, line 4", "partial"]);
+    sandbox.plimsoll(&format!("{job} -o one")).succeeds();
+    assert_same(sandbox.joined("one"), "z\t1\t2\na\t3\t\n", "nothing follows it");
+}
+
+#[test]
 fn count_takes_each_form() {
     gives("a\0b\0a", r"count --record-delimiter '\0'", "a\t2\nb\t1\n");
     gives("[a] b [c][a]", "count --record-open [ --record-close ]", "a\t2\nc\t1\n");
@@ -46,11 +85,11 @@ fn count_takes_each_form() {
 }
 
 #[test]
-fn only_plain_sort_keeps_a_bom_and_crlf() {
+fn only_plain_sort_changes_no_byte() {
     let saved = "\u{feff}b\r\na\r\nb";
     gives(saved, "sort", "a\r\nb\n\u{feff}b\r\n");
     gives(saved, "count", "a\t1\nb\t2\n");
-    gives(saved, "sort --header", "b\na\nb\n");
+    gives(saved, "sort --lines-per-record 1", "a\nb\nb\n");
     gives(saved, r"count --record-delimiter '\n'", "a\r\t1\nb\t1\n\u{feff}b\r\t1\n");
 }
 
@@ -58,11 +97,12 @@ fn only_plain_sort_keeps_a_bom_and_crlf() {
 fn csv_keys_go_by_name_or_number_however_the_file_was_saved() {
     let clean = "port,fee\n\"b,\nx\",10\na,9.5\n\"a\",1\n";
     let excel = format!("\u{feff}sep=,\r\n{}\r\n,\r\n ", clean.replace('\n', "\r\n"));
-    for text in [clean, &excel] {
-        gives(text, "sort --csv --header -k fee:n", "port,fee\n\"a\",1\na,9.5\n\"b,\nx\",10\n");
-        gives(text, "count --csv --header -k1,1 --sum Fee", "a\t10.5\nb,\nx\t10\n");
+    for (text, bom) in [(clean, ""), (&excel, "\u{feff}")] {
+        let sorted = format!("{bom}port,fee\n\"a\",1\na,9.5\n\"b,\nx\",10\n");
+        gives(text, "sort --csv --header -k fee:n", &sorted);
+        gives(text, "count --csv --header -k1,1 --sum Fee", "a\t10.5\n\"b,\\nx\"\t10\n");
     }
-    gives("\"a,b\",c\na,\"b,c\"\n", "count --csv", "a,b,c\t1\na,b,c\t1\n");
+    gives("\"a,b\",c\na,\"b,c\"\n", "count --csv", "a,\"b,c\"\t1\n\"a,b\",c\t1\n");
     gives("k;v\n\"a;\";2\n", "count --csv -t';' --header -k k --sum v", "a;\t2\n");
 }
 
@@ -72,14 +112,14 @@ fn ambiguous_input_names_its_cause() {
     sandbox.write("a.csv", "k,v\nx,1\n\n\"y\n\",two\n");
     sandbox.write("b.csv", "k,w\n");
     sandbox.write("open.csv", "k,v\n\"x,1\n");
-    sandbox.write("semicolons.csv", "k;v\nx;1\n");
+    sandbox.write("bars.csv", "k|v\nx|1\n");
     sandbox.write("wide.csv", b"\xff\xfek\0,\0v\0\n\0");
     for (arguments, status, phrases) in [
         ("a.csv --sum v", 1, &["a.csv, line 4", "two"][..]),
         ("a.csv b.csv", 1, &["b.csv", "header differs from that of a.csv"]),
-        ("open.csv", 1, &["open.csv", "byte 4", "unclosed quote"]),
+        ("open.csv", 1, &["open.csv, line 2", "unclosed quote"]),
         ("wide.csv", 1, &["wide.csv", "UTF-16"]),
-        ("semicolons.csv", 2, &["semicolons.csv", "-t ';'"]),
+        ("bars.csv", 2, &["bars.csv", "-t '|'"]),
         ("a.csv --sum price", 2, &["no column is named \"price\""]),
         ("a.csv --sum 3", 2, &["no column 3"]),
         ("a.csv --max-record-size 5", 1, &["a.csv", "byte 9", "--max-record-size"]),
@@ -107,6 +147,11 @@ fn contradictory_flags_are_refused() {
         ("count --index in --index-fields 1,2 --unpack Ny", "'y'"),
         ("count --index-output", "-o"),
         ("sort -z --csv", "-z"),
+        ("sort -z --skip-lines 1", "made of lines"),
+        ("sort --max-record-size 1025M", "1G"),
+        (r"sort --record-start 'a\n'", "one line"),
+        ("sort --csv --csv-separator ';' -t,", "differ"),
+        ("run -o out --missing NA -i", "map-only"),
     ] {
         sandbox.plimsoll(&format!("{arguments} in")).fails(2, &[phrase]);
     }

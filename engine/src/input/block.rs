@@ -1,10 +1,13 @@
 //! Whole records of one piece, ready for a mapper.
 
-use plimsoll_common::Result;
+use bstr::ByteSlice;
+use plimsoll_common::{Result, csv::Dialect, input::Source};
 
 use super::{
+    BOM,
     framing::{Batch, Framing},
     origin::Origin,
+    scan,
 };
 use crate::text::Text;
 
@@ -93,13 +96,49 @@ impl<'a> Block<'a> {
     /// Names the place of a slice of [`Self::bytes`]: `a.txt, line 17`. May read the file again.
     #[cold]
     pub fn locate(&self, part: &[u8]) -> String {
-        let before = self.bytes.get(..self.position_of(part)).unwrap_or_default();
+        let position = Some(self.position_of(part)).filter(|&at| at <= self.bytes.len());
         let (mut records_before, mut start) = (0, 0);
-        self.framing.scan(before, |_, next| {
-            (records_before, start) = (records_before + 1, next);
-            true
+        self.framing.scan(self.bytes, |_, next| {
+            let is_before = Some(next) <= position;
+            if is_before {
+                (records_before, start) = (records_before + 1, next);
+            }
+            is_before
         });
         self.origin.locate(self.offset, records_before, &self.bytes[start..])
+    }
+
+    /// Whether nothing but a BOM stands before this record in its file.
+    pub fn is_top_of_file(&self, record: &[u8]) -> bool {
+        let Origin::Source { source, .. } = self.origin else { return false };
+        let starts_file = match *source {
+            Source::File(_) => self.first_offset == 0,
+            Source::Chunk { bytes_before, lines_before, .. } => {
+                let is_first_chunk = lines_before == 0 && bytes_before <= BOM.len() as u64;
+                is_first_chunk && self.offset == bytes_before
+            }
+        };
+        starts_file && self.position_of(record) == 0
+    }
+
+    /// Visits the records that do not hold `separator`. In CSV, one inside quotes does not count.
+    pub fn for_each_record_without(
+        &self,
+        separator: &[u8],
+        mut visit: impl FnMut(&'a [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (dialect, is_quoted) = match (self.framing, separator) {
+            (Framing::Csv(dialect), _) => (*dialect, true),
+            (Framing::Byte(b'\n'), &[byte]) if byte != b'\n' => (Dialect::new(byte), false),
+            _ => {
+                return self.for_each_record(|record| {
+                    if record.contains_str(separator) { Ok(()) } else { visit(record.bytes()) }
+                });
+            }
+        };
+        scan::rows(self.bytes, dialect, is_quoted, |row, shape| {
+            if shape.separators == 0 { visit(row) } else { Ok(()) }
+        })
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use super::{
     scan,
 };
 
-pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
+pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// A byte order mark alone is not proof: bytes that are not text pass through.
 pub(super) fn is_utf16(head: &[u8]) -> bool {
@@ -38,7 +38,7 @@ pub(super) fn line_ends(bytes: &mut [u8], lone_cr: u8) -> usize {
     written + bytes.len() - read
 }
 
-/// Whether `text` starts with a CSV row of nothing but separators and blanks, as spreadsheets
+/// Whether `text` starts with a row of nothing but separators and blanks, as spreadsheets
 /// write below their data.
 #[inline]
 pub(super) fn starts_empty_row(text: &[u8], separator: u8) -> bool {
@@ -57,13 +57,13 @@ fn has_empty_line(bytes: &[u8], separator: u8) -> bool {
     found
 }
 
-/// Drops what belongs to no record: CSV's empty rows, and the text between markers.
-pub(super) fn gaps(bytes: &mut [u8], framing: &Framing) -> usize {
-    let separator = match *framing {
-        Framing::Marked { .. } => None,
-        Framing::Csv { separator } if has_empty_line(bytes, separator) => Some(separator),
-        _ => return bytes.len(),
-    };
+/// Drops what belongs to no record: the text between markers, and the empty rows of a table that
+/// has this `separator`.
+pub(super) fn gaps(bytes: &mut [u8], framing: &Framing, separator: Option<u8>) -> usize {
+    let has_empty_rows = separator.is_some_and(|separator| has_empty_line(bytes, separator));
+    if !has_empty_rows && !matches!(framing, Framing::Marked { .. }) {
+        return bytes.len();
+    }
     let (before, after) = (framing.opener().len(), framing.terminator().len());
     let (mut batch, mut read, mut written) = (Batch::new(), 0, 0);
     while read < bytes.len() {

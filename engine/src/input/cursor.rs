@@ -2,9 +2,11 @@
 
 use std::{fmt::Display, io::Read, ops::Range};
 
+use bstr::ByteSlice;
 use plimsoll_common::{
     Error, ErrorKind, Result,
-    input::{Cleaning, InputSpec},
+    input::{Cleaning, InputSpec, RecordForm},
+    keys::Fields,
     size::Size,
 };
 
@@ -28,6 +30,11 @@ pub struct Cursor<R = Bytes> {
     pub(super) budget: Budget,
     pub(super) step: usize,
     keeps_offsets: bool,
+    needs_whole_groups: bool,
+    /// The separator of a table whose empty rows are dropped.
+    pub(super) empty_row_separator: Option<u8>,
+    /// The record at the cursor's position has caused an error.
+    pub(super) is_at_fault: bool,
     /// How many of the lines just cleaned a CR alone had ended.
     lone_crs: usize,
     pub(super) max_record_bytes: usize,
@@ -59,6 +66,9 @@ impl<R: Read> Cursor<R> {
             budget: budget.clone(),
             lone_crs: 0,
             keeps_offsets: spec.offsets,
+            needs_whole_groups: spec.needs_whole_groups,
+            empty_row_separator: empty_row_separator(spec),
+            is_at_fault: false,
             max_record_bytes: spec.max_record_bytes,
             bom_bytes: 0,
             owes_record: false,
@@ -73,8 +83,13 @@ impl<R: Read> Cursor<R> {
 
     pub(super) fn rewind(&mut self, position: u64) {
         self.window.rewind(position);
-        self.bom_bytes = 0;
+        (self.bom_bytes, self.is_at_fault) = (0, false);
         self.owes_record = matches!(self.framing, Framing::Whole);
+    }
+
+    /// Says that the source is text from here on, and no codec's header.
+    pub fn begin_text(&mut self) -> Result<()> {
+        if self.cleaning == Cleaning::Mac { self.window.start_replacing_crs() } else { Ok(()) }
     }
 
     pub fn position(&self) -> u64 {
@@ -98,8 +113,23 @@ impl<R: Read> Cursor<R> {
         }
     }
 
-    pub(super) fn fault(&self, problem: impl Display) -> Error {
-        Error::input(format_args!("the record at byte {} {problem}", self.position()))
+    pub(super) fn fault(&mut self, problem: impl Display) -> Error {
+        self.is_at_fault = true;
+        let error = Error::input(format_args!("the record at byte {} {problem}", self.position()));
+        if self.window.lines.is_some() && self.has_records_of_lines() {
+            return error.about(self.place());
+        }
+        error
+    }
+
+    /// Whether a record may have several lines, so that its first is worth naming.
+    pub(super) fn has_records_of_lines(&self) -> bool {
+        self.framing.has_lines() && !matches!(self.framing, Framing::Byte(_) | Framing::AnyLine)
+    }
+
+    /// Whether the last error was about the record at the cursor's position.
+    pub fn is_at_fault(&self) -> bool {
+        self.is_at_fault
     }
 
     /// Passes some of the records that start before `end`.
@@ -139,18 +169,21 @@ impl<R: Read> Cursor<R> {
     pub(super) fn measure_one(&mut self) -> Result<usize> {
         let framing_bytes = self.framing.opener().len() + self.framing.terminator().len();
         let most = self.max_record_bytes.saturating_add(framing_bytes);
+        let lookahead = self.framing.lookahead().len();
         loop {
             let pending = self.window.pending().len();
             let length = self.framing.first_boundary(self.window.pending());
             let is_gap = length > 0 && !self.window.pending().starts_with(self.framing.opener());
-            if (if length > 0 { length } else { pending }) > most && !is_gap {
+            let undecided = if self.window.exhausted { 0 } else { lookahead };
+            let known = if length > 0 { length } else { pending.saturating_sub(undecided) };
+            if known > most && !is_gap {
                 return Err(self.too_long());
             }
             if length > 0 || self.window.exhausted {
                 return Ok(length);
             }
             // Doubling keeps the repeated searches linear.
-            let least = (2 * pending).clamp(1, most.saturating_add(1));
+            let least = (2 * pending).clamp(1, most.saturating_add(lookahead + 1));
             self.window.fill(least, self.step).map_err(|error| match error.kind() {
                 ErrorKind::Memory => {
                     let (position, size) = (self.position(), Size(pending as u64));
@@ -161,10 +194,10 @@ impl<R: Read> Cursor<R> {
         }
     }
 
-    pub(super) fn too_long(&self) -> Error {
+    pub(super) fn too_long(&mut self) -> Error {
         let limit = Size(self.max_record_bytes as u64);
         let cause = match self.framing {
-            Framing::Csv { .. } => "look for an unclosed quote, or raise",
+            Framing::Csv(_) => "look for an unclosed quote, or raise",
             Framing::Marked { .. } => "look for a missing close marker, or raise",
             _ => "if that is right, raise",
         };
@@ -184,13 +217,27 @@ impl<R: Read> Cursor<R> {
                 return Err(self.fault("has no close marker"));
             }
             Framing::Marked { .. } => missing = 0,
-            Framing::Fixed { length: full, .. } if length != *full => {
+            &Framing::Fixed { length: full, .. } if length != full => {
                 let problem = format_args!("is partial: {length} bytes are left, not {full}");
                 return Err(self.fault(problem));
             }
-            // A last group may be short of lines, and still end in a delimiter.
-            Framing::Delimited { count: 2.., .. } if ends_in_delimiter(rest, terminator) => {
-                return Ok(Some(Passed { added: missing, ..self.take(length) }));
+            Framing::Started(_) if rest.ends_with(b"\n") => missing = 0,
+            &Framing::Delimited { count: count @ 2.., .. } => {
+                let parts: Vec<_> = rest.split_str(terminator).collect();
+                let is_ended = parts.last().is_some_and(|last| last.is_empty());
+                let found = parts.len() - usize::from(is_ended);
+                if found < count && parts.iter().all(|part| part.trim_ascii().is_empty()) {
+                    self.window.consume(length);
+                    return Ok(None);
+                }
+                if found < count && self.needs_whole_groups {
+                    let unit = if terminator == b"\n" { "lines" } else { "fields" };
+                    let problem = format_args!("is partial: it has {found} of {count} {unit}");
+                    return Err(self.fault(problem));
+                }
+                if is_ended {
+                    return Ok(Some(Passed { added: missing, ..self.take(length) }));
+                }
             }
             _ => {}
         }
@@ -198,7 +245,7 @@ impl<R: Read> Cursor<R> {
         let range = start..start + length + missing;
         let buffer = self.window.buffer_mut();
         buffer[start + length..range.end].copy_from_slice(&terminator[..missing]);
-        if matches!(self.framing, Framing::Csv { .. })
+        if matches!(self.framing, Framing::Csv(_))
             && self.framing.first_boundary(&buffer[range.clone()]) == 0
         {
             return Err(self.fault("has an unclosed quote"));
@@ -234,14 +281,18 @@ impl<R: Read> Cursor<R> {
             self.lone_crs = clean::count_lone_crs(bytes);
         }
         let length = match (self.cleaning, &self.framing) {
-            (Cleaning::Windows, _) if rewrites_lines => clean::line_ends(bytes, b'\r'),
+            (Cleaning::Windows | Cleaning::Mac, _) if rewrites_lines => {
+                clean::line_ends(bytes, b'\r')
+            }
             (_, Framing::AnyLine) if rewrites_lines => clean::line_ends(bytes, b'\n'),
             _ => bytes.len(),
         };
-        if rewrites_lines && matches!(self.framing, Framing::AnyLine | Framing::Byte(_)) {
+        if rewrites_lines
+            && matches!(self.framing, Framing::AnyLine | Framing::Byte(_) | Framing::Started(_))
+        {
             passed.added = 0;
         }
-        let length = clean::gaps(&mut bytes[..length], &self.framing);
+        let length = clean::gaps(&mut bytes[..length], &self.framing, self.empty_row_separator);
         passed.range.end = passed.range.start + length;
         Ok(length > 0 || matches!(self.framing, Framing::Whole))
     }
@@ -298,21 +349,33 @@ impl<R: Read> Cursor<R> {
         Ok(count)
     }
 
-    /// Passes the empty rows of CSV, or the text before an open marker.
+    /// Passes the empty rows of a table, or the text before an open marker.
     pub(super) fn skip_gaps(&mut self) -> Result<()> {
-        while matches!(self.framing, Framing::Csv { .. } | Framing::Marked { .. }) {
+        if let Some(separator) = self.empty_row_separator {
+            return self.skip_empty_rows(separator);
+        }
+        while matches!(self.framing, Framing::Marked { .. }) {
             let length = self.measure_one()?;
-            let next = &self.window.pending()[..length];
-            let is_gap = match self.framing {
-                Framing::Csv { separator } => clean::starts_empty_row(next, separator),
-                _ => length > 0 && !next.starts_with(self.framing.opener()),
-            };
-            if !is_gap {
+            if length == 0 || self.window.pending()[..length].starts_with(self.framing.opener()) {
                 break;
             }
             self.window.consume(length);
         }
         Ok(())
+    }
+
+    pub(super) fn skip_empty_rows(&mut self, separator: u8) -> Result<()> {
+        loop {
+            let pending = self.window.pending();
+            let blanks = [separator, b' ', b'\t', b'\r'];
+            match pending.iter().position(|byte| !blanks.contains(byte)) {
+                Some(end) if pending[end] == b'\n' => drop(self.window.consume(end + 1)),
+                None if !self.window.exhausted && pending.len() <= self.max_record_bytes => {
+                    self.window.fill(2 * pending.len() + 1, 0)?;
+                }
+                _ => return Ok(()),
+            }
+        }
     }
 
     /// Moves to `offset` or the end of the source, whatever the records.
@@ -330,7 +393,7 @@ impl<R: Read> Cursor<R> {
     /// From inside a record, moves past the next terminator, or to `end` if that comes first.
     /// The record is another piece's, so it is not held.
     pub fn find_boundary(&mut self, end: u64) -> Result<()> {
-        let overlap = self.framing.terminator().len();
+        let overlap = self.framing.terminator().len() + self.framing.lookahead().len();
         while self.position() < end {
             let wanted =
                 (end - self.position()).saturating_add(OVERRUN_BYTES).min(self.step as u64);
@@ -348,7 +411,13 @@ impl<R: Read> Cursor<R> {
     }
 }
 
-fn ends_in_delimiter(bytes: &[u8], delimiter: &[u8]) -> bool {
-    let last = memchr::memmem::find_iter(bytes, delimiter).last();
-    last.is_some_and(|at| at + delimiter.len() == bytes.len())
+fn empty_row_separator(spec: &InputSpec) -> Option<u8> {
+    if let RecordForm::Csv(dialect) = spec.form {
+        return Some(dialect.separator);
+    }
+    let columns = spec.table.columns.as_ref().filter(|columns| columns.drops_empty_rows)?;
+    match &columns.fields {
+        Fields::Separator(bytes) if bytes.len() == 1 => Some(bytes[0]),
+        _ => Some(b' '),
+    }
 }

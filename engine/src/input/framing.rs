@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 use memchr::{memchr2, memmem::Finder, memrchr};
-use plimsoll_common::input::{Cleaning, InputSpec, RecordForm};
+use plimsoll_common::{
+    csv::Dialect,
+    input::{Cleaning, InputSpec, RecordForm},
+};
 
 use super::{clean::BOM, scan};
 
@@ -25,9 +28,9 @@ pub(super) enum Framing {
         length: usize,
         delimiter: Vec<u8>,
     },
-    Csv {
-        separator: u8,
-    },
+    /// Each record ends at an LF that the start of the next follows. The finder holds both.
+    Started(Box<Finder<'static>>),
+    Csv(Dialect),
     Whole,
     Unframed,
 }
@@ -73,7 +76,8 @@ impl Framing {
             RecordForm::Fixed { length, delimiter } => {
                 Self::Fixed { length: *length, delimiter: delimiter.clone() }
             }
-            RecordForm::Csv { separator } => Self::Csv { separator: *separator },
+            RecordForm::Started(start) => Self::Started(finder(&[b"\n", &start[..]].concat())),
+            RecordForm::Csv(dialect) => Self::Csv(*dialect),
             RecordForm::Whole => Self::Whole,
             RecordForm::Unframed => Self::Unframed,
         }
@@ -83,7 +87,7 @@ impl Framing {
     pub fn terminator(&self) -> &[u8] {
         match self {
             Self::Byte(byte) => std::slice::from_ref(byte),
-            Self::AnyLine | Self::Csv { .. } => b"\n",
+            Self::AnyLine | Self::Started(_) | Self::Csv(_) => b"\n",
             Self::Delimited { delimiter, .. } => delimiter.needle(),
             Self::Marked { close, .. } => close.needle(),
             Self::Fixed { delimiter, .. } => delimiter,
@@ -94,6 +98,11 @@ impl Framing {
     /// What precedes each record.
     pub fn opener(&self) -> &[u8] {
         if let Self::Marked { open, .. } = self { open.needle() } else { b"" }
+    }
+
+    /// What must follow a terminator to make it one. It is part of the next record.
+    pub fn lookahead(&self) -> &[u8] {
+        if let Self::Started(finder) = self { &finder.needle()[1..] } else { b"" }
     }
 
     pub fn is_text(&self) -> bool {
@@ -114,8 +123,9 @@ impl Framing {
         };
         match self {
             Self::Byte(byte) => scan::positions(bytes, *byte, |end| ends_at(end, end + 1)),
-            Self::Csv { separator } => {
-                scan::csv_line_ends(bytes, *separator, |end| ends_at(end, end + 1));
+            Self::Csv(dialect) => scan::csv_line_ends(bytes, *dialect, |end| ends_at(end, end + 1)),
+            Self::Started(finder) => {
+                finder.find_iter(bytes).all(|end| ends_at(end, end + 1));
             }
             Self::AnyLine => {
                 let mut next = 0;
@@ -187,7 +197,8 @@ impl Framing {
         match self {
             Self::Byte(byte) => after(*byte),
             Self::AnyLine if after(b'\n') > 0 => after(b'\n'),
-            Self::Csv { .. } if memchr::memchr(b'"', bytes).is_none() => after(b'\n'),
+            Self::Started(finder) => bytes.rfind(finder.needle()).map_or(0, |at| at + 1),
+            Self::Csv(_) if memchr::memchr(b'"', bytes).is_none() => after(b'\n'),
             Self::Delimited { count: 1, .. } | Self::Marked { .. }
                 if self.ends_at_every_terminator() =>
             {
@@ -258,6 +269,7 @@ impl Framing {
         let rest = &bytes[from..];
         let text = match self {
             Self::Marked { .. } => return bytes.len(),
+            Self::Started(_) => rest.strip_suffix(b"\n").unwrap_or(rest),
             Self::AnyLine => rest.strip_suffix(b"\r").unwrap_or(rest),
             _ => rest,
         };
@@ -281,7 +293,7 @@ pub fn is_cut_at_terminators(form: &RecordForm) -> bool {
 /// Whether a reader can find the next boundary from any offset. If not, pieces must be cut exactly.
 pub fn is_seekable(form: &RecordForm) -> bool {
     match form {
-        RecordForm::Fixed { .. } => true,
+        RecordForm::Fixed { .. } | RecordForm::Started(_) => true,
         RecordForm::Lines | RecordForm::Delimited(_) => is_cut_at_terminators(form),
         _ => false,
     }

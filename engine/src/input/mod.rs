@@ -16,7 +16,9 @@ mod lines;
 mod open;
 mod origin;
 mod reader;
+mod rows;
 mod scan;
+mod sniff;
 mod window;
 
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use plimsoll_common::{Error, Result, input::Source, io::ReadAt, location::Locati
 
 pub use block::Block;
 pub use chunk::Chunk;
+pub use clean::BOM;
 pub use cursor::{Cursor, STEP_BYTES};
 pub use framing::{OutputFraming, is_cut_at_terminators, is_seekable};
 pub use header::FileHeader;

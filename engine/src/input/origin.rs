@@ -89,6 +89,7 @@ fn reread(
             cursor.restart(Box::new(UntilEnd { data, offset: 0 }), *bytes_before);
         }
     }
+    cursor.begin_text()?;
     cursor.count_lines_from(match source {
         Source::File(_) => 0,
         Source::Chunk { lines_before, .. } => *lines_before,

@@ -1,7 +1,7 @@
 //! The records of one task's pieces, in order.
 
 use plimsoll_common::{
-    Result,
+    Error, Result,
     input::{InputSpec, Piece, Source, Splitting},
     location::InputFile,
 };
@@ -14,6 +14,7 @@ use super::{
     naming,
     origin::Origin,
     range_bytes,
+    rows::RowCheck,
 };
 use crate::{codec::Codec, memory::Budget};
 
@@ -23,6 +24,7 @@ pub struct SplitReader<'a> {
     inputs: &'a dyn Inputs,
     cursor: Cursor,
     indexed: Option<IndexedLines<'a>>,
+    rows: Option<RowCheck<'a>>,
     piece: usize,
     /// Once the piece is open: records that start before this are its own.
     end: Option<u64>,
@@ -63,6 +65,7 @@ impl<'a> SplitReader<'a> {
             inputs,
             cursor,
             indexed,
+            rows: RowCheck::new(spec),
             piece: 0,
             end: None,
             start: 0,
@@ -89,15 +92,32 @@ impl<'a> SplitReader<'a> {
                         Origin::Indexed(source),
                     )));
                 }
-            } else if let Some(passed) = self.next_records(piece).map_err(named)? {
+            } else if let Some(passed) =
+                self.next_records(piece).map_err(|error| self.place_error(error, source))?
+            {
                 let (spec, inputs, budget) = (self.spec, self.inputs, &self.cursor.budget);
                 let origin = Origin::Source { spec, source, inputs, budget };
-                return Ok(Some(self.cursor.block(&passed, self.piece, origin)));
+                let block = self.cursor.block(&passed, self.piece, origin);
+                if let Some(rows) = &mut self.rows {
+                    rows.check(&block)?;
+                }
+                return Ok(Some(block));
             }
             self.finished_bytes += piece.length;
             (self.piece, self.end) = (self.piece + 1, None);
         }
         Ok(None)
+    }
+
+    /// Names the file of an error, and the line of a record that could not be read.
+    #[cold]
+    fn place_error(&self, error: Error, source: &Source) -> Error {
+        if !(self.cursor.is_at_fault() && self.cursor.has_records_of_lines()) {
+            return naming(source.location())(error);
+        }
+        let (spec, inputs, budget) = (self.spec, self.inputs, &self.cursor.budget);
+        let origin = Origin::Source { spec, source, inputs, budget };
+        error.about(origin.locate(self.cursor.position(), 0, &[]))
     }
 
     /// How much of the pieces' lengths is done.
@@ -170,6 +190,7 @@ impl<'a> SplitReader<'a> {
             _ => start,
         };
         cursor.restart(range_bytes(data, from..size), from);
+        cursor.begin_text()?;
         if seekable && !is_fixed {
             cursor.find_boundary(end)?;
         }

@@ -3,6 +3,7 @@
 //! Records are often shorter than a vector, and then one `memchr` call each costs more than the
 //! search itself.
 
+use plimsoll_common::csv::Dialect;
 use wide::u8x16;
 
 const LANES: usize = 64;
@@ -17,6 +18,18 @@ fn mask_of(lanes: &[u8; LANES], byte: u8) -> u64 {
     mask(0) | mask(1) | mask(2) | mask(3)
 }
 
+/// The lanes at the start of `rest`, and a mask of those that it fills.
+#[inline(always)]
+fn first_lanes<'a>(rest: &'a [u8], padded: &'a mut [u8; LANES]) -> (&'a [u8; LANES], u64) {
+    match rest.first_chunk() {
+        Some(lanes) => (lanes, u64::MAX),
+        None => {
+            padded[..rest.len()].copy_from_slice(rest);
+            (padded, (1 << rest.len()) - 1)
+        }
+    }
+}
+
 /// Visits each position that `mask` marks, until `visit` returns false.
 #[inline(always)]
 fn marked(
@@ -27,14 +40,7 @@ fn marked(
     let mut padded = [0; LANES];
     let mut base = 0;
     while base < bytes.len() {
-        let rest = &bytes[base..];
-        let (lanes, valid) = match rest.first_chunk() {
-            Some(lanes) => (lanes, u64::MAX),
-            None => {
-                padded[..rest.len()].copy_from_slice(rest);
-                (&padded, (1 << rest.len()) - 1)
-            }
-        };
+        let (lanes, valid) = first_lanes(&bytes[base..], &mut padded);
         let mut bits = mask(lanes) & valid;
         while bits != 0 {
             if !visit(base + bits.trailing_zeros() as usize) {
@@ -51,28 +57,119 @@ pub(super) fn positions(bytes: &[u8], byte: u8, visit: impl FnMut(usize) -> bool
     marked(bytes, |lanes| mask_of(lanes, byte), visit);
 }
 
-/// Visits each LF outside quotes. A quote opens only at the start of a field: `5" disk` has none.
+/// Visits each LF outside quotes.
 #[inline(always)]
-pub(super) fn csv_line_ends(bytes: &[u8], separator: u8, visit: impl FnMut(usize) -> bool) {
-    // What the lanes before these ended with: all ones inside quotes, and 1 if a quote may open.
-    let (mut was_inside, mut may_open) = (0u64, 1u64);
-    let mask = |lanes: &[u8; LANES]| {
-        let line_ends = mask_of(lanes, b'\n');
-        let field_ends = line_ends | mask_of(lanes, separator);
+pub(super) fn csv_line_ends(bytes: &[u8], dialect: Dialect, visit: impl FnMut(usize) -> bool) {
+    let mut quoting = Quoting::new(dialect);
+    marked(bytes, |lanes| quoting.marks(lanes).line_ends, visit);
+}
+
+/// What one pass shows of a row.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RowShape {
+    pub separators: usize,
+    /// A closing quote is followed by more of its column.
+    pub has_text_after_quote: bool,
+}
+
+/// Visits each row that an LF ends. Quotes are plain text unless `is_quoted`.
+#[inline(always)]
+pub(super) fn rows<'a, E>(
+    bytes: &'a [u8],
+    dialect: Dialect,
+    is_quoted: bool,
+    mut visit: impl FnMut(&'a [u8], RowShape) -> Result<(), E>,
+) -> Result<(), E> {
+    let (mut quoting, mut padded) = (Quoting::new(dialect), [0; LANES]);
+    let (mut start, mut shape) = (0, RowShape::default());
+    for base in (0..bytes.len()).step_by(LANES) {
+        let (lanes, valid) = first_lanes(&bytes[base..], &mut padded);
+        let mut marks =
+            if is_quoted { quoting.marks(lanes) } else { Marks::of(lanes, dialect.separator) };
+        let mut line_ends = marks.line_ends & valid;
+        while line_ends != 0 {
+            let end = base + line_ends.trailing_zeros() as usize;
+            marks.move_to(&mut shape, line_ends ^ (line_ends - 1));
+            visit(&bytes[start..end], std::mem::take(&mut shape))?;
+            start = end + 1;
+            line_ends &= line_ends - 1;
+        }
+        marks.move_to(&mut shape, u64::MAX);
+    }
+    Ok(())
+}
+
+struct Marks {
+    line_ends: u64,
+    separators: u64,
+    text_after_quote: u64,
+}
+
+impl Marks {
+    #[inline(always)]
+    fn of(lanes: &[u8; LANES], separator: u8) -> Self {
+        let (line_ends, separators) = (mask_of(lanes, b'\n'), mask_of(lanes, separator));
+        Self { line_ends, separators, text_after_quote: 0 }
+    }
+
+    /// Counts the marks in `lanes` as part of a row, and forgets them.
+    #[inline(always)]
+    fn move_to(&mut self, shape: &mut RowShape, lanes: u64) {
+        shape.separators += (self.separators & lanes).count_ones() as usize;
+        shape.has_text_after_quote |= self.text_after_quote & lanes != 0;
+        self.separators &= !lanes;
+        self.text_after_quote &= !lanes;
+    }
+}
+
+/// Follows quotes through a text. One opens only at the start of a field: `5" disk` has none.
+struct Quoting {
+    dialect: Dialect,
+    /// All ones if the lanes before ended inside quotes.
+    was_inside: u64,
+    /// 1 if they ended just before a field's text.
+    starts_field: u64,
+    /// 1 if they ended with a closing quote.
+    was_closed: u64,
+}
+
+impl Quoting {
+    #[inline(always)]
+    fn new(dialect: Dialect) -> Self {
+        Self { dialect, was_inside: 0, starts_field: 1, was_closed: 0 }
+    }
+
+    /// The marks outside quotes, in the lanes that follow those of the last call.
+    #[inline(always)]
+    fn marks(&mut self, lanes: &[u8; LANES]) -> Marks {
+        let Marks { line_ends, separators, .. } = Marks::of(lanes, self.dialect.separator);
+        let mut before_field = line_ends | separators;
+        if self.dialect.skips_spaces {
+            // The carry of the sum runs through each stretch of spaces that starts a field.
+            let spaces = mask_of(lanes, b' ');
+            let firsts = spaces & (before_field << 1 | self.starts_field);
+            before_field |= spaces & !spaces.wrapping_add(firsts);
+        }
+        let field_starts = before_field << 1 | self.starts_field;
         let mut quotes = mask_of(lanes, b'"');
         loop {
-            let inside = running_parity(quotes) ^ was_inside;
+            let inside = running_parity(quotes) ^ self.was_inside;
+            let closers = quotes & !inside;
+            let after_closers = closers << 1 | self.was_closed;
             // A doubled quote closes and at once reopens.
-            let openers = field_ends | quotes;
-            let strays = quotes & inside & !(openers << 1 | may_open);
+            let strays = quotes & inside & !(field_starts | after_closers);
             if strays == 0 {
-                (was_inside, may_open) = ((inside >> 63).wrapping_neg(), openers >> 63);
-                return line_ends & !inside;
+                self.was_inside = (inside >> 63).wrapping_neg();
+                (self.starts_field, self.was_closed) = (before_field >> 63, closers >> 63);
+                return Marks {
+                    line_ends: line_ends & !inside,
+                    separators: separators & !inside,
+                    text_after_quote: after_closers & !(line_ends | separators | quotes),
+                };
             }
             quotes ^= 1 << strays.trailing_zeros();
         }
-    };
-    marked(bytes, mask, visit);
+    }
 }
 
 /// Bit `n` tells whether bits `0..=n` hold an odd number of ones.

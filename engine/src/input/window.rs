@@ -5,7 +5,8 @@ use std::{
     ops::Range,
 };
 
-use plimsoll_common::Result;
+use memchr::memmem;
+use plimsoll_common::{Error, Result};
 
 use super::scan::count_lines;
 use crate::memory::{Budget, Buffer};
@@ -21,6 +22,9 @@ pub(super) struct Window<R> {
     /// The lines before it, where they are counted.
     pub lines: Option<u64>,
     pub exhausted: bool,
+    /// Each CR becomes LF as it is read, which moves no byte.
+    replaces_crs: bool,
+    was_cr: bool,
 }
 
 impl<R: Read> Window<R> {
@@ -34,6 +38,8 @@ impl<R: Read> Window<R> {
             position: 0,
             lines: None,
             exhausted: false,
+            replaces_crs: false,
+            was_cr: false,
         })
     }
 
@@ -44,6 +50,28 @@ impl<R: Read> Window<R> {
     /// Forgets what was read. The source's next byte is at `position`.
     pub fn rewind(&mut self, position: u64) {
         (self.pending, self.position, self.lines, self.exhausted) = (0..0, position, None, false);
+        (self.replaces_crs, self.was_cr) = (false, false);
+    }
+
+    /// Turns each CR into LF, from the first pending byte to the end of this source.
+    pub fn start_replacing_crs(&mut self) -> Result<()> {
+        self.replaces_crs = true;
+        self.replace_crs(self.pending.start)
+    }
+
+    fn replace_crs(&mut self, from: usize) -> Result<()> {
+        let bytes = &mut self.buffer[from..self.pending.end];
+        if (self.was_cr && bytes.starts_with(b"\n")) || memmem::find(bytes, b"\r\n").is_some() {
+            return Err(Error::input(
+                "it has CRLF line ends, but the table's first line ends in CR alone; \
+                 convert all of it to one kind",
+            ));
+        }
+        self.was_cr = bytes.ends_with(b"\r");
+        for byte in bytes {
+            *byte = if *byte == b'\r' { b'\n' } else { *byte };
+        }
+        Ok(())
     }
 
     pub fn pending(&self) -> &[u8] {
@@ -65,7 +93,12 @@ impl<R: Read> Window<R> {
         while self.pending.end < least && !self.exhausted {
             match self.source.read(&mut self.buffer[self.pending.end..most]) {
                 Ok(0) => self.exhausted = true,
-                Ok(count) => self.pending.end += count,
+                Ok(count) => {
+                    self.pending.end += count;
+                    if self.replaces_crs {
+                        self.replace_crs(self.pending.end - count)?;
+                    }
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.into()),
             }

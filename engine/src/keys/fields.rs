@@ -1,7 +1,10 @@
 //! Finds a key's bytes in a record, passing over each field at most once.
 
 use memchr::memmem::Finder;
-use plimsoll_common::keys::{Fields, Position, Span, take_csv_value};
+use plimsoll_common::{
+    csv::Dialect,
+    keys::{Fields, Position, Span},
+};
 
 use super::{BLANKS, is_blank, split_while};
 use crate::text::Text;
@@ -11,7 +14,7 @@ enum Form {
     Blanks,
     Byte(u8),
     Bytes(Box<Finder<'static>>),
-    Csv(u8),
+    Csv(Dialect),
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +39,7 @@ impl Cutter {
             Fields::Separator(bytes) => {
                 (Form::Bytes(Box::new(Finder::new(bytes).into_owned())), bytes.clone())
             }
-            Fields::Csv(byte) => (Form::Csv(*byte), vec![*byte]),
+            Fields::Csv(dialect) => (Form::Csv(*dialect), vec![dialect.separator]),
         };
         let gap = if matches!(form, Form::Blanks) { 0 } else { separator.len() };
         Self { form, separator, gap, ends: Vec::new(), next: 0, unquoted: Vec::new() }
@@ -60,10 +63,14 @@ impl Cutter {
         &text[start..end]
     }
 
+    pub fn is_csv(&self) -> bool {
+        matches!(self.form, Form::Csv(_))
+    }
+
     /// Whether the span may cover several CSV columns.
     #[inline]
     pub fn spans_columns(&self, span: &Span) -> bool {
-        matches!(self.form, Form::Csv(_)) && span.end.is_none_or(|end| end.field > span.start.field)
+        self.is_csv() && span.end.is_none_or(|end| end.field > span.start.field)
     }
 
     pub fn for_each_column(&mut self, record: Text<'_>, span: &Span, mut visit: impl FnMut(&[u8])) {
@@ -80,7 +87,7 @@ impl Cutter {
     /// The text that the span lies in, and its start and end there.
     #[inline(always)]
     pub fn locate<'a>(&'a mut self, record: Text<'a>, span: &Span) -> (&'a [u8], usize, usize) {
-        let csv = matches!(self.form, Form::Csv(_));
+        let csv = self.is_csv();
         let fields = match span.end {
             Some(end) => span.start.field.max(end.field) + 1,
             None if csv => usize::MAX,
@@ -117,18 +124,21 @@ impl Cutter {
             Form::Blanks => {
                 record.field_end(self.next + split_while(rest, is_blank).0.len(), BLANKS)
             }
-            Form::Csv(separator) => return self.find_column(&record, *separator),
+            Form::Csv(dialect) => return self.find_column(record, *dialect),
         };
         self.ends.push(end);
         self.next = if end == record.len() { usize::MAX } else { end + self.gap };
     }
 
-    fn find_column(&mut self, record: &[u8], separator: u8) {
+    fn find_column(&mut self, record: Text<'_>, dialect: Dialect) {
         if !self.ends.is_empty() {
-            self.unquoted.push(separator);
+            self.unquoted.push(dialect.separator);
         }
-        let rest = take_csv_value(&record[self.next..], separator, &mut self.unquoted);
+        let start =
+            record.len() - dialect.take_quoted(&record[self.next..], &mut self.unquoted).len();
+        let end = record.field_end(start, [dialect.separator]);
+        self.unquoted.extend_from_slice(&record[start..end]);
         self.ends.push(self.unquoted.len());
-        self.next = rest.map_or(usize::MAX, |rest| record.len() - rest.len());
+        self.next = end + 1;
     }
 }

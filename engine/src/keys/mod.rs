@@ -2,8 +2,10 @@
 //!
 //! No encoding is a prefix of another, so keys can be joined, and inverting one reverses it.
 
+mod cells;
 mod fields;
 mod float;
+mod label;
 mod leading;
 mod month;
 mod number;
@@ -14,12 +16,17 @@ mod tests;
 mod text;
 mod version;
 
-use plimsoll_common::keys::{Ignored, Key, KeySpec, OrderKind};
+use plimsoll_common::{
+    Result,
+    keys::{Ignored, Key, KeySpec, OrderKind},
+};
 
-use crate::text::Text;
+use self::cells::{CellReader, not_a_number};
+use crate::{map::Batch, text::Text};
 
 pub use self::plain::PlainKey;
 pub(crate) use self::{
+    cells::NumberField,
     fields::Cutter,
     float::{split_exponent, split_sign},
     leading::LeadingKey,
@@ -34,6 +41,10 @@ pub struct KeyEncoder {
     plain: Option<PlainKey>,
     /// A key without its ignored bytes, and with its case folded.
     prepared: Vec<u8>,
+    cells: CellReader,
+    is_table: bool,
+    /// The first cell that should have been a number, since [`Self::check_numbers`].
+    bad_number: Option<Vec<u8>>,
 }
 
 impl KeyEncoder {
@@ -46,6 +57,9 @@ impl KeyEncoder {
             cutter: Cutter::new(&spec.fields),
             plain: PlainKey::of(spec),
             prepared: Vec::new(),
+            cells: CellReader::new(&spec.cells.clone().unwrap_or_default()),
+            is_table: spec.cells.is_some(),
+            bad_number: None,
         }
     }
 
@@ -79,7 +93,7 @@ impl KeyEncoder {
                 // Column by column, as a value may hold the separator: `"a,b",c` is not `a,"b,c"`.
                 self.cutter.for_each_column(record, &key.span, |value| {
                     out.push(1);
-                    text::encode(prepare(value, key, &mut self.prepared), out);
+                    text::encode(prepare(self.cells.value(value), key, &mut self.prepared), out);
                 });
                 out.push(0);
                 if key.ordering.kind == OrderKind::Random {
@@ -88,12 +102,31 @@ impl KeyEncoder {
                 }
             } else {
                 let text = self.cutter.cut(record, &key.span);
-                encode_key(prepare(text, key, &mut self.prepared), key, out);
+                if !self.is_table {
+                    encode_key(prepare(text, key, &mut self.prepared), key, out);
+                } else if !key.ordering.kind.is_numeric() {
+                    encode_key(prepare(self.cells.value(text), key, &mut self.prepared), key, out);
+                } else if !self.cells.encode(text, key.ordering.kind, out) {
+                    self.bad_number.get_or_insert_with(|| text.to_vec());
+                }
             }
             if key.ordering.reverse {
                 invert(&mut out[start..]);
             }
         }
+    }
+
+    /// Call after encoding the records of `batch`: fails if a cell that is ordered as a number
+    /// was none. Asking once for each batch keeps the error out of the loop over records.
+    pub fn check_numbers(&mut self, batch: &Batch<'_>) -> Result<()> {
+        if self.bad_number.take().is_none() {
+            return Ok(());
+        }
+        batch.for_each(|record| {
+            self.encode(record, &mut Vec::new());
+            let Some(cell) = self.bad_number.take() else { return Ok(()) };
+            Err(not_a_number(batch.block(), &record, &cell, self.cells.has_decimal_comma()))
+        })
     }
 
     /// Appends the keys' own text, joined by the separator.
@@ -103,7 +136,21 @@ impl KeyEncoder {
             if index > 0 {
                 out.extend_from_slice(self.cutter.separator());
             }
-            out.extend_from_slice(self.cutter.cut(record, &key.span));
+            if !self.cutter.is_csv() {
+                out.extend_from_slice(self.cells.value(self.cutter.cut(record, &key.span)));
+                continue;
+            }
+            let separator = self.cutter.separator()[0];
+            if self.cutter.spans_columns(&key.span) {
+                self.cutter.for_each_column(record, &key.span, |value| {
+                    label::write(self.cells.value(value), Some(separator), out);
+                    out.push(separator);
+                });
+                out.pop();
+            } else {
+                let value = self.cells.value(self.cutter.cut(record, &key.span));
+                label::write(value, (self.keys.len() > 1).then_some(separator), out);
+            }
         }
     }
 }

@@ -4,7 +4,7 @@
 //! if a fraction follows. A six-digit integer takes four bytes. A negative number is inverted.
 
 use super::{invert, is_blank, split_exponent, split_sign, split_while};
-use crate::decimal::MAX_EXPONENT;
+use crate::decimal::{Literal, MAX_EXPONENT};
 
 const ZERO: u8 = 0x80;
 /// The length byte of an integer part that is written digit by digit.
@@ -71,8 +71,15 @@ pub(super) fn encode_human(key: &[u8], out: &mut Vec<u8>) {
 /// Like [`encode`], but reads a plus sign and an exponent too. `shifted` is scratch space.
 pub(crate) fn encode_scientific(key: &[u8], shifted: &mut Vec<u8>, out: &mut Vec<u8>) {
     let (negative, text) = split_sign(key.trim_ascii_start());
-    let mut digits = Digits::read(text);
-    let exponent = split_exponent(digits.rest).0.clamp(-MAX_EXPONENT, MAX_EXPONENT) as isize;
+    let digits = Digits::read(text);
+    let exponent = split_exponent(digits.rest).0.clamp(-MAX_EXPONENT, MAX_EXPONENT);
+    encode_literal(Literal { negative, digits, exponent }, shifted, out);
+}
+
+#[inline]
+pub(super) fn encode_literal(literal: Literal<'_>, shifted: &mut Vec<u8>, out: &mut Vec<u8>) {
+    let (negative, mut digits) = (literal.negative, literal.digits);
+    let exponent = literal.exponent as isize;
     if exponent != 0 {
         let zeros = |count: isize| std::iter::repeat_n(b'0', count.max(0) as usize);
         shifted.clear();

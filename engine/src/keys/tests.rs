@@ -4,6 +4,7 @@ use std::{fs, process::Command};
 
 use bstr::ByteSlice;
 use plimsoll_common::{
+    csv::Dialect,
     job::Ties,
     keys::{Fields, KeyFlags, KeySpec},
 };
@@ -162,12 +163,12 @@ fn a_separator_may_be_several_bytes() {
 
 #[test]
 fn csv_keys_are_the_unquoted_values() {
-    let mut second = encoder(Fields::Csv(b','), &["2,2"]);
+    let mut second = encoder(Fields::Csv(Dialect::new(b',')), &["2,2"]);
     assert_eq!(label(&mut second, "\"a,\n\",\"say \"\"hi\"\"\",c"), "say \"hi\"");
     assert_eq!(label(&mut second, "5\" nail,\"\""), "");
     assert_eq!(encoded(&mut second, b"1,\"x\""), encoded(&mut second, b"2,x,3"));
 
-    let mut both = encoder(Fields::Csv(b','), &["1,2"]);
+    let mut both = encoder(Fields::Csv(Dialect::new(b',')), &["1,2"]);
     assert!(encoded(&mut both, b"a,\"b,c\"") < encoded(&mut both, b"\"a,b\",c"));
     assert_eq!(encoded(&mut both, b"a,\"\",1"), encoded(&mut both, b"\"a\",,2"));
 }

@@ -8,7 +8,7 @@ use plimsoll_common::{
 };
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Batch, doubts::doubt, mapper_for, totals::Totals};
+use super::{Batch, mapper_for, separator::SeparatorCheck, totals::Totals};
 use crate::{
     hadoop,
     keyer::Keyer,
@@ -29,52 +29,53 @@ pub(crate) fn collect<S: RecordSink + Send>(
     }
     let mut keyer = Keyer::new(shuffle, task.job.hash_partitions);
     let mut records = 0;
-    (outcome.digest, outcome.doubt) = if let Reducer::Aggregate(aggregate) = &shuffle.reducer {
+    outcome.digest = if let Reducer::Aggregate(aggregate) = &shuffle.reducer {
         let mut totals = Totals::new(task, aggregate, keyer, sink)?;
-        let observed = run_mapper(task, shuffle, (number, pieces), |batch| totals.add(batch))?;
+        let digest = run_mapper(task, shuffle, pieces, |batch| totals.add(batch))?;
         records = totals.finish()?;
-        observed
+        digest
     } else if shuffle.presorted {
         let mut order = AssumedOrder::default();
-        run_mapper(task, shuffle, (number, pieces), |batch| {
+        run_mapper(task, shuffle, pieces, |batch| {
             batch.for_each(|text| {
                 records += 1;
                 sink.push(order.keep(batch.block().piece(), keyer.key(text)))
-            })
+            })?;
+            keyer.check_numbers(batch)
         })?
     } else {
-        run_mapper(task, shuffle, (number, pieces), |batch| {
+        run_mapper(task, shuffle, pieces, |batch| {
             batch.for_each(|text| {
                 records += 1;
                 sink.push(keyer.key(text))
-            })
+            })?;
+            keyer.check_numbers(batch)
         })?
     };
     outcome.counters.mapped_records = records;
     Ok(())
 }
 
-/// Returns the digest of the output, and any doubt about the job's first records. Built-in mappers
-/// are repeatable, so their digest is not taken.
+/// Returns the digest of the output. Built-in mappers are repeatable, so theirs is not taken.
 fn run_mapper(
     task: &TaskContext<'_>,
     shuffle: &ShuffleSpec,
-    (number, pieces): (u32, &[Piece]),
+    pieces: &[Piece],
     mut take: impl FnMut(&Batch<'_>) -> Result<()> + Send,
-) -> Result<(u64, Option<String>)> {
+) -> Result<u64> {
     let mapper = &task.job.spec.mapper;
     let mut digest = matches!(mapper, job::Mapper::Program(_)).then(Xxh3::new);
-    let (mut is_first, mut found) = (number == 0, None);
+    let separator = SeparatorCheck::new(&task.job.spec, shuffle);
     mapper_for(mapper).map(task, pieces, &mut |batch| {
-        if let (true, Batch::Records(block)) = (std::mem::take(&mut is_first), batch) {
-            found = doubt(&task.job.spec, shuffle, block);
+        if let (Some(separator), Batch::Records(block)) = (&separator, batch) {
+            separator.check(block)?;
         }
         if let Some(digest) = &mut digest {
             digest.update(batch.block().bytes());
         }
         take(batch)
     })?;
-    Ok((digest.map_or(0, |digest| digest.digest()), found))
+    Ok(digest.map_or(0, |digest| digest.digest()))
 }
 
 /// Makes a stable sort act as `sort -m` does, also on a file that is not in order: a record that

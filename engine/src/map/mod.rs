@@ -3,9 +3,9 @@
 //! Dynamic calls happen once per batch. Everything inside a batch is one inlined loop.
 
 mod collect;
-mod doubts;
 mod mappers;
 mod sampler;
+mod separator;
 mod sorter;
 mod table;
 mod totals;

@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use plimsoll_common::{
-    Result,
-    job::{Command, Reducer, ShuffleSpec},
+    Context, Result,
+    input::RecordForm,
+    job::{Command, Mapper, Reducer, ShuffleSpec},
     task::{RunInfo, Sample},
 };
 
-use super::sampler::Sampler;
+use super::{Batch, sampler::Sampler};
 use crate::{
     hadoop,
     keyer::Keyer,
@@ -38,8 +39,16 @@ impl<'a> Sorter<'a> {
     pub fn new(task: &'a TaskContext<'a>, shuffle: &'a ShuffleSpec) -> Result<Self> {
         // A combiner may run zero times. It does so where a hash table has done its work, and
         // where records are not the lines that it would write back.
-        let combines =
-            !matches!(shuffle.reducer, Reducer::Aggregate(_)) && task.framing().is_lines();
+        let spec = &task.job.spec;
+        let may_span_lines = spec.mapper == Mapper::Identity
+            && spec.input.index.is_none()
+            && matches!(
+                spec.input.form,
+                RecordForm::Grouped { .. } | RecordForm::Started(_) | RecordForm::Csv(_)
+            );
+        let combines = !matches!(shuffle.reducer, Reducer::Aggregate(_))
+            && task.framing().is_lines()
+            && !may_span_lines;
         Ok(Self {
             task,
             shuffle,
@@ -105,7 +114,8 @@ impl<'a> Sorter<'a> {
             Some(spec) => hadoop::combine(task, spec, combiner, &mut self.buffer, &mut combined)?,
             None => task.run_program(combiner, "combiner", &[], feed, |output| {
                 task.read_lines(output, |block| {
-                    block.for_each_record(|text| combined.push(keyer.key(text)))
+                    block.for_each_record(|text| combined.push(keyer.key(text)))?;
+                    keyer.check_numbers(&Batch::Records(block)).context(|| "the combiner's output")
                 })
             })?,
         }

@@ -2,23 +2,17 @@
 //!
 //! What leaves here is `label TAB number`, with the partial total of a key.
 
-use plimsoll_common::{
-    Error, Result,
-    input::RecordForm,
-    job::{Aggregate, JobSpec, Mapper},
-    keys::csv_values,
-};
+use plimsoll_common::{Result, job::Aggregate};
 
 use super::{
     Batch,
-    doubts::excerpt,
     table::{Fold, Table},
 };
 use crate::{
     bytes::PADDING,
     decimal::{Decimal, Small},
     keyer::Keyer,
-    keys::KeyEncoder,
+    keys::NumberField,
     record::{Keyed, RecordSink},
     task::TaskContext,
     text::Text,
@@ -29,8 +23,9 @@ pub(super) struct Totals<'a, S> {
     table: Table<Partials<'a, S>>,
     table_bytes: usize,
     keyer: Keyer,
-    value_field: Option<KeyEncoder>,
-    field: Vec<u8>,
+    value_field: Option<NumberField>,
+    /// What an empty cell adds, if that is a number.
+    empty_value: Option<Small>,
     key: Vec<u8>,
     label: Vec<u8>,
     records: u64,
@@ -58,8 +53,8 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
             table_bytes: task.sizes.table_bytes,
             keyer,
-            value_field: aggregate.value_field().map(KeyEncoder::new),
-            field: Vec::new(),
+            value_field: aggregate.value_field().map(NumberField::new),
+            empty_value: matches!(aggregate, Aggregate::Sum(_)).then(Small::default),
             key: Vec::new(),
             label: Vec::new(),
             records: 0,
@@ -72,7 +67,6 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             self.table.shrink(tight)?;
             self.task.budget.give_back(std::mem::replace(&mut self.table_bytes, tight) - tight);
         }
-        self.check_columns(batch)?;
         let mut records = 0;
         match self.keyer.plain() {
             Some(key) if self.value_field.is_none() => batch.for_each(
@@ -93,29 +87,7 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             })?,
         }
         self.records += records;
-        Ok(())
-    }
-
-    /// An unquoted separator, as in `1,200.50`, shifts the values after it to other columns.
-    fn check_columns(&self, batch: &Batch<'_>) -> Result<()> {
-        let JobSpec { input, mapper, .. } = &self.task.job.spec;
-        let (&RecordForm::Csv { separator }, Mapper::Identity, columns @ 1..) =
-            (&input.form, mapper, input.header.columns)
-        else {
-            return Ok(());
-        };
-        batch.for_each(|row| {
-            let is_surplus = |value: Vec<u8>| !value.trim_ascii().is_empty();
-            if memchr::memchr_iter(separator, &row).count() < columns
-                || !csv_values(&row, separator).skip(columns).any(is_surplus)
-            {
-                return Ok(());
-            }
-            Err(Error::input(format_args!(
-                "{}: the row has more than the header's {columns} columns; quote a value that holds {:?}",
-                batch.block().locate(&row), char::from(separator)
-            )))
-        })
+        self.keyer.check_numbers(batch)
     }
 
     /// Returns how many records there were.
@@ -127,9 +99,10 @@ impl<'a, S: RecordSink> Totals<'a, S> {
     #[inline]
     fn value(&mut self, text: Text<'_>) -> Option<Small> {
         let Some(field) = &mut self.value_field else { return Some(Small::from_count(1)) };
-        self.field.clear();
-        field.label(text, &mut self.field);
-        Small::parse(&self.field)
+        match field.read(text) {
+            Some(number) => Small::parse(number),
+            None => self.empty_value,
+        }
     }
 
     fn key_and_label(&mut self, text: Text<'_>) {
@@ -141,24 +114,24 @@ impl<'a, S: RecordSink> Totals<'a, S> {
     /// The table holds no such number, so it goes straight on; unless it is none at all.
     #[cold]
     fn add_large(&mut self, batch: &Batch<'_>, text: Text<'_>) -> Result<()> {
-        let Some(number) = Decimal::parse(&self.field) else {
-            let (place, shown) = (batch.block().locate(&text), excerpt(&self.field));
-            let hint = if shown.is_empty() {
-                format!("; if {:?} has that field, name its separator with -t", excerpt(&text))
-            } else if place.ends_with(", line 1") && self.task.job.spec.mapper == Mapper::Identity {
-                "; if that is a header, add --header".into()
-            } else {
-                String::new()
-            };
-            return Err(Error::input(format_args!("{place}: {shown:?} is not a number{hint}")));
-        };
+        let mut number = None;
+        if let Some(field) = &mut self.value_field
+            && let Some(plain) = field.read(text)
+        {
+            number = Decimal::parse(plain);
+            if number.is_none() {
+                return Err(field.error(batch.block(), text));
+            }
+        }
         self.key_and_label(text);
         // A key prints as its first record spells it, so no later record may overtake that one.
         if self.keyer.plain().is_none() {
             self.table.respell(&self.key, &mut self.label)?;
         }
         self.label.push(b'\t');
-        number.write(&mut self.label);
+        if let Some(number) = number {
+            number.write(&mut self.label);
+        }
         let record = Keyed { head: &self.key, text: (&self.label).into(), key_len: self.key.len() };
         self.table.fold_mut().sink.push(record)
     }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use plimsoll_common::{
-    Result,
+    Error, Result,
     job::{self, Aggregate, Command, ShuffleSpec},
 };
 
@@ -83,7 +83,7 @@ impl Reducer for First<'_> {
     }
 }
 
-/// Folds the `label TAB number` lines that the map side wrote.
+/// Folds the `label TAB number` lines that the map side wrote. An empty cell has no number.
 struct Total<'a>(&'a Aggregate);
 
 impl Reducer for Total<'_> {
@@ -106,7 +106,14 @@ impl Reducer for Total<'_> {
         };
         records.for_each(|record, repeats| {
             if repeats {
-                self.fold(total.get_or_insert_with(|| number(&line)), number(&record.text()));
+                if total.is_none() {
+                    total = number(&line)?;
+                }
+                match (&mut total, number(&record.text())?) {
+                    (Some(total), Some(value)) => self.fold(total, value),
+                    (None, value) => total = value,
+                    (_, None) => {}
+                }
             } else {
                 end_key(&mut line, total.take())?;
                 record.text().bytes().clone_into(&mut line);
@@ -133,8 +140,12 @@ fn number_start(line: &[u8]) -> usize {
     line.iter().rposition(|&byte| byte == b'\t').map_or(0, |tab| tab + 1)
 }
 
-fn number(line: &[u8]) -> Decimal {
-    Decimal::parse(&line[number_start(line)..]).expect("the map side wrote a number")
+fn number(line: &[u8]) -> Result<Option<Decimal>> {
+    let text = &line[number_start(line)..];
+    match Decimal::parse_total(text) {
+        None if !text.is_empty() => Err(Error::io("a run holds a total that is no number")),
+        number => Ok(number),
+    }
 }
 
 struct External<'a>(&'a Command);

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     bytes::{PADDING, common_prefix, copy_padded},
     memory::{Budget, Buffer},
-    record::{Keyed, Record, RecordSink},
+    record::{Keyed, Record, RecordSink, check_length},
 };
 
 /// Blocks are gathered up to this, so that a file gets few and large writes.
@@ -162,6 +162,9 @@ impl<'a> RunWriter<'a> {
 impl RecordSink for RunWriter<'_> {
     fn push(&mut self, record: Keyed<'_>) -> Result<()> {
         let long = record.len() > TARGET_BYTES;
+        if long {
+            check_length(record.len())?;
+        }
         let _lease = long.then(|| self.batch.budget().lease(record.len())).transpose()?;
         let mut joined = if long { Vec::new() } else { std::mem::take(&mut self.spare) };
         joined.clear();

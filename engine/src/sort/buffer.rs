@@ -10,7 +10,7 @@ use super::kernel::{self, Entry, PREFETCH_DISTANCE};
 use crate::{
     bytes::{PADDING, prefetch, u32_at},
     memory::{Budget, Buffer},
-    record::{Keyed, Record},
+    record::{Keyed, Record, check_length},
 };
 
 /// A record's length, and where its text starts.
@@ -88,6 +88,7 @@ impl SortBuffer {
         if needed > self.limit_bytes && !self.is_empty() {
             return Ok(false);
         }
+        check_length(needed)?;
         if self.is_empty() {
             self.buffer.resize(0, 0)?;
         }

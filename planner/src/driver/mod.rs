@@ -28,7 +28,7 @@ use plimsoll_common::{
     ids::{AttemptId, NodeId, TaskId},
     input::Source,
     summary::{JobSummary, Progress},
-    task::{Outcome, TaskSpec},
+    task::TaskSpec,
 };
 use plimsoll_taskserver::{session::Report, store::Spooler};
 
@@ -238,9 +238,6 @@ impl Driver {
         let now = self.now();
         let (finished, new_split) = match &event {
             Event::Finished { attempt, result } => {
-                if let Ok(Outcome { doubt: Some(doubt), .. }) = result {
-                    tracing::warn!("{doubt}");
-                }
                 (self.chronicle.finished(*attempt, result, now).filter(|_| result.is_ok()), None)
             }
             Event::Split { split, .. } => {

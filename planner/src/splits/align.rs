@@ -46,7 +46,8 @@ impl Scan<'_> {
         }
         let terminator = OutputFraming::of_form(&input.form).close().to_vec();
         let overlap = terminator.len() as u64;
-        let plain = InputSpec { form: RecordForm::Delimited(terminator), ..InputSpec::default() };
+        let (form, cleaning) = (RecordForm::Delimited(terminator), input.cleaning);
+        let plain = InputSpec { form, cleaning, ..InputSpec::default() };
         let mut guesses = vec![start];
         for &cut in cuts {
             if cut > guesses[guesses.len() - 1] {
@@ -71,7 +72,12 @@ impl Scan<'_> {
             if stretch.start == 0 && self.survey.input.index.is_none() {
                 cursor.read_header(&Default::default())?;
             }
-            cursor.skip_to_boundary(stretch.end).map(|()| cursor.position())
+            match cursor.skip_to_boundary(stretch.end) {
+                Ok(()) => Ok(cursor.position()),
+                // The task that gets the rest meets the same record, and names its line.
+                Err(_) if cursor.is_at_fault() => Ok(self.range.end),
+                Err(error) => Err(error),
+            }
         };
         let mut boundary = self.range.start;
         let prove = |(stretch, guessed): (&Range<u64>, Result<u64>)| {
@@ -109,6 +115,7 @@ impl Scan<'_> {
     fn cursor_at(&self, input: &InputSpec, offset: u64) -> Result<Cursor> {
         let mut cursor = Cursor::new(input, self.survey.budget, STEP_BYTES)?;
         cursor.restart(range_bytes(self.data.clone(), offset..self.range.end), offset);
+        cursor.begin_text()?;
         Ok(cursor)
     }
 }

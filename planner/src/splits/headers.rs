@@ -9,14 +9,14 @@ use bstr::ByteSlice;
 use parking_lot::Mutex;
 use plimsoll_common::{
     Error, Result,
-    input::RecordForm,
-    job::{JobSpec, Mapper},
-    keys::{Fields, KeySpec, Span, csv_values},
+    input::InputSpec,
+    job::JobSpec,
+    keys::Fields,
     location::{InputFile, Location},
 };
-use plimsoll_engine::input::{Bytes, FileHeader, naming};
+use plimsoll_engine::input::{BOM, Bytes, FileHeader, naming};
 
-use super::survey::Survey;
+use super::{survey::Survey, table};
 
 #[derive(Default)]
 pub(super) struct Headers {
@@ -24,52 +24,93 @@ pub(super) struct Headers {
     first: Option<(Location, FileHeader)>,
     /// Comments that are merely dropped may differ.
     must_match: bool,
+    /// How headers are cut, so that they compare by their values.
+    fields: Option<Fields>,
+    on_top: Vec<u8>,
     /// Pipes whose start was read for the header, ready to be read from the top again.
     peeked: Mutex<Vec<(Location, Bytes)>>,
 }
 
 impl Headers {
-    /// Also returns where the records of each uncompressed file start, if that is not 0.
-    pub fn read(survey: &Survey, files: &[InputFile], on_top: bool) -> Result<(Self, Vec<u64>)> {
+    /// Finds the first header, and completes `spec` with what it says.
+    pub fn read_first(
+        survey: &Survey,
+        files: &[InputFile],
+        spec: &mut JobSpec,
+        is_on_top: bool,
+    ) -> Result<Self> {
         let rule = &survey.input.header;
-        let must_match = rule.first_record || rule.to_mappers || on_top;
+        let must_match = rule.first_record || rule.to_mappers || is_on_top;
         let mut headers = Self { must_match, ..Self::default() };
-        if !rule.is_expected() {
-            return Ok((headers, Vec::new()));
-        }
-        for file in files {
-            let header = headers.peek(survey, file).map_err(naming(&file.location))?;
-            if header.names.is_some() {
-                headers.first = Some((file.location.clone(), header));
-                break;
+        let has_names = rule.first_record || !rule.prefixes.is_empty();
+        if has_names || survey.input.is_table() {
+            for file in files {
+                let mut input = survey.input.clone();
+                let found =
+                    headers.peek(survey, file, &mut input).map_err(naming(&file.location))?;
+                if let Some(header) = found.filter(|header| header.names.is_some() || !has_names) {
+                    headers.first = Some((file.location.clone(), header));
+                    spec.input = input;
+                    break;
+                }
             }
         }
-        let starts = survey.each_file(files, |cursor, file| {
+        let Some((location, header)) = &headers.first else {
+            return table::complete_without_names(spec).map(|()| headers);
+        };
+        match &header.names {
+            Some(names) => table::complete(spec, names).map_err(naming(location))?,
+            None => table::complete_without_names(spec)?,
+        }
+        if rule.to_mappers {
+            spec.input.header.text = header.text.clone();
+        }
+        if is_on_top {
+            // Without it, Excel takes UTF-8 for another encoding.
+            let bom = if header.has_bom && spec.input.is_table() { BOM } else { b"" };
+            headers.on_top = [bom, &header.text].concat();
+        }
+        headers.fields = spec.input.table.columns.as_ref().map(|columns| columns.fields.clone());
+        Ok(headers)
+    }
+
+    /// Checks each file's header, and returns where its records start if it is not compressed.
+    pub fn check_files(&self, survey: &Survey, files: &[InputFile]) -> Result<Vec<u64>> {
+        let rule = &survey.input.header;
+        if !rule.is_expected() {
+            return Ok(Vec::new());
+        }
+        survey.each_file(files, |cursor, file| {
             if file.size.is_none() {
                 return Ok(0);
             }
             let compressed = survey.open(cursor, file)?;
             let header = cursor.read_header(rule)?;
-            headers.check(&header)?;
-            Ok(if compressed || header.names.is_none() { 0 } else { cursor.position() })
-        })?;
-        Ok((headers, starts))
+            self.check(&header)?;
+            let has_top = header.names.is_some() || rule.first_record || rule.skipped_lines > 0;
+            Ok(if has_top && !compressed { cursor.position() } else { 0 })
+        })
     }
 
-    fn peek(&self, survey: &Survey, file: &InputFile) -> Result<FileHeader> {
-        let (mut cursor, input) = (survey.cursor()?, survey.input);
+    fn peek(
+        &self,
+        survey: &Survey,
+        file: &InputFile,
+        input: &mut InputSpec,
+    ) -> Result<Option<FileHeader>> {
+        let mut cursor = survey.cursor()?;
         if file.size.is_some() {
             survey.open(&mut cursor, file)?;
-            return cursor.read_header(&input.header);
+            return cursor.read_first_header(input);
         }
         let tape = Recorder(Arc::new(Mutex::new((Vec::new(), survey.storage.open_stream(file)?))));
         cursor.open_stream(Box::new(tape.clone()), &file.location, input.decompression, 1)?;
-        let header = cursor.read_header(&input.header)?;
+        let header = cursor.read_first_header(input)?;
         self.peeked.lock().push((file.location.clone(), tape.rewind()));
         Ok(header)
     }
 
-    /// The whole of a pipe that [`Self::read`] has opened.
+    /// The whole of a pipe that [`Self::read_first`] has opened.
     pub fn take_peeked(&self, location: &Location) -> Option<Bytes> {
         let mut peeked = self.peeked.lock();
         let position = peeked.iter().position(|(name, _)| name == location)?;
@@ -80,7 +121,12 @@ impl Headers {
     pub fn check(&self, header: &FileHeader) -> Result<()> {
         if self.must_match
             && let Some((first, FileHeader { names: Some(expected), .. })) = &self.first
-            && let Some(names) = header.names.as_ref().filter(|names| *names != expected)
+            && let Some(names) = &header.names
+            && names != expected
+            && self
+                .fields
+                .as_ref()
+                .is_none_or(|fields| fields.values(names) != fields.values(expected))
         {
             let same = names.iter().zip(expected).take_while(|(a, b)| a == b).count();
             let excerpt = |text: &[u8]| {
@@ -95,76 +141,10 @@ impl Headers {
         Ok(())
     }
 
-    pub fn text(&self) -> &[u8] {
-        self.first.as_ref().map_or(&[], |(_, header)| &header.text)
+    /// What goes on top of the output.
+    pub fn on_top(&self) -> &[u8] {
+        &self.on_top
     }
-
-    /// Gives the job its header, and turns the names of columns into numbers.
-    pub fn complete(&self, spec: &mut JobSpec) -> Result<()> {
-        let rule = &mut spec.input.header;
-        if rule.to_mappers {
-            rule.text = self.text().to_vec();
-        }
-        if let (true, RecordForm::Csv { separator }) = (rule.first_record, &spec.input.form)
-            && let Some((_, FileHeader { names: Some(names), .. })) = &self.first
-        {
-            rule.columns = csv_values(names, *separator).count();
-        }
-        let (expected, is_first_record, columns) =
-            (rule.is_expected(), rule.first_record, rule.columns);
-        let keys_see_input = spec.mapper == Mapper::Identity;
-        for keys in spec.key_specs_mut() {
-            if is_first_record
-                && let Some((location, FileHeader { names: Some(names), .. })) = &self.first
-            {
-                check_columns(keys, names, columns).map_err(naming(location))?;
-            }
-            let Some(name) = keys.unresolved_name().map(ByteSlice::as_bstr) else { continue };
-            if !keys_see_input {
-                return Err(Error::usage(format_args!(
-                    "keys are taken from the mapper's output, which has no column {name:?}: give a field's number"
-                )));
-            }
-            if !expected {
-                return Err(Error::usage(format_args!(
-                    "{name:?} is not a field's number; to use a column's name, add --header"
-                )));
-            }
-            match &self.first {
-                Some((location, FileHeader { names: Some(names), .. })) => {
-                    keys.resolve_names(names).map_err(naming(location))?;
-                }
-                // Not even a first record: the input is empty, and any column will do.
-                _ if is_first_record => keys.keys.iter_mut().for_each(|key| key.name = None),
-                _ => {
-                    return Err(Error::input(format_args!(
-                        "no input has a header to name {name:?}"
-                    )));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A key past the last column is always empty, which mostly means another separator.
-fn check_columns(keys: &KeySpec, names: &[u8], columns: usize) -> Result<()> {
-    let Fields::Csv(separator) = keys.fields else { return Ok(()) };
-    let wanted = keys.keys.iter().map(|key| key.span.start.field + 1).max().unwrap_or(1);
-    let other = names.iter().find(|byte| b";\t|,".contains(byte) && **byte != separator);
-    let uses_columns =
-        keys.keys.iter().any(|key| key.name.is_some() || key.span != Span::default());
-    let problem = match other {
-        Some(other) if columns == 1 && uses_columns => {
-            format!(
-                "the header is one column; if {0:?} separates its columns, add -t {0:?}",
-                char::from(*other)
-            )
-        }
-        _ if wanted > columns => format!("there is no column {wanted}: the header has {columns}"),
-        _ => return Ok(()),
-    };
-    Err(Error::usage(problem))
 }
 
 /// Keeps what is read through it.

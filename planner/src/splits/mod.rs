@@ -11,6 +11,7 @@ mod indexed;
 mod per_file;
 mod stream;
 mod survey;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +19,7 @@ use plimsoll_common::{
     Error, Result,
     ids::ChunkId,
     input::{InputSpec, RecordForm, Split, Splitting},
-    job::{JobSpec, Mapper, Target},
+    job::{JobSpec, Mapper, Reducer, Target},
     location::InputFile,
 };
 use plimsoll_engine::memory::{Budget, Buffer};
@@ -49,7 +50,6 @@ pub struct SplitPlan {
     steps: Vec<Step>,
     sizing: Sizing,
     headers: Headers,
-    header_on_top: bool,
     reason: String,
     skipped: Vec<Error>,
 }
@@ -79,17 +79,20 @@ impl SplitPlan {
         if maps_by_program && spec.input.form == RecordForm::Whole && spec.input.index.is_none() {
             (spec.input.form, spec.programs.per_file) = (RecordForm::Unframed, true);
         }
-        let input = spec.input.clone();
-        let survey = Survey::new(&input, storage, budget);
+        let described = spec.input.clone();
+        let survey = Survey::new(&described, storage, budget);
         let skipped = survey.drop_bad_files(&mut files)?;
         let header_on_top =
             spec.writes_input_records() && !matches!(spec.output.target, Target::Folder { .. });
-        let (headers, starts) = Headers::read(&survey, &files, header_on_top)?;
-        headers.complete(spec)?;
+        let headers = Headers::read_first(&survey, &files, spec, header_on_top)?;
         // An empty table has no columns to resolve names by, and no keys to scatter.
-        if !(spec.input.header.first_record && headers.text().is_empty()) {
+        if !spec.input.header.first_record || spec.input.table.columns.is_some() {
             crate::partition_key::settle(spec)?;
         }
+        spec.input.needs_whole_groups = needs_whole_groups(spec, files.len());
+        let input = spec.input.clone();
+        let survey = Survey::new(&input, storage, budget);
+        let starts = headers.check_files(&survey, &files)?;
         let sizing = Sizing::new(spec, capacity);
         let (steps, reason) = match (&input.index, input.splitting) {
             (Some(index), _) => {
@@ -113,7 +116,7 @@ impl SplitPlan {
             }
             (None, Splitting::Records(count)) => per_file::by_records(&survey, &files, count)?,
         };
-        Ok(Self { input, steps, sizing, headers, header_on_top, reason, skipped })
+        Ok(Self { input, steps, sizing, headers, reason, skipped })
     }
 
     /// The splits that are known before any stream is read.
@@ -147,7 +150,7 @@ impl SplitPlan {
 
     /// What goes on top of the output, before any record.
     pub fn output_header(&self) -> &[u8] {
-        if self.header_on_top { self.headers.text() } else { &[] }
+        self.headers.on_top()
     }
 
     /// What is wrong with each file that was left out. The message starts with its name.
@@ -169,5 +172,17 @@ impl SplitPlan {
             Step::Split(split) => take(Feed::Split(split.clone())),
             Step::Stream(file) => chunker.cut(file, take),
         })
+    }
+}
+
+/// Whether another record could be written after a file's last. If that were short of lines, it
+/// would shift all that follow.
+fn needs_whole_groups(spec: &JobSpec, files: usize) -> bool {
+    match (&spec.mapper, &spec.shuffle) {
+        _ if spec.input.index.is_some() => false,
+        (Mapper::Words, _) => false,
+        (Mapper::Program(_), _) => files > 1 && !spec.programs.per_file,
+        (Mapper::Identity, None) => files > 1,
+        (Mapper::Identity, Some(shuffle)) => !matches!(shuffle.reducer, Reducer::Aggregate(_)),
     }
 }

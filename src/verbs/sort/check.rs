@@ -18,6 +18,7 @@ use plimsoll_common::{
 use plimsoll_engine::{
     input::{Inputs, SplitReader},
     keys::KeyEncoder,
+    map::Batch,
     memory::Budget,
     text::Text,
 };
@@ -46,7 +47,13 @@ pub(super) fn run(mut spec: JobSpec, report: Report, args: &JobArgs) -> Result<E
         let mut reader =
             SplitReader::new(&spec.input, &split.pieces, &sources, &budget, BUFFER_BYTES)?;
         while let Some(block) = reader.next_block()? {
-            block.for_each_record(|record| order.follow(record))?;
+            let followed = block.for_each_record(|record| order.follow(record));
+            // What is no number has no place in the order.
+            if let Err(error) = order.keys.check_numbers(&Batch::Records(block)) {
+                order.is_broken = false;
+                return Err(error);
+            }
+            followed?;
         }
         Ok(())
     };
@@ -61,7 +68,8 @@ pub(super) fn run(mut spec: JobSpec, report: Report, args: &JobArgs) -> Result<E
         return read.map(|()| ExitCode::SUCCESS);
     }
     if report == Report::DiagnoseFirst {
-        let header_lines = plan.output_header().lines().count() as u64;
+        let header_lines =
+            spec.input.header.skipped_lines + plan.output_header().find_iter("\n").count() as u64;
         let place = format!(":{}: disorder: ", header_lines + order.records);
         let message = [b"sort: ", name.as_bytes(), place.as_bytes(), &order.last_record, b"\n"];
         io::stderr().write_all(&message.concat())?;

@@ -2,8 +2,9 @@
 
 use bstr::{BString, ByteSlice};
 use plimsoll_common::{
+    csv::Dialect,
     input::{Cleaning, RecordForm, Splitting},
-    job::Compression,
+    job::{Compression, Mapper},
 };
 use plimsoll_engine::input::OutputFraming;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -42,7 +43,7 @@ fn fixed(length: usize, delimiter: &str) -> RecordForm {
     RecordForm::Fixed { length, delimiter: delimiter.into() }
 }
 
-const CSV: RecordForm = RecordForm::Csv { separator: b',' };
+const CSV: RecordForm = RecordForm::Csv(Dialect::new(b','));
 
 /// Random files of `tokens`, well-formed or not: a malformed one must fail however it is cut.
 fn agrees_with_one_pass(form: RecordForm, cleaning: Cleaning, tokens: &[&[u8]]) {
@@ -50,7 +51,11 @@ fn agrees_with_one_pass(form: RecordForm, cleaning: Cleaning, tokens: &[&[u8]]) 
     for seed in 0..24 {
         let rng = &mut SmallRng::seed_from_u64(seed);
         let mut job = Job::new(form.clone(), cleaning);
-        job.spec.input.header.first_record = seed % 5 == 4 && form != RecordForm::Whole;
+        let takes_header = !matches!(
+            form,
+            RecordForm::Whole | RecordForm::Csv(Dialect { skips_spaces: true, .. })
+        );
+        job.spec.input.header.first_record = seed % 5 == 4 && takes_header;
         // A large file fills whole vectors and batches; a small one is cut at every byte.
         let (count, most) = if seed % 8 == 7 { (1, 2000) } else { (rng.random_range(1..=2), 14) };
         let count = if job.spec.input.header.first_record { 1 } else { count };
@@ -61,20 +66,29 @@ fn agrees_with_one_pass(form: RecordForm, cleaning: Cleaning, tokens: &[&[u8]]) 
             } else {
                 b""
             };
-            let file = [bom, &soup(rng, tokens, most)].concat();
+            // A table's first line decides how it is read, so it is not left to chance.
+            let top = match form {
+                RecordForm::Lines | RecordForm::Csv(_) if job.spec.input.is_table() => {
+                    &b"k,v\n"[..]
+                }
+                RecordForm::Grouped { .. } if job.spec.input.is_table() => b"k\n",
+                RecordForm::Started(_) => b">>\n",
+                _ => b"",
+            };
+            let file = [bom, top, &soup(rng, tokens, most)].concat();
             let zipped = rng.random_ratio(1, 5).then(|| compressed(Compression::Gzip, &file));
             job = job.with(&format!("{number}"), zipped.as_ref().unwrap_or(&file));
             files.push(BString::from(file));
+        }
+        // Two files may end in short groups only where their records are not written.
+        if matches!(form, RecordForm::Grouped { .. }) {
+            job.spec.mapper = Mapper::Words;
         }
         let skipped = usize::from(job.spec.input.header.first_record);
         let expected = files.iter().map(|file| reference::records(&form, cleaning, file));
         let expected: Option<Vec<_>> = expected.collect();
         let expected =
             expected.map(|all| all.into_iter().flatten().skip(skipped).collect::<Vec<_>>());
-        let has_cr_lines = |file: &BString| !file.contains(&b'\n') && file.contains(&b'\r');
-        if skipped > 0 && cleaning == Cleaning::Windows && files.iter().any(has_cr_lines) {
-            continue;
-        }
         well_formed += usize::from(expected.is_some());
         let total = files.iter().map(|file| file.len()).sum::<usize>() + 1;
         for size in (1..=total).skip(total / 100).step_by(1 + total / 100 * 20) {
@@ -164,6 +178,19 @@ fn csv() {
 }
 
 #[test]
+fn csv_with_spaces_after_its_separators() {
+    let form = RecordForm::Csv(Dialect { separator: b',', skips_spaces: true });
+    let tokens = [&b" "[..], b"         ", b", ", b"a", b"\n", b", \"x\n,y\",", b"\"\""];
+    agrees_with_one_pass(form, Cleaning::Windows, &tokens);
+}
+
+#[test]
+fn records_known_by_their_start() {
+    let tokens = [&b"a"[..], b">", b">>", b"\n", b"\r\n", b"\n>>", b"longer text"];
+    agrees_with_one_pass(RecordForm::Started(b">>".into()), Cleaning::Windows, &tokens);
+}
+
+#[test]
 fn whole_files() {
     agrees_with_one_pass(RecordForm::Whole, Cleaning::Windows, LINE_TOKENS);
 }
@@ -203,7 +230,7 @@ fn records_are_located_by_line_or_byte() {
 fn malformed_input_names_its_cause() {
     for (form, text, cause) in [
         (CSV, &b"a\nb,\"c\nd\n"[..], "byte 2 has an unclosed quote"),
-        (CSV, b"a,b\r\"1\n\",2\r", "CR alone"),
+        (CSV, b"a,b\r1,2\r\n", "CR alone"),
         (CSV, b"sep=;\r\na;b\r\n", "-t ';'"),
         (RecordForm::Lines, b"\xff\xfea\0\n\0", "UTF-16"),
         (marked("<", ">"), b"<a> <b", "byte 4 has no close marker"),
@@ -212,7 +239,7 @@ fn malformed_input_names_its_cause() {
     ] {
         Job::new(form, Cleaning::Windows)
             .with("in", text)
-            .each_way(|job| job.fails(&["in: ", cause]));
+            .each_way(|job| job.fails(&["in", cause]));
     }
 }
 
@@ -243,7 +270,7 @@ fn headers_are_dropped_once_and_can_go_to_every_mapper() {
         .with("0", "")
         .with("1", "#1\n#2\nk,v\na,1\n#b,2\n")
         .with("2", second);
-    job.spec.input.header.prefix = Some(b"#".to_vec());
+    job.spec.input.header.prefixes = vec![b"#".to_vec()];
     job.spec.input.header.first_record = true;
     job.each_way(|job| {
         assert_eq!(job.records().unwrap(), ["a,1", "#b,2", "c,3"]);

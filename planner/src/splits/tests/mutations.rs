@@ -2,6 +2,7 @@
 
 use plimsoll_common::{
     ErrorKind,
+    csv::Dialect,
     input::{Cleaning, RecordForm},
     keys::{Fields, KeyFlags, KeySpec},
 };
@@ -32,7 +33,7 @@ fn damaged_records_are_read_as_one_pass_reads_them() {
     let rng = &mut SmallRng::seed_from_u64(1);
     for (form, sample) in [
         (
-            RecordForm::Csv { separator: b',' },
+            RecordForm::Csv(Dialect::new(b',')),
             "\u{feff}\n\"a\",b\r\n1,\"x\"\"\r\n,y\"\n\n5\" disk,\"\"\n",
         ),
         (
@@ -99,7 +100,7 @@ fn a_damaged_key_spec_is_refused_or_keys_a_record_whatever_came_before() {
     let header = b"id,\"a,b\" 1.5e3::-2K,v1.2~rc\t,\"\"\"\"";
     let forms = [
         Fields::Blanks,
-        Fields::Csv(b','),
+        Fields::Csv(Dialect::new(b',')),
         Fields::Separator(b",".into()),
         Fields::Separator(b"::".into()),
     ];
