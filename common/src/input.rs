@@ -151,6 +151,8 @@ pub struct Columns {
     pub names: Vec<Vec<u8>>,
     /// The job picks columns out of each row, so each must fit the header.
     pub are_picked: bool,
+    /// The first column is among them, so `Total` in it is a value like any other.
+    pub is_first_picked: bool,
     /// Rows of nothing but separators and blanks are dropped, as they always are from CSV.
     pub drops_empty_rows: bool,
 }

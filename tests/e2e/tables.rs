@@ -37,7 +37,11 @@ fn sort_and_count_cut_tabs_alike() {
     }
     let quoted = "\"town\"\t\"rent\"\n\"a\tb\"\t\"3\"\n";
     gives(quoted, "count --header -k town --sum rent", "\"a\\tb\"\t3\n");
-    gives("home town\nSt Ives\nSt Abbs\n", "count --header -k 'home town'", "St Abbs\t1\nSt Ives\t1\n");
+    gives(
+        "home town\nSt Ives\nSt Abbs\n",
+        "count --header -k 'home town'",
+        "St Abbs\t1\nSt Ives\t1\n",
+    );
     refuses("a\tb\n\n1\t2\t3\n", "sort --header -k b", 2, &["line 3", "header's 2 columns"]);
     refuses("a\tb\tc\n1\t\"x\ny\"\t3\n", "count --header -k c", 1, &["line 2", "--csv"]);
     refuses("id,full name\n1,A B\n", "sort --header -k2,2", 2, &["--csv"]);
@@ -68,8 +72,16 @@ fn a_row_that_does_not_fit_is_refused_with_its_line() {
             refuses(&format!("{top}{rows}"), job, status, &["line 26", phrase]);
         }
     }
+    refuses("town,\"rent\na,1\n\"b\",2\n", TOTAL, 1, &["the header", "quote"]);
+    let totalled = "firm,town,rent\nTotal,Ayr,1\nb,Ayr,2\nTOTAL,,3\n";
+    refuses(totalled, TOTAL, 1, &["line 4", "row of totals"]);
+    gives(totalled, "count --csv --header -k firm --sum rent", "TOTAL\t3\nTotal\t1\nb\t2\n");
     refuses("a,b,\n1,2,3,\n", "count --csv --header -k b", 1, &["line 2", "more than"]);
-    gives("town,rent\n\"Old\" Ayr,1\n5\" Oban,2\ntown,3\n", TOTAL, "5\" Oban\t2\nOld Ayr\t1\ntown\t3\n");
+    gives(
+        "town,rent\n\"Old\" Ayr,1\n5\" Oban,2\ntown,3\n",
+        TOTAL,
+        "5\" Oban\t2\nOld Ayr\t1\ntown\t3\n",
+    );
 }
 
 #[test]

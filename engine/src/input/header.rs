@@ -4,7 +4,7 @@ use std::io::Read;
 
 use bstr::ByteSlice;
 use plimsoll_common::{
-    Error, Result,
+    Context, Error, Result,
     csv::Dialect,
     input::{Cleaning, Header, InputSpec, RecordForm},
 };
@@ -14,6 +14,7 @@ use super::{
     clean::{self, BOM},
     framing::Framing,
     origin::Origin,
+    rows::check_quotes,
 };
 
 const SNIFFED_BYTES: usize = 32;
@@ -203,6 +204,9 @@ impl<R: Read> Cursor<R> {
             let block = self.block(&passed, 0, Origin::Header);
             found.text.extend_from_slice(block.bytes());
             block.for_each_record(|record| {
+                if let Framing::Csv(dialect) = self.framing {
+                    check_quotes(&record, dialect, &mut Vec::new()).context(|| "the header")?;
+                }
                 found.names = Some(record.to_vec());
                 Ok(())
             })?;

@@ -63,6 +63,7 @@ impl<'a> RowCheck<'a> {
             if fitting.contains(&shape.separators)
                 && !shape.has_text_after_quote
                 && !self.is_header(row)
+                && !starts_like_totals(row)
             {
                 return Ok(());
             }
@@ -79,12 +80,21 @@ impl<'a> RowCheck<'a> {
             ));
         }
         if let Some(dialect) = self.csv {
-            self.check_quotes(row, dialect)?;
+            check_quotes(row, dialect, &mut self.value)?;
         }
-        match self.columns {
-            Some(columns) if columns.are_picked => self.check_width(row, columns),
-            _ => Ok(()),
+        let Some(columns) = self.columns.filter(|columns| columns.are_picked) else {
+            return Ok(());
+        };
+        if !columns.is_first_picked
+            && starts_like_totals(row)
+            && is_totals_row(row, &columns.fields)
+        {
+            return Err(Error::input(
+                "this is a row of totals, and would be taken for data; remove it, or if it is \
+                 data, pass over the header with --skip-lines 1 in place of --header",
+            ));
         }
+        self.check_width(row, columns)
     }
 
     #[inline(always)]
@@ -114,27 +124,6 @@ impl<'a> RowCheck<'a> {
                 rest.is_none()
             }
         }
-    }
-
-    /// A quote that was never meant to open runs on to the next one, which more text then follows.
-    fn check_quotes(&mut self, row: &[u8], dialect: Dialect) -> Result<()> {
-        let mut rest = Some(row);
-        while let Some(text) = rest {
-            self.value.clear();
-            let after = dialect.take_quoted(text, &mut self.value);
-            let length = after.find_byte(dialect.separator).unwrap_or(after.len());
-            let has_swallowed = self.value.find_byteset([b'\n', dialect.separator]).is_some();
-            if has_swallowed && !after[..length].trim_ascii().is_empty() {
-                return Err(Error::input(format_args!(
-                    "the quote before {:?} is closed in the middle of a value, before {:?}; \
-                     close it, or write a quote that is text as \"\" inside quotes",
-                    excerpt(self.value.lines().next().unwrap_or_default()),
-                    excerpt(&after[..length]),
-                )));
-            }
-            rest = after.get(length + 1..);
-        }
-        Ok(())
     }
 
     /// An unquoted separator, as in `1,200.50`, shifts the values after it to other columns.
@@ -180,6 +169,44 @@ impl<'a> RowCheck<'a> {
         }
         Ok(())
     }
+}
+
+/// A quote that was never meant to open runs on to the next one, which more text then follows.
+pub(super) fn check_quotes(row: &[u8], dialect: Dialect, value: &mut Vec<u8>) -> Result<()> {
+    let mut rest = Some(row);
+    while let Some(text) = rest {
+        value.clear();
+        let after = dialect.take_quoted(text, value);
+        let length = after.find_byte(dialect.separator).unwrap_or(after.len());
+        let has_swallowed = value.find_byteset([b'\n', dialect.separator]).is_some();
+        if has_swallowed && !after[..length].trim_ascii().is_empty() {
+            return Err(Error::input(format_args!(
+                "the quote before {:?} is closed in the middle of a value, before {:?}; \
+                 close it, or write a quote that is text as \"\" inside quotes",
+                excerpt(value.lines().next().unwrap_or_default()),
+                excerpt(&after[..length]),
+            )));
+        }
+        rest = after.get(length + 1..);
+    }
+    Ok(())
+}
+
+/// Whether a row is like `Total,,1200.50`, which spreadsheets hold below their data.
+fn is_totals_row(row: &[u8], fields: &Fields) -> bool {
+    let values = fields.values(row);
+    let Some((first, rest)) = values.split_first() else { return false };
+    let word = first.trim_ascii().to_ascii_lowercase();
+    let is_figure = |value: &Vec<u8>| !value.iter().any(u8::is_ascii_alphabetic);
+    matches!(word.strip_suffix(b":").unwrap_or(&word), b"total" | b"totals")
+        && rest.iter().all(is_figure)
+        && rest.iter().any(|value| value.trim_ascii().is_empty())
+        && rest.iter().flatten().any(u8::is_ascii_digit)
+}
+
+#[inline(always)]
+fn starts_like_totals(row: &[u8]) -> bool {
+    skip_decoration(row).first_chunk::<5>().is_some_and(|word| word.eq_ignore_ascii_case(b"total"))
 }
 
 /// Passes the quotes, blanks and bytes of a BOM that may stand before a first value.

@@ -1,5 +1,6 @@
 //! The cells of a table, in which a number is either read whole or refused.
 
+use bstr::ByteSlice;
 use plimsoll_common::{
     Error,
     keys::{Cells, KeySpec, OrderKind, Span},
@@ -145,7 +146,7 @@ pub(super) fn not_a_number(
     decimal_comma: bool,
 ) -> Error {
     let (text, mut plain) = (cell.trim_ascii(), Vec::new());
-    let has_digit = text.iter().any(u8::is_ascii_digit);
+    let has_digit = text.chars().any(char::is_numeric);
     let hint = if text.is_empty() {
         format!("if {:?} has that field, name its separator with -t", excerpt(record))
     } else if block.is_top_of_file(record) && text.iter().any(u8::is_ascii_alphabetic) {

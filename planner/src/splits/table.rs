@@ -18,7 +18,13 @@ pub(super) fn complete(spec: &mut JobSpec, header: &[u8]) -> Result<()> {
             _ => Fields::tabs(),
         };
         let names = fields.values(header);
-        let columns = Columns { fields, names, are_picked: false, drops_empty_rows: false };
+        let columns = Columns {
+            fields,
+            names,
+            are_picked: false,
+            is_first_picked: false,
+            drops_empty_rows: false,
+        };
         spec.input.table.columns = is_table.then_some(columns);
         return complete_without_names(spec);
     }
@@ -33,9 +39,11 @@ pub(super) fn complete(spec: &mut JobSpec, header: &[u8]) -> Result<()> {
     if are_picked && is_table {
         check_columns(spec, &fields, header, &keys)?;
     }
+    let mut is_first_picked = false;
     for keys in spec.key_specs_mut() {
         keys.fields = fields.clone();
         resolve(keys, header, names.len())?;
+        is_first_picked |= keys.keys.iter().any(|key| key.span.start.field == 0);
     }
     if let Fields::Csv(dialect) = fields {
         spec.input.form = RecordForm::Csv(dialect);
@@ -43,8 +51,13 @@ pub(super) fn complete(spec: &mut JobSpec, header: &[u8]) -> Result<()> {
     let drops_empty_rows = spec.input.form == RecordForm::Lines
         && names.len() > 1
         && (are_picked || fields != Fields::Blanks);
-    spec.input.table.columns =
-        is_table.then_some(Columns { fields, names, are_picked, drops_empty_rows });
+    spec.input.table.columns = is_table.then_some(Columns {
+        fields,
+        names,
+        are_picked,
+        is_first_picked,
+        drops_empty_rows,
+    });
     Ok(())
 }
 

@@ -1,7 +1,10 @@
 //! Chunks named by an index, at every split size.
 
 use bstr::{BString, ByteSlice};
-use plimsoll_common::input::{Cleaning, IndexSpec, RecordForm};
+use plimsoll_common::{
+    csv::Dialect,
+    input::{Cleaning, IndexSpec, RecordForm},
+};
 use rand::{
     Rng, SeedableRng,
     rngs::SmallRng,
@@ -40,7 +43,7 @@ fn each_form_in_chunks_agrees_with_one_pass() {
         RecordForm::Grouped { delimiter: b"\n".to_vec(), count: 2 },
         RecordForm::Marked { open: b"<".to_vec(), close: b"\n".to_vec() },
         RecordForm::Fixed { length: 2, delimiter: Vec::new() },
-        RecordForm::Csv { separator: b'=' },
+        RecordForm::Csv(Dialect::new(b'=')),
     ];
     for (seed, form) in forms.iter().cycle().take(48).enumerate() {
         let rng = &mut SmallRng::seed_from_u64(seed as u64);
