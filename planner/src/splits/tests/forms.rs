@@ -87,8 +87,13 @@ fn agrees_with_one_pass(form: RecordForm, cleaning: Cleaning, tokens: &[&[u8]]) 
         let skipped = usize::from(job.spec.input.header.first_record);
         let expected = files.iter().map(|file| reference::records(&form, cleaning, file));
         let expected: Option<Vec<_>> = expected.collect();
-        let expected =
-            expected.map(|all| all.into_iter().flatten().skip(skipped).collect::<Vec<_>>());
+        let expected = expected.map(|all| all.concat()).and_then(|all| {
+            let (header, records) = all.split_at(skipped.min(all.len()));
+            let is_header = |record: &BString| {
+                header.iter().any(|names| names == record.strip_prefix(BOM).unwrap_or(record))
+            };
+            (!records.iter().any(is_header)).then(|| records.to_vec())
+        });
         well_formed += usize::from(expected.is_some());
         let total = files.iter().map(|file| file.len()).sum::<usize>() + 1;
         for size in (1..=total).skip(total / 100).step_by(1 + total / 100 * 20) {
