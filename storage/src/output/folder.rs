@@ -15,6 +15,11 @@ static THIS_PROCESS: LazyLock<u64> = LazyLock::new(random);
 /// A part that is dropped before [`finish`](PartWriter::finish) is never published.
 pub trait PartWriter: Write + Send {
     fn finish(self: Box<Self>) -> Result<()>;
+
+    /// Finishes a part that a resumed job may ask for by this checksum of its bytes.
+    fn finish_with(self: Box<Self>, _: Checksum) -> Result<()> {
+        self.finish()
+    }
 }
 
 /// Where attempts put their parts.
@@ -52,11 +57,7 @@ impl Staging {
 pub(super) trait Stage: Send + Sync {
     fn staging(&self) -> &Staging;
     fn resumed(&self) -> bool;
-    fn has_part(&self, attempt: AttemptId, name: &str) -> bool;
-    /// S3 and HDFS keep checksums of their own, and list only parts that were finished.
-    fn is_intact(&self, attempt: AttemptId, name: &str, _: Checksum) -> bool {
-        self.has_part(attempt, name)
-    }
+    fn is_intact(&self, attempt: AttemptId, name: &str, checksum: Checksum) -> bool;
     fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()>;
     fn seal(&self, _parts: &[(AttemptId, String)]) -> Result<Option<Location>> {
         Ok(None)
@@ -155,7 +156,7 @@ impl Storage {
     ) -> Result<Box<dyn PartWriter>> {
         check_name(name)?;
         match self.remote(&staging.output)? {
-            Some((store, url)) => remote::create_part(&*store, &url.key, staging, attempt, name)
+            Some((store, url)) => remote::create_part(store, &url.key, staging, attempt, name)
                 .context(|| format!("{url}/{name}")),
             None => Ok(Box::new(local::Part::create(staging, attempt, name)?)),
         }

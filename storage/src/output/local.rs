@@ -132,10 +132,6 @@ impl Stage for Folder {
         self.resumed
     }
 
-    fn has_part(&self, attempt: AttemptId, name: &str) -> bool {
-        part_path(&self.staging, attempt, name).is_file()
-    }
-
     fn is_intact(&self, attempt: AttemptId, name: &str, checksum: Checksum) -> bool {
         let matches = |path: &Path| {
             File::open(path).is_ok_and(|file| {
@@ -144,7 +140,7 @@ impl Stage for Folder {
             })
         };
         let path = part_path(&self.staging, attempt, name);
-        if self.has_part(attempt, name) {
+        if path.is_file() {
             return matches(&path);
         }
         let unpublished = self.attempts().join(UNPUBLISHED).join(name);

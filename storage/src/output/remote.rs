@@ -2,18 +2,25 @@
 //!
 //! ```text
 //! .NAME.plimsoll/
-//!     lease                 see the module of that name
-//!     TOKEN/token           what a node must see to write here
-//!     TOKEN/ATTEMPT-PART    what attempts write
-//!     commit                the accepted parts, while they are being published
+//!     lease                   see the module of that name
+//!     TOKEN/token             what a node must see to write here
+//!     TOKEN/ATTEMPT-PART      what attempts write
+//!     TOKEN/ATTEMPT-PART.sum  what was written there, for a run that resumes
+//!     commit                  the accepted parts, while they are being published
 //! ```
 //!
 //! Publishing takes many requests. Once `commit` is written the job has succeeded, and a run that
 //! finds that file finishes what the earlier one began.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    io::{self, Write},
+    sync::Arc,
+};
 
-use plimsoll_common::{Context, Error, Result, ids::AttemptId, location::Location};
+use plimsoll_common::{
+    Context, Error, Result, ids::AttemptId, location::Location, summary::Checksum,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -157,9 +164,10 @@ impl Stage for Folder {
         self.resumed
     }
 
-    fn has_part(&self, attempt: AttemptId, name: &str) -> bool {
-        let key = format!("{}/{}", self.attempts(), staged_name(attempt, name));
-        matches!(self.store.node(&key), Ok(Some(_)))
+    fn is_intact(&self, attempt: AttemptId, name: &str, checksum: Checksum) -> bool {
+        let staged = format!("{}/{}", self.attempts(), staged_name(attempt, name));
+        let Ok(expected) = sum_record(&*self.store, &staged, checksum) else { return false };
+        self.store.get(&sum_key(&staged)) == Ok(Some(expected))
     }
 
     /// A finished part is already in the store's keeping.
@@ -199,7 +207,7 @@ pub fn sees(store: &dyn Store, output: &str, staging: &Staging) -> bool {
 }
 
 pub fn create_part(
-    store: &dyn Store,
+    store: Arc<dyn Store>,
     output: &str,
     staging: &Staging,
     attempt: AttemptId,
@@ -210,5 +218,48 @@ pub fn create_part(
         return Err(Error::io("the job's staging is gone"));
     }
     let staged = format!("{attempts}/{}", staged_name(attempt, name));
-    store.create_part(&staged, &format!("{output}/{name}"))
+    let writer = store.create_part(&staged, &format!("{output}/{name}"))?;
+    Ok(Box::new(Part { writer, store, staged }))
+}
+
+/// The store keeps a part's bytes whole, but S3 cannot read them back before they are published. So
+/// their checksum is noted beside them, which tells them from another job's.
+struct Part {
+    writer: Box<dyn PartWriter>,
+    store: Arc<dyn Store>,
+    staged: String,
+}
+
+impl Write for Part {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+impl PartWriter for Part {
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.writer.finish()
+    }
+
+    fn finish_with(self: Box<Self>, checksum: Checksum) -> Result<()> {
+        self.writer.finish()?;
+        let record = sum_record(&*self.store, &self.staged, checksum)?;
+        self.store.put(&sum_key(&self.staged), record, true).map(drop)
+    }
+}
+
+fn sum_key(staged: &str) -> String {
+    format!("{staged}.sum")
+}
+
+/// It holds the staged file's version too, so it fits no later file of that name.
+fn sum_record(store: &dyn Store, staged: &str, checksum: Checksum) -> Result<Vec<u8>> {
+    let Some(Node::File { size, version }) = store.node(staged)? else {
+        return Err(Error::io("the job's staging is gone"));
+    };
+    postcard::to_stdvec(&(checksum, size, version)).map_err(Error::io)
 }

@@ -67,6 +67,6 @@ impl PartSink for StagedPart {
 
 fn finish_file(file: StagedFile) -> Result<Checksum> {
     let (writer, checksum) = file.into_parts();
-    writer.finish()?;
+    writer.finish_with(checksum)?;
     Ok(checksum)
 }

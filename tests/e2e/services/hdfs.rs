@@ -138,6 +138,7 @@ fn jobs_give_the_local_result_past_a_standby_or_dead_name_node() {
     store::large_and_compressed_files_travel_whole(&hdfs);
     store::a_changed_input_fails_the_job(&hdfs);
     store::runs_exclude_each_other_and_a_killed_one_is_cleared(&hdfs);
+    store::a_resumed_job_keeps_its_own_parts_and_no_others(&hdfs);
 
     let name_nodes = hdfs.ports.map(|port| format!("127.0.0.1:{port}")).into();
     let storage = Storage::new(StorageSettings { name_nodes, ..Default::default() });

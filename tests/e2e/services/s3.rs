@@ -124,6 +124,7 @@ fn jobs_give_the_local_result_and_leave_no_upload_open() {
     store::large_and_compressed_files_travel_whole(&minio);
     store::a_changed_input_fails_the_job(&minio);
     store::runs_exclude_each_other_and_a_killed_one_is_cleared(&minio);
+    store::a_resumed_job_keeps_its_own_parts_and_no_others(&minio);
     assert_eq!(minio.open_uploads(), [""; 0]);
 }
 

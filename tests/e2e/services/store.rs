@@ -99,3 +99,41 @@ pub fn runs_exclude_each_other_and_a_killed_one_is_cleared(store: &impl Store) {
     assert_eq!(store.files("locked"), ["out/_SUCCESS", "out/part-00000"]);
     assert_eq!(store.download("locked/out/part-00000"), b"a\n");
 }
+
+pub fn a_resumed_job_keeps_its_own_parts_and_no_others(store: &impl Store) {
+    let sandbox = store.sandbox();
+    let job = |name: &str, output: &str| {
+        // The second reducer to run waits for `go`.
+        let reducer = format!(
+            "echo >>{name}.runs; \
+             test $(wc -l <{name}.runs) = 1 || test -e go || {{ touch waiting; sleep 600; }}; cat"
+        );
+        store.plimsoll(&format!(
+            "run -i {name}.txt -o %/resumed/{output} --resume --work-dir {name}.work --cores 1 \
+             --partitions 2 --reducer '{reducer}'"
+        ))
+    };
+    let stop_halfway = |name: &str, output: &str| {
+        sandbox
+            .shell(&format!("rm -f go waiting; seq 100 | sed s/^/{name}/ >{name}.txt"))
+            .succeeds();
+        let running = job(name, output).spawn();
+        wait_until("the second reducer runs", || sandbox.path("waiting").exists());
+        running.signal(Signal::SIGTERM);
+        running.wait();
+    };
+    let finish = |name: &str, output: &str| {
+        sandbox.write("go", "");
+        job(name, output).succeeds();
+        let result = store.plimsoll(&format!("sort %/resumed/{output}")).succeeds().stdout;
+        assert_same(result, sandbox.gnu_sort(&format!("{name}.txt")), name);
+    };
+
+    stop_halfway("alone", "own");
+    finish("alone", "own");
+    assert_eq!(sandbox.read("alone.runs").len(), 3);
+
+    stop_halfway("first", "shared");
+    stop_halfway("other", "shared");
+    finish("first", "shared");
+}
