@@ -50,6 +50,7 @@ fn a_record_may_be_known_by_its_start() {
     let entries = "\n%% k\nx %% y\n\n%% c\r\n%\r\n%% e\nlast";
     gives(entries, "sort --record-start '%%'", "%% c\n%\n%% e\nlast\n%% k\nx %% y\n\n");
     gives(">a\nTT\n>b\nG\n>c\nTT\n", r"count --record-start '>' -t '\n' -k2,2", "G\t1\nTT\t2\n");
+    refuses(">b\rG\r>a\rT\r", "sort --record-start '>'", 2, &["CR alone"]);
     let commented = ";made today\n>b\n>a\n";
     refuses(commented, "sort --record-start '>'", 2, &["line 1", "does not start", "--skip-lines"]);
     gives(commented, "sort --record-start '>' --skip-lines 1", ">a\n>b\n");

@@ -2,7 +2,7 @@
 
 use crate::{
     records::{gives, refuses},
-    support::{Sandbox, assert_same},
+    support::{Sandbox, assert_same, nodes},
 };
 
 const TOTAL: &str = "count --csv --header -k town --sum rent";
@@ -167,4 +167,17 @@ fn a_mappers_input_and_output_have_their_own_separators() {
     job("-o out -t '|'").fails(1, &["the mapper's output, line 1", r"-t '\t'"]);
     job("-o out --csv --csv-separator '|' -k2,2n").succeeds();
     assert_same(sandbox.joined("out"), "a\t9\na\t10\n", "cut at tabs");
+}
+
+#[test]
+fn task_servers_read_a_table_as_its_header_shows() {
+    let sandbox = Sandbox::new();
+    let rows = "\"St\rIves\";1,5\rAyr;NA\rAyr;1.000\r".repeat(1000);
+    sandbox.write("in", format!("Rents\rtown;rent\r{rows}"));
+    sandbox.shell("gzip -k in").succeeds();
+    let servers = [sandbox.serve("--cores 1"), sandbox.serve("--cores 1")];
+    let job =
+        format!("{TOTAL} --skip-lines 1 --decimal-comma --missing NA --split-size 9K in in.gz");
+    let totals = sandbox.plimsoll(&job).env("PLIMSOLL_NODES", nodes(&servers)).succeeds().text();
+    assert_eq!(totals, "Ayr\t2000000\n\"St\\nIves\"\t3000.0\n");
 }

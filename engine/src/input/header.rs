@@ -52,7 +52,9 @@ impl<R: Read> Cursor<R> {
         let mut found = FileHeader { has_bom: self.bom_bytes > 0, ..FileHeader::default() };
         let is_csv = matches!(self.framing, Framing::Csv(_));
         let is_saved_text = self.framing.has_lines() && self.cleaning.is_for_saved_text();
-        if is_saved_text && (header.is_expected() || is_csv) && self.first_line()?.ends_in_cr {
+        let has_structure =
+            header.is_expected() || is_csv || matches!(self.framing, Framing::Started(_));
+        if is_saved_text && has_structure && self.first_line()?.ends_in_cr {
             self.take_up_cr_lines(adapted.as_deref_mut())?;
         }
         let mut follows_header = adapted.as_ref().is_some_and(|spec| spec.table.follows_header);

@@ -169,11 +169,15 @@ fn groups_of_lines_or_fields() {
 
 #[test]
 fn fixed_lengths() {
-    agrees_with_one_pass(fixed(3, ""), Cleaning::Windows, &[b"abc", b"\r\n\0", BOM, b"de\n", b"x"]);
+    agrees_with_one_pass(
+        fixed(3, ""),
+        Cleaning::Windows,
+        &[b"abc", b"\r\n\0", BOM, b"de\n", b"fgh", b"ijk", b"x"],
+    );
     agrees_with_one_pass(
         fixed(2, "\r\n"),
         Cleaning::Windows,
-        &[b"ab\r\n", b"\r\n\r\n", b"\n\0\r\n", b"ef\r\n", b"cd"],
+        &[b"ab\r\n", b"\r\n\r\n", b"\n\0\r\n", b"ef\r\n", b"gh\r\n", b"ij\r\n", b"cd"],
     );
 }
 
