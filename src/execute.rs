@@ -5,8 +5,9 @@ use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, process::ExitCode};
 use plimsoll_common::{
     Error, Result,
     job::{JobSpec, Target},
+    pipeline::Pipeline,
 };
-use plimsoll_planner::{Job, JobOptions};
+use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
 use plimsoll_taskserver::http;
 use signal_hook::consts::SIGINT;
 
@@ -36,7 +37,7 @@ pub fn execute(mut spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
     let target = spec.output.target.clone();
     let reported = report_file.map(|file| (file, spec.clone()));
 
-    let job = Job::prepare(spec, options)?;
+    let job = Job::prepare(&Pipeline::single(spec), options)?;
     if let Some((file, _)) = &reported {
         file.check_not_read_by(&job)?;
     }
@@ -45,7 +46,7 @@ pub fn execute(mut spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
         http::serve(listener, move || server.status())?;
     }
     let stopper = job.stopper();
-    signals::on_stop(&[], move |signal| match signal {
+    signals::on_stop_or_hangup(move |signal| match signal {
         SIGINT => stopper.interrupt(),
         _ => stopper.terminate(),
     })?;
@@ -54,6 +55,10 @@ pub fn execute(mut spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
         job.run(&mut |progress| display.update(progress))?
     };
 
+    if summary.was_current {
+        terminal::say("plimsoll: the output is complete and current; nothing to do");
+        return Ok(ExitCode::SUCCESS);
+    }
     if let (Target::Folder { location, .. }, None) = (&target, &args.replay) {
         terminal::say(Closing { summary: &summary, output: location });
     }
@@ -92,18 +97,23 @@ pub fn options(args: &JobArgs) -> Result<(JobOptions, Option<slurm::Servers>)> {
         node_timeout: args.node_timeout,
         command_line: Some(command_line()),
         work_dir: args.work_dir.clone(),
-        resume: args.resume,
+        saved_work: match (args.resume, args.fresh) {
+            (true, _) => SavedWorkUse::Resume,
+            (_, true) => SavedWorkUse::Discard,
+            _ => SavedWorkUse::IfCertain,
+        },
         replay: args.replay.clone(),
         keep_history: args.report.is_some(),
     };
     Ok((options, servers))
 }
 
-/// This command as shell text.
+/// This command as shell text, without the flags that say what becomes of saved work.
 fn command_line() -> String {
     let quote = |word: OsString| match word.to_str().map(shlex::try_quote) {
         Some(Ok(quoted)) => quoted.into_owned(),
         _ => format!("$'{}'", word.as_bytes().escape_ascii()),
     };
-    env::args_os().map(quote).collect::<Vec<_>>().join(" ")
+    let words = env::args_os().filter(|word| word != "--resume" && word != "--fresh");
+    words.map(quote).collect::<Vec<_>>().join(" ")
 }

@@ -124,6 +124,7 @@ impl<'a> SideFile<'a> {
 
     fn check_output(&self, spec: &JobSpec) -> Result<()> {
         let is_output = match &spec.output.target {
+            Target::Unwritten(_) => false,
             Target::Stdout => {
                 let stdout = io::stdout().as_fd().try_clone_to_owned().map(File::from);
                 self.is(stdout.and_then(|file| file.metadata()))

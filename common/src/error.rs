@@ -82,6 +82,11 @@ impl Error {
         self
     }
 
+    /// Names the step that the error arose in, if the job has several.
+    pub fn in_step(self, name: &str) -> Self {
+        if name.is_empty() { self } else { self.about(format_args!("step {name}")) }
+    }
+
     /// Adds a line after the message.
     pub fn with_note(mut self, note: impl fmt::Display) -> Self {
         self.0.message = format!("{self}\n{note}");

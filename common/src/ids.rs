@@ -22,7 +22,14 @@ id!(
     /// Random, and kept when the job resumes.
     JobId(u64), "{:016x}"
 );
-id!(TaskId(u32), "{}");
+id!(
+    /// A step's place in its pipeline.
+    StepId(u32), "{}"
+);
+id!(
+    /// A task's place among those of its step.
+    TaskId(u32), "{}"
+);
 id!(
     /// One try at a task. Never reused, not even by a resumed job.
     AttemptId(u64), "{:x}"
@@ -31,10 +38,25 @@ id!(
     /// A task server as one planner numbers them. A restarted server gets a new number.
     NodeId(u32), "{}"
 );
-id!(
-    /// A stretch of a pipe or compressed stream that the planner holds.
-    ChunkId(u64), "{}"
-);
+
+impl StepId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn task(self, id: TaskId) -> TaskRef {
+        TaskRef { step: self, id }
+    }
+}
+
+/// One task of a whole job.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct TaskRef {
+    pub step: StepId,
+    pub id: TaskId,
+}
 
 /// A run is named by the attempt that wrote it.
 #[derive(

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     csv::Dialect,
-    ids::ChunkId,
     keys::Fields,
-    location::{InputFile, ListRules, Location},
+    location::{DatasetFile, InputFile, ListRules, Location},
     size::MIB,
 };
 
@@ -203,7 +202,6 @@ pub enum Source {
     File(InputFile),
     /// Whole records that the planner cut from a stream.
     Chunk {
-        id: ChunkId,
         stream: Location,
         /// What the stream held before this chunk.
         bytes_before: u64,
@@ -212,6 +210,13 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn dataset_file(&self) -> Option<DatasetFile> {
+        match self {
+            Self::File(file) => file.dataset,
+            Self::Chunk { .. } => None,
+        }
+    }
+
     pub fn location(&self) -> &Location {
         match self {
             Self::File(file) => &file.location,

@@ -112,6 +112,35 @@ pub enum Target {
     /// One stream in key order, which replaces the file when complete.
     File(Location),
     Stdout,
+    /// Only other steps get the result, and they see it as these files.
+    Unwritten(Layout),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    Parts,
+    OneFile,
+}
+
+impl Target {
+    pub fn layout(&self) -> Layout {
+        match self {
+            Self::Folder { .. } => Layout::Parts,
+            Self::File(_) | Self::Stdout => Layout::OneFile,
+            Self::Unwritten(layout) => *layout,
+        }
+    }
+
+    pub fn is_written(&self) -> bool {
+        !matches!(self, Self::Unwritten(_))
+    }
+
+    pub fn location(&self) -> Option<&Location> {
+        match self {
+            Self::Folder { location, .. } | Self::File(location) => Some(location),
+            Self::Stdout | Self::Unwritten(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

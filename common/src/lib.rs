@@ -1,7 +1,9 @@
 //! What every part of Plimsoll agrees on: configuration, the job, its tasks and their results.
 
+pub mod checksum;
 pub mod config;
 pub mod csv;
+pub mod dataset;
 pub mod error;
 pub mod hadoop;
 pub mod ids;
@@ -12,6 +14,7 @@ pub mod keys;
 pub mod location;
 pub mod panics;
 pub mod parallel;
+pub mod pipeline;
 pub mod size;
 pub mod status;
 pub mod summary;

@@ -1,8 +1,14 @@
 //! Where data lives.
 
-use std::{ffi::OsString, fmt, path::Path};
+use std::{
+    ffi::OsString,
+    fmt,
+    path::{self, Path},
+};
 
 use serde::{Deserialize, Serialize};
+
+use crate::ids::StepId;
 
 /// A path, glob or URL, as the user wrote it. `-` is standard input.
 ///
@@ -21,6 +27,14 @@ impl Location {
 
     pub fn as_path(&self) -> &Path {
         Path::new(&self.0)
+    }
+
+    /// Whether the two are the same or one lies inside the other, going by their names.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (path::absolute(self.as_path()), path::absolute(other.as_path())) {
+            (Ok(own), Ok(other)) => own.starts_with(&other) || other.starts_with(&own),
+            _ => false,
+        }
     }
 }
 
@@ -45,6 +59,15 @@ pub struct InputFile {
     pub size: Option<u64>,
     /// Changes when the content does: the time of modification, or a hash of the entity tag.
     pub version: u64,
+    /// Set for a file of a step's result, whose location is only a name.
+    pub dataset: Option<DatasetFile>,
+}
+
+/// One of the files that a step would have written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DatasetFile {
+    pub step: StepId,
+    pub number: u32,
 }
 
 /// How a job's locations become a list of files.

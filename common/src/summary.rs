@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ids::TaskId, status::Pools};
+use crate::{checksum::Checksum, ids::TaskRef, location::Location, status::Pools};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,11 +63,28 @@ impl Counters {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
+    pub steps: Vec<StepProgress>,
+    /// The latest `reporter:status:` line of a program.
+    pub status: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepProgress {
+    /// Empty for the only step of a job that has no others.
+    pub name: String,
+    pub state: StepState,
     pub map: PhaseProgress,
     /// Sort and Shuffle tasks.
     pub shuffle: PhaseProgress,
-    /// The latest `reporter:status:` line of a program.
-    pub status: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StepState {
+    /// For the steps that it reads.
+    #[default]
+    Waiting,
+    Running,
+    Done,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,19 +99,33 @@ pub struct PhaseProgress {
 #[derive(Clone, Debug, Default)]
 pub struct JobSummary {
     pub elapsed: Duration,
-    pub counters: Counters,
+    /// Every output was complete and current, so nothing ran and there are no steps here.
+    pub was_current: bool,
+    pub steps: Vec<StepSummary>,
     pub nodes: Vec<NodeSummary>,
     /// Every attempt that ran. Kept only when a report is asked for, as are memory samples.
     pub attempts: Vec<AttemptSummary>,
-    pub parts: Vec<PartSummary>,
-    pub map_tasks: u64,
-    pub shuffle_rounds: u32,
     pub failed_attempts: u64,
     /// Tasks that an earlier, interrupted run had finished.
     pub resumed_tasks: u64,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct StepSummary {
+    pub name: String,
+    /// `None` if this run wrote nothing for the step, or wrote to standard output.
+    pub output: Option<Location>,
+    pub counters: Counters,
+    pub parts: Vec<PartSummary>,
+    pub map_tasks: u64,
+    pub shuffle_rounds: u32,
+}
+
 impl JobSummary {
+    pub fn last_step(&self) -> &StepSummary {
+        &self.steps[self.steps.len() - 1]
+    }
+
     /// The node whose peak came closest to its RAM.
     pub fn fullest_node(&self) -> Option<&NodeSummary> {
         let load = |node: &NodeSummary| node.peak_bytes as f64 / node.memory_bytes.max(1) as f64;
@@ -115,7 +146,7 @@ pub struct NodeSummary {
 
 #[derive(Clone, Debug)]
 pub struct AttemptSummary {
-    pub task: TaskId,
+    pub task: TaskRef,
     pub kind: TaskKind,
     /// An index into [`JobSummary::nodes`].
     pub node: usize,
@@ -143,13 +174,12 @@ pub struct PartSummary {
     pub output_bytes: u64,
     /// The start of the partition's first record.
     pub first_record: Vec<u8>,
-    /// One for each of the part's files in an output folder.
-    pub checksums: Vec<Checksum>,
+    /// What the part became in an output folder.
+    pub files: Vec<PartFile>,
 }
 
-/// The length and the XXH3 hash of some bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checksum {
-    pub bytes: u64,
-    pub hash: u64,
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartFile {
+    pub name: String,
+    pub checksum: Checksum,
 }

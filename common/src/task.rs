@@ -1,11 +1,12 @@
 //! What the planner asks of a task server, and what it gets back.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ids::{AttemptId, JobId, NodeId, RunId, TaskId},
+    dataset::DatasetRuns,
+    ids::{AttemptId, JobId, NodeId, RunId, StepId, TaskId},
     input::{Piece, Source, Split},
     job::{Compression, JobSpec, Mapper, Reducer},
     location::InputFile,
@@ -18,10 +19,11 @@ pub const BOUNDARY_BYTES: usize = 512;
 /// The most runs that one merge can read.
 pub const MAX_MERGE_LIMIT: u32 = 4000;
 
-/// A job with the planner's choices filled in. All its tasks share it.
+/// A step with the planner's choices filled in. All its tasks share it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlannedJob {
     pub id: JobId,
+    pub step: StepId,
     pub spec: JobSpec,
     pub hash_partitions: HashPartitions,
     pub merge_limit: u32,
@@ -29,6 +31,10 @@ pub struct PlannedJob {
     pub sort_bytes: u64,
     /// How many parts the output will have, where that is known at the start.
     pub part_count: Option<u32>,
+    /// What goes on top of the first part.
+    pub header: Vec<u8>,
+    /// Whether each part is kept on its node too, for other steps to read.
+    pub is_read: bool,
 }
 
 /// A record's partition is the start of its key, so a range of partitions is a range of keys.
@@ -91,6 +97,9 @@ pub struct RunInfo {
     pub longest_record: u32,
     pub largest_block: u32,
     pub compressed: bool,
+    /// Set where the run is a part that is kept for other steps. It then has no blocks or index,
+    /// only `block_bytes` of plain bytes, and this is their hash.
+    pub plain_hash: Option<u64>,
 }
 
 impl PlannedJob {
@@ -134,6 +143,7 @@ pub type Chain = Vec<RunRef>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskSpec {
+    pub job: Arc<PlannedJob>,
     pub id: TaskId,
     pub attempt: AttemptId,
     pub work: Work,
@@ -144,7 +154,8 @@ pub struct TaskSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     /// `number` counts splits in input order.
-    Map { number: u32, split: Split, output: MapOutput },
+    /// `datasets` says where the results of other steps are that the split names.
+    Map { number: u32, split: Split, datasets: Vec<DatasetRuns>, output: MapOutput },
     /// Sorts one of `slices` equal stretches of a Map's output.
     Sort { run: Option<RunRef>, slice: u32, slices: u32 },
     /// Equal keys leave in the order of `sources`.
@@ -177,12 +188,21 @@ impl MapOutput {
 
 impl Work {
     pub fn runs(&self) -> impl Iterator<Item = &RunRef> {
-        let (run, sources) = match self {
-            Self::Map { .. } => (None, &[][..]),
-            Self::Sort { run, .. } => (run.as_ref(), &[][..]),
-            Self::Shuffle { sources, .. } => (None, &sources[..]),
+        let (datasets, run, sources) = match self {
+            Self::Map { datasets, .. } => (&datasets[..], None, &[][..]),
+            Self::Sort { run, .. } => (&[][..], run.as_ref(), &[][..]),
+            Self::Shuffle { sources, .. } => (&[][..], None, &sources[..]),
         };
-        sources.iter().flatten().chain(run)
+        datasets.iter().flat_map(|dataset| &dataset.runs).chain(run).chain(sources.iter().flatten())
+    }
+
+    /// The parts that the task writes.
+    pub fn parts(&self) -> Range<u32> {
+        match self {
+            Self::Map { number, output: MapOutput::Part, .. } => *number..number + 1,
+            Self::Shuffle { output: ShuffleOutput::Parts(parts), .. } => parts.clone(),
+            _ => 0..0,
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &InputFile> {
@@ -249,7 +269,8 @@ pub struct Outcome {
     /// In input order.
     pub runs: Vec<RunInfo>,
     pub samples: Vec<Sample>,
-    /// A hash of what a user's mapper wrote. If a second attempt's differs, so do its runs.
+    /// A hash of what a user's mapper wrote, or of the parts that are kept for other steps. If a
+    /// second attempt's differs, so do its runs.
     pub digest: u64,
     pub parts: Vec<PartSummary>,
     pub counters: Counters,

@@ -1,10 +1,10 @@
 //! Writing records out: to a program, or to a part of the output.
 
-use std::io::{self, Write};
+use std::io::Write;
 
-use plimsoll_common::{Result, job::Parts, summary::Checksum};
+use plimsoll_common::{Result, summary::PartFile};
 
-use crate::{codec::Encoder, input::OutputFraming, memory::Buffer, task::TaskContext, text::Text};
+use crate::{input::OutputFraming, memory::Buffer, task::TaskContext, text::Text};
 
 /// Where the finished parts of a task go.
 pub trait Outputs: Sync {
@@ -12,41 +12,8 @@ pub trait Outputs: Sync {
 }
 
 pub trait PartSink: Write + Send {
-    /// Returns the checksum of each file that the part became.
-    fn finish(self: Box<Self>) -> Result<Vec<Checksum>>;
-}
-
-/// Lets `fill` write one part, compressed as the job asks. Returns the bytes that it wrote,
-/// and the checksums of the part's files.
-pub(crate) fn write_part(
-    task: &TaskContext<'_>,
-    part: u32,
-    fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
-) -> Result<(u64, Vec<Checksum>)> {
-    if task.job.spec.output.parts == Parts::None {
-        return fill(&mut io::sink()).map(|()| (0, Vec::new()));
-    }
-    let encoder = Encoder::new(task.job.spec.output.compression, task.outputs.create(part)?);
-    let mut counted = Counted { inner: encoder, bytes: 0 };
-    fill(&mut counted)?;
-    Ok((counted.bytes, counted.inner.finish()?.finish()?))
-}
-
-struct Counted<W> {
-    inner: W,
-    bytes: u64,
-}
-
-impl<W: Write> Write for Counted<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.inner.write(bytes)?;
-        self.bytes += written as u64;
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
-    }
+    /// Returns the files that the part became in an output folder.
+    fn finish(self: Box<Self>) -> Result<Vec<PartFile>>;
 }
 
 /// Frames records, and gathers them into large writes.

@@ -1,4 +1,4 @@
-//! Drives the real scheduler through a job on a cluster that does not exist, and prints JSON.
+//! Drives the real driver through a job on a cluster that does not exist, and prints JSON.
 //!
 //! `cargo run --release --example simulate -- [NODES [MAPS [PARTITIONS [FAILURES]]]]`
 //!
@@ -14,15 +14,16 @@ use std::{
 
 use nix::sys::resource::{UsageWho, getrusage};
 use plimsoll_common::{
-    ids::{AttemptId, NodeId, RunId, TaskId},
+    ids::{AttemptId, JobId, NodeId, RunId, StepId, TaskId},
     input::{Piece, Split},
     location::InputFile,
     size::MIB,
     task::{Outcome, RunInfo, Sample, ShuffleOutput, Work},
 };
 use plimsoll_planner::{
-    graph::Graph,
-    scheduler::{Event, Instruction, Policy, Scheduler},
+    driver::{Driver, Event, InputRequest, Instruction, JournalUse, Settings, Sink, StepSettings},
+    graph::StepGraph,
+    scheduler::Policy,
     shape::{Cut, Shape},
 };
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -48,7 +49,9 @@ enum Happening {
 
 struct Simulation {
     random: SmallRng,
-    scheduler: Scheduler,
+    driver: Driver,
+    has_ended: bool,
+    splits: u32,
     machines: Vec<Machine>,
     speeds: HashMap<NodeId, f64>,
     now: Duration,
@@ -61,23 +64,45 @@ struct Simulation {
 impl Simulation {
     fn send(&mut self, event: Event) {
         let start = Instant::now();
-        let instructions = self.scheduler.handle(event, self.now);
+        let instructions = self.driver.handle(event, self.now);
         self.deciding += start.elapsed();
         for instruction in instructions {
             match instruction {
+                Instruction::Open { request, .. } => {
+                    self.send(Event::Opened { request, result: Ok(()) });
+                }
+                Instruction::Feed { request, .. } => self.feed(request),
                 Instruction::Start { node, task, attempt } => {
                     let start = Instant::now();
-                    let work = self.scheduler.work(task);
+                    let work = self.driver.work(task);
                     self.deciding += start.elapsed();
-                    self.start(node, task, attempt, &work)
+                    self.start(node, task.id, attempt, &work)
                 }
                 Instruction::Cancel { attempt, .. } => {
                     self.schedule(0.0, Happening::Finish(attempt))
                 }
-                Instruction::Fail { error, .. } => panic!("the job failed: {error}"),
+                Instruction::Seal | Instruction::Publish => self.send(Event::Committed(Ok(()))),
+                Instruction::End(ending) => {
+                    assert_eq!(ending.halt, None);
+                    self.has_ended = true;
+                }
                 _ => {}
             }
         }
+    }
+
+    fn feed(&mut self, request: InputRequest) {
+        let size = Some(u64::from(self.splits) * SPLIT_BYTES);
+        let file = InputFile { location: "input".into(), size, version: 0, dataset: None };
+        for start in (0..self.splits).map(|number| u64::from(number) * SPLIT_BYTES) {
+            let split = Split { pieces: vec![Piece::of_file(&file, start..start + SPLIT_BYTES)] };
+            self.send(Event::Split { request, split, hosts: Vec::new() });
+        }
+        self.send(Event::Fed { request, result: Ok(()) });
+    }
+
+    fn graph(&self) -> &StepGraph {
+        self.driver.graph().step(StepId(0))
     }
 
     fn schedule(&mut self, seconds: f64, happening: Happening) {
@@ -87,7 +112,7 @@ impl Simulation {
     fn start(&mut self, node: NodeId, task: TaskId, attempt: AttemptId, work: &Work) {
         self.decisions += 1;
         let mut outcome = Outcome::default();
-        let text_bytes = self.scheduler.graph().task(task).bytes;
+        let text_bytes = self.graph().task(task).bytes;
         if !matches!(work, Work::Shuffle { output: ShuffleOutput::Parts(_), .. }) {
             outcome.runs = vec![RunInfo {
                 id: RunId { attempt, number: 0 },
@@ -106,7 +131,7 @@ impl Simulation {
     }
 
     fn core_seconds(&self, task: TaskId) -> f64 {
-        let graph = self.scheduler.graph();
+        let graph = self.graph();
         let is_map = (task.0 as usize) < graph.maps().len();
         graph.task(task).bytes as f64
             / if is_map { MAP_BYTES_PER_SECOND } else { MERGE_BYTES_PER_SECOND }
@@ -146,20 +171,35 @@ fn main() {
         split_limit: 64,
         slice_bytes: 64 * MIB,
         chunk_bytes: 32 * MIB,
+        has_chunks: false,
         keeps_runs: true,
     };
     let policy = Policy {
         attempts: 3,
         reduce_attempts: None,
-        mishaps: 8,
+        io_attempts: 8,
         backups: true,
         maps_per_node: None,
-        ordered: false,
-        first_attempt: AttemptId(0),
+        keeps_chunks: true,
     };
+    let step = StepSettings {
+        name: String::new(),
+        identity: Default::default(),
+        shape,
+        sources: Vec::new(),
+        sink: Sink::Folder,
+        policy,
+        is_repeatable: true,
+        trims: false,
+        only_part: None,
+    };
+    let (job, first_attempt) = (JobId(0), AttemptId(0));
+    let settings = Settings { job, first_attempt, journal: JournalUse::None, steps: vec![step] };
     let mut simulation = Simulation {
         random,
-        scheduler: Scheduler::new(Graph::new(shape), policy),
+        driver: Driver::new(settings, None),
+        has_ended: false,
+        splits: maps,
         machines,
         speeds: HashMap::new(),
         now: Duration::ZERO,
@@ -169,16 +209,6 @@ fn main() {
         deciding: Duration::ZERO,
     };
     (0..nodes as usize).for_each(|place| simulation.boot(place));
-    let file = InputFile {
-        location: "input".into(),
-        size: Some(u64::from(maps) * SPLIT_BYTES),
-        version: 0,
-    };
-    for start in (0..maps).map(|number| u64::from(number) * SPLIT_BYTES) {
-        let split = Split { pieces: vec![Piece::of_file(&file, start..start + SPLIT_BYTES)] };
-        simulation.send(Event::Split { split, hosts: Vec::new() });
-    }
-    simulation.send(Event::InputEnded);
 
     // Failures fall anywhere in the time that mapping and three merges take at best.
     let bytes = f64::from(maps) * SPLIT_BYTES as f64;
@@ -189,7 +219,7 @@ fn main() {
         simulation.schedule(seconds, Happening::Failure);
     }
     simulation.schedule(0.0, Happening::Tick);
-    while !simulation.scheduler.graph().is_complete() {
+    while !simulation.has_ended {
         let Reverse((time, happening)) = simulation.agenda.pop().expect("there is always a tick");
         simulation.now = time;
         match happening {
@@ -210,14 +240,14 @@ fn main() {
         }
     }
 
-    let tasks = simulation.scheduler.graph().tasks().count() as u32;
+    let tasks = simulation.graph().tasks().count() as u32;
     // Every task once, no failure, and no core ever idle.
     let ideal = (0..tasks).map(|task| simulation.core_seconds(TaskId(task))).sum::<f64>()
         / simulation.power();
     println!(
         r#"{{"tasks": {tasks}, "attempts": {}, "rounds": {}, "makespan_over_ideal": {:.3}, "decisions_per_second": {:.0}, "peak_bytes": {}}}"#,
         simulation.decisions,
-        simulation.scheduler.graph().rounds(),
+        simulation.graph().rounds(),
         simulation.now.as_secs_f64() / ideal,
         simulation.decisions as f64 / simulation.deciding.as_secs_f64(),
         getrusage(UsageWho::RUSAGE_SELF).expect("this process exists").max_rss() * 1024,

@@ -1,245 +1,178 @@
-//! A job from its description to the moment it starts: its inputs, its shape and its splits.
+//! A job, from its pipeline to the moment it starts.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, mpsc},
-    thread,
-    time::Duration,
-};
+use std::path::Path;
 
 use plimsoll_common::{
-    Error, ErrorKind, Result,
-    job::{JobSpec, Target},
-    location::InputFile,
-    status::NodeStatus,
+    Error, Result,
+    ids::JobId,
+    pipeline::Pipeline,
     summary::{JobSummary, Progress},
 };
-use plimsoll_engine::memory::Budget;
-use plimsoll_storage::{ListOptions, Storage, StorageSettings};
-use plimsoll_taskserver::{
-    Server, ServerOptions,
-    net::node_status,
-    transport::{Dialer, Secret},
-};
+use plimsoll_storage::{Storage, StorageSettings};
+use plimsoll_taskserver::Server;
 
 use crate::{
-    driver::{self, Message, Stop},
-    plan::Plan,
-    replay::Replay,
-    shape::{self, Fleet, Reasons, Shape},
-    splits::SplitPlan,
+    journal::SavedStep,
+    listing::Listing,
+    options::JobOptions,
+    plan::{Circumstances, Plan, choose_shapes},
+    preview::Preview,
+    replay::{Replay, Subject},
+    resume::{EarlierRun, OutputState, output_states},
+    shape::{Fleet, Reasons, Shape},
+    shell::{self, Cluster, Mailbox, Stopper, Surroundings},
 };
 
-pub const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_secs(15);
-/// Once one node has answered, the plan waits this long for the others.
-pub(crate) const STRAGGLING_NODE_WAIT: Duration = Duration::from_millis(500);
-pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Default)]
-pub struct JobOptions {
-    /// For this process, which runs the tasks unless there are `nodes`.
-    pub server: ServerOptions,
-    /// Task ports, as `host:port`.
-    pub nodes: Vec<String>,
-    pub load_limit: Option<f64>,
-    pub secret: Option<Secret>,
-    /// How long a node may be silent before it counts as lost.
-    pub node_timeout: Option<Duration>,
-    pub work_dir: Option<PathBuf>,
-    pub resume: bool,
-    pub replay: Option<String>,
-    /// The command as shell text, to which a failure's message adds `--replay`.
-    pub command_line: Option<String>,
-    pub keep_history: bool,
-}
+/// Chunks are planned to take a sixth of the pool, so they still fit a pool of a quarter the size.
+const MOST_CHUNK_SHRINKAGE: u64 = 4;
 
 pub struct Job {
-    /// As the user wrote it.
-    pub(crate) described: JobSpec,
-    /// With what the inputs themselves say, such as their header.
-    pub(crate) spec: JobSpec,
-    pub(crate) options: JobOptions,
-    pub(crate) replay: Option<Replay>,
-    pub(crate) server: Server,
-    pub(crate) storage: Storage,
-    pub(crate) dialer: Option<Dialer>,
-    pub(crate) files: Vec<InputFile>,
-    pub(crate) shape: Shape,
-    pub(crate) splits: Arc<SplitPlan>,
-    reasons: Reasons,
-    pub(crate) sender: mpsc::Sender<Message>,
-    pub(crate) receiver: mpsc::Receiver<Message>,
-}
-
-/// Stops a running job from another thread.
-#[derive(Clone)]
-pub struct Stopper(mpsc::Sender<Message>);
-
-impl Stopper {
-    /// Stops at once. What was journalled stays.
-    pub fn interrupt(&self) {
-        let _ = self.0.send(Message::Stop(Stop::Interrupt));
-    }
-
-    /// Saves all finished work first.
-    pub fn terminate(&self) {
-        let _ = self.0.send(Message::Stop(Stop::Terminate));
-    }
+    /// `None` if every output is complete and current.
+    plan: Option<Plan>,
+    earlier: EarlierRun,
+    surroundings: Surroundings,
 }
 
 impl Job {
-    pub fn prepare(described: JobSpec, mut options: JobOptions) -> Result<Self> {
+    /// Lists the inputs, looks for saved work, and plans the job. Nothing is written yet.
+    pub fn prepare(pipeline: &Pipeline, options: JobOptions) -> Result<Self> {
         let replay = options.replay.as_deref().map(str::parse::<Replay>).transpose()?;
-        if replay.is_some() {
-            options.nodes.clear();
+        if let Some(replay) = &replay {
+            replay.check(pipeline)?;
         }
-        let server = Server::start(options.server.clone())?;
-        let storage = Storage::new(StorageSettings::here(&options.server.config));
-        let output = match &described.output.target {
-            Target::Folder { location, .. } => Some(location.clone()),
-            _ => None,
-        };
-        let listing = ListOptions { rules: described.input.listing, output };
-        let files = storage.list(&described.input.locations, &listing)?;
+        let mut surroundings = surroundings(options)?;
+        let Surroundings { options, storage, server, .. } = &surroundings;
+        let listing = Listing::of(pipeline, storage)?;
+        let mut earlier = EarlierRun::find(pipeline, &listing, options, storage, server.tmpdir())?;
+        let outputs = output_states(pipeline, &listing, options, storage);
+        let mut written = pipeline.steps().filter(|(_, step)| step.spec.output.target.is_written());
+        if written.all(|(id, _)| outputs[id.index()] == OutputState::Current) {
+            return Ok(Self { plan: None, earlier, surroundings });
+        }
 
-        let dialer = options.secret.as_ref().filter(|_| !options.nodes.is_empty()).map(Dialer::new);
-        let needs_figures =
-            options.load_limit.is_none() || described.programs.memory_bytes.is_some();
-        let remote = match dialer.as_ref().filter(|_| needs_figures) {
-            Some(dialer) => survey(&options, dialer)?,
-            None => Vec::new(),
-        };
-        let fleet = Fleet {
-            local: &server.status(),
-            remote_count: options.nodes.len(),
-            remote: &remote,
-            load_limit: options.load_limit,
-            sort_bytes: server.sort_bytes(),
-        };
-        let (mut shape, mut reasons) =
-            Shape::choose(&described, &fleet, replay.and_then(|task| task.capacity))?;
-        shape.chunk_bytes = replay.and_then(|task| task.chunk_bytes).unwrap_or(shape.chunk_bytes);
-        let (spec, splits) = plan_splits(&described, &files, shape.capacity, &storage, &server)?;
-        splits.skipped().iter().for_each(|reason| tracing::warn!("left out {reason}"));
-        reasons.insert(1, ("map tasks".into(), splits.reason()));
-        let (sender, receiver) = mpsc::channel();
-        Ok(Self {
-            described,
-            spec,
-            options,
+        if let Some(replay) = &replay {
+            earlier.narrow_to(pipeline, replay);
+            // A reducer is replayed where its saved runs are. Anything else runs here.
+            if earlier.saved.is_none() || matches!(replay.subject, Subject::Map(_)) {
+                surroundings.options.nodes.clear();
+            }
+        }
+        let mut shapes = shapes(pipeline, &surroundings, replay.as_ref())?;
+        keep_saved_shapes(&mut shapes, &earlier)?;
+        let circumstances = Circumstances {
+            job: earlier.saved.as_ref().map_or_else(|| JobId(rand::random()), |saved| saved.job),
+            shapes,
+            outputs,
             replay,
-            server,
-            storage,
-            dialer,
-            files,
-            shape,
-            splits,
-            reasons,
-            sender,
-            receiver,
-        })
+            storage: &surroundings.storage,
+            buffers: surroundings.server.buffers(),
+        };
+        let plan = Plan::new(pipeline, listing, circumstances)?;
+        Ok(Self { plan: Some(plan), earlier, surroundings })
     }
 
-    pub fn plan(&self) -> Plan {
-        let status = self.server.status();
-        let share = status.pools.buf.high_bytes / 4 * 3 / u64::from(status.cores.total);
-        let limits = [
-            shape::sort_bytes(&self.spec, self.splits.total_bytes()),
-            self.spec.tuning.sort_bytes.unwrap_or(u64::MAX),
-            self.server.sort_bytes(),
-            if self.options.nodes.is_empty() { share } else { u64::MAX },
-        ];
-        let sort_bytes = limits.into_iter().fold(u64::MAX, u64::min).max(1 << 10);
-        let splits: Vec<_> = self.splits.splits().collect();
-        Plan::foresee(self.shape.clone(), &splits, sort_bytes, self.reasons.clone())
+    /// Plans the job as if it had never run, for [`Self::preview`].
+    pub fn prepare_preview(pipeline: &Pipeline, options: JobOptions) -> Result<Self> {
+        let surroundings = surroundings(options)?;
+        let listing = Listing::of(pipeline, &surroundings.storage)?;
+        let circumstances = Circumstances {
+            job: JobId::default(),
+            shapes: shapes(pipeline, &surroundings, None)?,
+            outputs: vec![OutputState::Stale; listing.steps.len()],
+            replay: None,
+            storage: &surroundings.storage,
+            buffers: surroundings.server.buffers(),
+        };
+        let plan = Plan::new(pipeline, listing, circumstances)?;
+        Ok(Self { plan: Some(plan), earlier: EarlierRun::default(), surroundings })
+    }
+
+    /// The tasks to expect, if each step's result is as large as its input.
+    pub fn preview(&self) -> Preview {
+        let Surroundings { server, options, .. } = &self.surroundings;
+        let mut most_sort_bytes = server.sort_bytes();
+        if !options.has_task_nodes() {
+            most_sort_bytes = most_sort_bytes.min(crate::shape::core_share(&server.status()));
+        }
+        self.plan.as_ref().map(|plan| Preview::of(plan, most_sort_bytes)).unwrap_or_default()
     }
 
     /// The server that runs the tasks, if it is in this process.
     pub fn local_server(&self) -> Option<Server> {
-        self.options.nodes.is_empty().then(|| self.server.clone())
+        let Surroundings { server, options, .. } = &self.surroundings;
+        (!options.has_task_nodes()).then(|| server.clone())
     }
 
     pub fn reads(&self, path: &Path) -> bool {
-        self.storage.is_among(path, &self.files)
+        let mut steps = self.plan.iter().flat_map(|plan| &plan.steps);
+        steps.any(|step| self.surroundings.storage.is_among(path, &step.files))
     }
 
     pub fn stopper(&self) -> Stopper {
-        Stopper(self.sender.clone())
+        self.surroundings.mailbox.stopper()
     }
 
-    pub fn run(self, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
-        let server = self.server.clone();
-        let result = driver::run(self, on_progress);
+    pub fn run(mut self, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
+        let Some(plan) = self.plan else {
+            // The run before was killed between its commit and its cleaning up.
+            self.earlier.remove_all(&self.surroundings.options, self.surroundings.server.tmpdir());
+            return Ok(JobSummary { was_current: true, ..JobSummary::default() });
+        };
+        let server = self.surroundings.server.clone();
+        let result = shell::run(plan, self.earlier, self.surroundings, on_progress);
         server.release_guards();
         result
     }
+}
 
-    /// Takes up the shape that an interrupted run had, so that the splits are the same.
-    pub(crate) fn reshape(&mut self, shape: &Shape) -> Result<()> {
-        if shape.capacity != self.shape.capacity {
-            (self.spec, self.splits) = plan_splits(
-                &self.described,
-                &self.files,
-                shape.capacity,
-                &self.storage,
-                &self.server,
-            )?;
-        }
-        self.shape = shape.clone();
-        Ok(())
+fn surroundings(options: JobOptions) -> Result<Surroundings> {
+    Ok(Surroundings {
+        server: Server::start(options.server.clone())?,
+        storage: Storage::new(StorageSettings::here(&options.server.config)),
+        mailbox: Mailbox::new(),
+        options,
+    })
+}
+
+fn shapes(
+    pipeline: &Pipeline,
+    Surroundings { options, server, .. }: &Surroundings,
+    replay: Option<&Replay>,
+) -> Result<Vec<(Shape, Reasons)>> {
+    let declares_memory = pipeline.steps().any(|(_, it)| it.spec.programs.memory_bytes.is_some());
+    let remote = match Cluster::of(options) {
+        Some(cluster) if options.load_limit.is_none() || declares_memory => cluster.survey()?,
+        _ => Vec::new(),
+    };
+    let fleet = Fleet {
+        local: &server.status(),
+        remote_count: options.nodes.len(),
+        remote: &remote,
+        load_limit: options.load_limit,
+        sort_bytes: server.sort_bytes(),
+    };
+    choose_shapes(pipeline, &fleet, replay)
+}
+
+/// A step with saved work must be cut as it was before, and its chunks must still fit in memory.
+fn keep_saved_shapes(shapes: &mut [(Shape, Reasons)], earlier: &EarlierRun) -> Result<()> {
+    let Some(saved) = &earlier.saved else { return Ok(()) };
+    let is_too_large = |(step, (shape, _)): (&Option<SavedStep>, &(Shape, Reasons))| {
+        step.as_ref().is_some_and(|step| {
+            step.shape.has_chunks
+                && step.shape.chunk_bytes > MOST_CHUNK_SHRINKAGE * shape.chunk_bytes
+        })
+    };
+    if saved.steps.iter().zip(&*shapes).any(is_too_large) {
+        return Err(Error::usage(
+            "cannot resume the interrupted job: its compressed input was cut for more memory per \
+             core; give it that again, or use --fresh to start again",
+        ));
     }
-
-    pub(crate) fn node_timeout(&self) -> Duration {
-        self.options.node_timeout.unwrap_or(DEFAULT_NODE_TIMEOUT)
+    for (step, (shape, _)) in saved.steps.iter().zip(shapes) {
+        if let Some(step) = step {
+            *shape = step.shape.clone();
+        }
     }
-}
-
-fn plan_splits(
-    described: &JobSpec,
-    files: &[InputFile],
-    capacity: u32,
-    storage: &Storage,
-    server: &Server,
-) -> Result<(JobSpec, Arc<SplitPlan>)> {
-    let (mut spec, budget) = (described.clone(), Budget::new(server.buffers().reservation()));
-    let splits = SplitPlan::within(&mut spec, files.to_vec(), capacity, storage, &budget)?;
-    Ok((spec, Arc::new(splits)))
-}
-
-/// Asks the nodes what they have. It waits for the first to come up, but not for the last.
-fn survey(options: &JobOptions, dialer: &Dialer) -> Result<Vec<NodeStatus>> {
-    let deadline = std::time::Instant::now() + options.node_timeout.unwrap_or(DEFAULT_NODE_TIMEOUT);
-    loop {
-        let (sender, answers) = mpsc::channel();
-        for address in options.nodes.clone() {
-            let (sender, dialer) = (sender.clone(), dialer.clone());
-            thread::Builder::new()
-                .spawn(move || drop(sender.send(node_status(&address, &dialer))))?;
-        }
-        drop(sender);
-        let (mut found, mut errors) = (Vec::new(), Vec::new());
-        let patience =
-            |found: &[_]| if found.is_empty() { Duration::MAX } else { STRAGGLING_NODE_WAIT };
-        while let Ok(answer) = answers.recv_timeout(patience(&found)) {
-            answer.map(|status| found.push(status)).unwrap_or_else(|error| errors.push(error));
-        }
-        if !found.is_empty() || options.load_limit.is_some() {
-            return Ok(found);
-        }
-        if is_hopeless(errors.iter()) || std::time::Instant::now() > deadline {
-            return Err(no_node(errors.iter()));
-        }
-        thread::sleep(RECONNECT_PAUSE);
-    }
-}
-
-/// Whether every node has answered, and turned the planner away.
-pub(crate) fn is_hopeless<'a>(mut errors: impl Iterator<Item = &'a Error>) -> bool {
-    errors.all(|error| error.kind() != ErrorKind::Io)
-}
-
-pub(crate) fn no_node<'a>(errors: impl Iterator<Item = &'a Error>) -> Error {
-    let mut lines: Vec<_> = errors.map(|error| format!("\n  {error}")).collect();
-    lines.sort();
-    Error::io(format_args!("no task node can be used:{}", lines.concat()))
+    Ok(())
 }

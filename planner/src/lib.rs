@@ -1,19 +1,31 @@
-//! Cuts a job into tasks and drives them to the end on task servers.
+//! Cuts a pipeline into tasks, and drives them to the end on task servers.
 //!
-//! A [`Job`] lists its inputs and chooses its [`shape`] and [`splits`]. The [`graph`] records what
-//! is done and what it was made from, the [`scheduler`] decides what runs where, and the driver
-//! talks to the servers and keeps the journal.
+//! A [`Job`] lists its inputs and makes a plan, which never changes: each step's [`shape`] and
+//! [`splits`]. The [`driver`] then makes every decision, without I/O. It keeps the [`graph`] of what
+//! is done, lets the [`scheduler`] choose what runs where, and says what goes in the [`journal`].
+//! The shell carries its instructions out.
 
-mod driver;
+pub mod driver;
 pub mod graph;
+pub mod identity;
 mod job;
-mod journal;
+pub mod journal;
+mod listing;
+mod options;
 mod partition_key;
 mod plan;
+mod preview;
+mod receipt;
 mod replay;
+mod resume;
 pub mod scheduler;
 pub mod shape;
+mod shell;
+#[cfg(test)]
+mod simulation;
 pub mod splits;
 
-pub use job::{Job, JobOptions, Stopper};
-pub use plan::{Plan, PlannedTask};
+pub use job::Job;
+pub use options::{JobOptions, SavedWorkUse};
+pub use preview::{Preview, StepPreview, TaskPreview};
+pub use shell::Stopper;

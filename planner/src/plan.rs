@@ -1,112 +1,268 @@
-//! The tasks to expect, if the mapper's output is as large as its input.
+//! A pipeline with the planner's choices made. Once made, a plan never changes.
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use plimsoll_common::{
-    ids::{AttemptId, NodeId, RunId, TaskId},
-    input::{Piece, Split},
-    summary::TaskKind,
-    task::{Outcome, RunInfo, Sample, ShuffleOutput},
+    Error, Result,
+    ids::{AttemptId, JobId, StepId},
+    job::{JobSpec, Layout, Parts, Target},
+    location::InputFile,
+    pipeline::Pipeline,
+    size::KIB,
+    task::PlannedJob,
 };
+use plimsoll_engine::memory::{Budget, Pool};
+use plimsoll_storage::Storage;
+use plimsoll_taskserver::session::Shipment;
 
 use crate::{
-    graph::{Graph, Role},
-    shape::{Cut, Reasons, Shape},
+    driver::{JournalUse, Settings, Sink, StepSettings},
+    identity::Identity,
+    listing::{Listing, StepFiles},
+    replay::{Replay, Subject},
+    resume::OutputState,
+    scheduler::Policy,
+    shape::{self, Cut, Fleet, Reasons, Shape},
+    splits::SplitPlan,
 };
 
-/// What a record is taken to cost in a sort buffer, against its own size.
-const SORT_OVERHEAD: f64 = 1.4;
-const ASSUMED_RECORD_BYTES: u64 = 100;
+/// On one machine, a disk that failed once will fail again.
+const CLUSTER_IO_ATTEMPTS: u32 = 8;
+const MIN_CHUNK_BYTES: u64 = 64 * KIB;
 
-pub struct Plan {
-    pub capacity: u32,
-    /// The number of parts.
-    pub partitions: u32,
-    pub tasks: Vec<PlannedTask>,
-    pub reasons: Reasons,
+pub(crate) struct Plan {
+    pub job: JobId,
+    pub steps: Vec<StepPlan>,
+    /// For each step that reads only files. The others are opened when their sources are complete.
+    pub opened: Vec<Option<Arc<OpenStep>>>,
 }
 
-pub struct PlannedTask {
-    pub id: TaskId,
-    pub kind: TaskKind,
-    /// Counts Shuffle rounds from 1, and is 0 on the map side.
-    pub round: u32,
-    pub inputs: Vec<Piece>,
-    pub needs: Vec<TaskId>,
-    /// The parts that the task writes.
-    pub partitions: Option<Range<u32>>,
+pub(crate) struct StepPlan {
+    pub id: StepId,
+    pub name: String,
+    /// Its target is what this run of the job writes, which may be nothing.
+    pub spec: JobSpec,
+    pub sources: Vec<StepId>,
+    /// Whether its parts are kept for other steps.
+    pub is_read: bool,
+    /// Whether it runs even if no other step needs it.
+    pub is_wanted: bool,
+    pub files: Vec<InputFile>,
+    pub shipments: Vec<Shipment>,
+    pub identity: Identity,
+    pub shape: Shape,
+    pub reasons: Reasons,
+    /// Set for the step that a replay runs one task of.
+    pub replay: Option<Replay>,
+}
+
+/// A step with what its input says, such as a header, and its splits.
+pub(crate) struct OpenStep {
+    pub planned: Arc<PlannedJob>,
+    pub splits: SplitPlan,
+}
+
+/// What a plan is made from, besides the pipeline and its listing.
+pub(crate) struct Circumstances<'a> {
+    pub job: JobId,
+    /// One for each step. A step that has saved work keeps the shape that it began with.
+    pub shapes: Vec<(Shape, Reasons)>,
+    pub outputs: Vec<OutputState>,
+    pub replay: Option<Replay>,
+    pub storage: &'a Storage,
+    pub buffers: &'a Pool,
+}
+
+/// The shape that each step would get on this fleet.
+pub(crate) fn choose_shapes(
+    pipeline: &Pipeline,
+    fleet: &Fleet<'_>,
+    replay: Option<&Replay>,
+) -> Result<Vec<(Shape, Reasons)>> {
+    let readers =
+        pipeline.steps().filter(|(_, step)| !step.spec.input.locations.is_empty()).count();
+    let mut shapes = Vec::new();
+    for (_, step) in pipeline.steps() {
+        let replay = replay.filter(|replay| replay.step == step.name);
+        let chosen = Shape::choose(&step.spec, fleet, replay.and_then(|task| task.capacity));
+        let (mut shape, reasons) = chosen.map_err(|error| error.in_step(&step.name))?;
+        // Steps may read streams side by side, and then share the room for chunks.
+        let share = (shape.chunk_bytes / readers.max(1) as u64).max(MIN_CHUNK_BYTES);
+        shape.chunk_bytes = replay.and_then(|task| task.chunk_bytes).unwrap_or(share);
+        shapes.push((shape, reasons));
+    }
+    Ok(shapes)
 }
 
 impl Plan {
-    /// Plays the job through on the real task graph, with outcomes that follow from sizes.
-    pub(crate) fn foresee(
-        shape: Shape,
-        splits: &[&Split],
-        sort_bytes: u64,
-        mut reasons: Reasons,
-    ) -> Self {
-        let (capacity, cut) = (shape.capacity, shape.cut);
-        let mut graph = Graph::new(shape);
-        for (number, split) in (0..).zip(splits) {
-            graph.add_map(number, split.bytes());
-        }
-        graph.end_input();
-        let mut tasks = Vec::new();
-        let mut runs = 0;
-        while !graph.is_complete() {
-            let id = TaskId(tasks.len() as u32);
-            let (task, kind) = (graph.task(id), graph.kind(id));
-            let needs = graph.input_tasks(id).collect();
-            let mut planned =
-                PlannedTask { id, kind, round: 0, inputs: Vec::new(), needs, partitions: None };
-            match &task.role {
-                &Role::Map { number } => {
-                    planned.inputs = splits[number as usize].pieces.clone();
-                    planned.partitions = (cut == Cut::BySplit).then(|| number..number + 1);
-                }
-                Role::Sort => {}
-                Role::Shuffle(role) => {
-                    planned.round = role.round;
-                    if let ShuffleOutput::Parts(parts) = &role.output {
-                        planned.partitions = Some(parts.clone());
-                    }
-                }
-            }
-            let count = match kind {
-                _ if planned.partitions.is_some() => 0,
-                TaskKind::Emap => {
-                    (task.bytes as f64 * SORT_OVERHEAD / sort_bytes as f64).ceil() as u64
-                }
-                _ => 1,
+    pub fn new(pipeline: &Pipeline, listing: Listing, given: Circumstances<'_>) -> Result<Self> {
+        let mut steps = Vec::new();
+        let listed = listing.steps.into_iter().zip(listing.identities);
+        for ((id, step), ((files, identity), (shape, reasons))) in
+            pipeline.steps().zip(listed.zip(given.shapes))
+        {
+            let StepFiles { inputs, shipments, .. } = files;
+            let mut step = StepPlan {
+                id,
+                name: step.name.clone(),
+                spec: step.spec.clone(),
+                sources: pipeline.sources(id).to_vec(),
+                is_read: pipeline.is_read(id),
+                is_wanted: step.spec.output.target.is_written() || !pipeline.is_read(id),
+                files: inputs,
+                shipments,
+                identity,
+                shape,
+                reasons,
+                replay: None,
             };
-            runs += if matches!(kind, TaskKind::Emap | TaskKind::Sort) { count } else { 0 };
-            graph.complete(id, NodeId(0), AttemptId(0), outcome(id, task.bytes, count));
-            graph.take_changes();
-            tasks.push(planned);
+            match &given.replay {
+                Some(replay) => step.narrow_to(replay)?,
+                None => step.follow(given.outputs[id.index()]),
+            }
+            steps.push(step);
         }
-        if cut != Cut::BySplit {
-            let (rounds, buffer) = (graph.rounds(), plimsoll_common::size::Size(sort_bytes));
-            reasons.push((
-                "rounds".into(),
-                format!("{rounds}: for about {runs} runs from sort buffers of {buffer}"),
-            ));
+        let mut opened = Vec::new();
+        for step in &mut steps {
+            let open = || step.open(given.job, Vec::new(), given.storage, given.buffers);
+            let open = step.sources.is_empty().then(open).transpose();
+            let open = open.map_err(|error| error.in_step(&step.name))?;
+            step.shape.has_chunks = open.as_ref().is_some_and(|open| open.splits.has_streams());
+            opened.push(open.map(Arc::new));
         }
-        let partitions =
-            tasks.iter().filter_map(|task| task.partitions.clone()).map(|parts| parts.end).max();
-        Self { capacity, partitions: partitions.unwrap_or(0), tasks, reasons }
+        Ok(Self { job: given.job, steps, opened })
+    }
+
+    pub fn step(&self, id: StepId) -> &StepPlan {
+        &self.steps[id.index()]
+    }
+
+    /// `sinks` has one for each step. `loses_nodes` is true where tasks run on other machines.
+    pub fn driver_settings(
+        &self,
+        sinks: &[Sink],
+        journal: JournalUse,
+        loses_nodes: bool,
+    ) -> Settings {
+        let steps = self.steps.iter().zip(sinks);
+        Settings {
+            job: self.job,
+            // Random, so that no attempt has the number of one from before an interruption.
+            first_attempt: AttemptId(u64::from(rand::random::<u32>()) << 28),
+            journal,
+            steps: steps.map(|(step, &sink)| step.settings(sink, loses_nodes)).collect(),
+        }
     }
 }
 
-fn outcome(task: TaskId, bytes: u64, runs: u64) -> Outcome {
-    let run = |number| RunInfo {
-        id: RunId { attempt: AttemptId(0), number: number as u32 },
-        text_bytes: bytes / runs,
-        records: bytes / runs / ASSUMED_RECORD_BYTES,
-        ..RunInfo::default()
-    };
-    // Keys that are spread evenly.
-    let sample =
-        |key: u8| Sample { key: [&[key][..], &task.0.to_le_bytes()].concat(), weight: bytes / 256 };
-    let samples = if task.0 < 64 { (0..=u8::MAX).map(sample).collect() } else { Vec::new() };
-    Outcome { runs: (0..runs).map(run).collect(), samples, ..Outcome::default() }
+impl StepPlan {
+    fn follow(&mut self, output: OutputState) {
+        match (output, &mut self.spec.output.target) {
+            (OutputState::Current, _) => self.write_nothing(),
+            (OutputState::Entangled, Target::Folder { overwrite, .. }) => *overwrite = true,
+            _ => {}
+        }
+    }
+
+    fn write_nothing(&mut self) {
+        self.spec.output.target = Target::Unwritten(self.spec.output.target.layout());
+        self.is_wanted = false;
+    }
+
+    /// In a replay one step writes, to standard output, and the others run only as it needs them.
+    fn narrow_to(&mut self, replay: &Replay) -> Result<()> {
+        self.write_nothing();
+        if replay.step != self.name {
+            return Ok(());
+        }
+        match replay.subject {
+            Subject::Map(_) => {
+                let combines = self.spec.shuffle.as_ref().is_some_and(|it| it.combiner.is_some());
+                self.shape.cut = if combines { Cut::Stream } else { Cut::BySplit };
+            }
+            Subject::Part(part) if part >= self.shape.partitions.unwrap_or(0) => {
+                return Err(Error::usage(format_args!("no reducer writes part {part}")));
+            }
+            Subject::Part(_) => {}
+        }
+        (self.is_wanted, self.is_read, self.replay) = (true, false, Some(replay.clone()));
+        Ok(())
+    }
+
+    /// Reads what it must of the step's input. `datasets` are the files of the steps that it reads.
+    pub fn open(
+        &self,
+        job: JobId,
+        mut datasets: Vec<InputFile>,
+        storage: &Storage,
+        buffers: &Pool,
+    ) -> Result<OpenStep> {
+        datasets.extend_from_slice(&self.files);
+        let (mut spec, budget) = (self.spec.clone(), Budget::new(buffers.reservation()));
+        let splits = SplitPlan::within(&mut spec, datasets, self.shape.capacity, storage, &budget)?;
+        for reason in splits.skipped() {
+            tracing::warn!("left out {reason}");
+        }
+        if let Some(replay) = &self.replay {
+            replay.narrow(&mut spec);
+        }
+        let part_count = match self.shape.cut {
+            Cut::BySplit if !splits.has_streams() => Some(splits.splits().count() as u32),
+            _ => self.shape.partitions,
+        };
+        let planned = PlannedJob {
+            id: job,
+            step: self.id,
+            hash_partitions: self.shape.hash_partitions(),
+            merge_limit: self.shape.merge_limit,
+            sort_bytes: shape::sort_bytes(&spec, splits.total_bytes()),
+            part_count,
+            header: splits.output_header().to_vec(),
+            is_read: self.is_read,
+            spec: spec.salted(job),
+        };
+        Ok(OpenStep { planned: Arc::new(planned), splits })
+    }
+
+    /// The name of one file of the step's result, for messages and for mappers that ask.
+    pub fn file_name(&self, number: u32) -> String {
+        match self.spec.output.target.layout() {
+            Layout::Parts => format!("{}/part-{number:05}", self.name),
+            Layout::OneFile => format!("{}/output", self.name),
+        }
+    }
+
+    /// Whether the output gets a file for a part of this size.
+    pub fn publishes_part(&self, output_bytes: u64) -> bool {
+        output_bytes > 0 || self.spec.output.parts == Parts::All
+    }
+
+    fn settings(&self, sink: Sink, loses_nodes: bool) -> StepSettings {
+        let programs = &self.spec.programs;
+        let is_replayed = self.replay.is_some();
+        let has_runs = self.shape.cut != Cut::BySplit || self.is_read;
+        let policy = Policy {
+            attempts: if is_replayed { 1 } else { programs.attempts },
+            reduce_attempts: programs.reduce_attempts.filter(|_| !is_replayed),
+            io_attempts: if loses_nodes { CLUSTER_IO_ATTEMPTS } else { 1 },
+            backups: loses_nodes && (programs.backups || !self.spec.runs_programs()),
+            maps_per_node: self.spec.tuning.maps_per_node,
+            keeps_chunks: loses_nodes && has_runs,
+        };
+        let only_part = match self.replay.as_ref().map(|replay| replay.subject) {
+            Some(Subject::Part(part)) => Some(part),
+            _ => None,
+        };
+        StepSettings {
+            name: self.name.clone(),
+            identity: self.identity.clone(),
+            shape: Shape { keeps_runs: loses_nodes, ..self.shape.clone() },
+            sources: self.sources.clone(),
+            sink,
+            policy,
+            is_repeatable: self.files.iter().all(|it| it.size.is_some() && !it.location.is_stdin()),
+            trims: !loses_nodes && !self.spec.runs_programs(),
+            only_part,
+        }
+    }
 }

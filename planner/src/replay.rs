@@ -4,13 +4,16 @@ use std::{fmt, str::FromStr};
 
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Parts, Reducer},
+    job::{JobSpec, Parts, Reducer, Target},
+    pipeline::Pipeline,
 };
 
-/// Written `map:3@8`, `part:0@8` or `map:3@8/65536`. The capacity, and the size of a stream's
+/// Written `map:3@8`, `part:0@8` or `STEP:map:3@8/65536`. The capacity, and the size of a stream's
 /// chunks, pin the splits wherever the job first ran.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replay {
+    /// Empty in a job of one step.
+    pub step: String,
     pub subject: Subject,
     pub capacity: Option<u32>,
     pub chunk_bytes: Option<u64>,
@@ -19,14 +22,25 @@ pub struct Replay {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Map(u32),
-    /// Its input is made again first.
+    /// It reads the saved runs. What is missing of those is made again first.
     Part(u32),
 }
 
 impl Replay {
+    pub fn check(&self, pipeline: &Pipeline) -> Result<()> {
+        if pipeline.steps().any(|(_, step)| step.name == self.step) {
+            return Ok(());
+        }
+        let problem = match self.step.as_str() {
+            "" => "name the step too, as in STEP:map:0".into(),
+            name => format!("no step is named {name:?}"),
+        };
+        Err(Error::usage(format_args!("--replay {self}: {problem}")))
+    }
+
     /// Cuts the job down to what the task ran. Its splits must have been planned before.
     pub fn narrow(&self, spec: &mut JobSpec) {
-        (spec.programs.attempts, spec.programs.reduce_attempts) = (1, None);
+        spec.output.target = Target::Stdout;
         (spec.output.compression, spec.output.parts) = (None, Parts::All);
         if let Subject::Map(_) = self.subject {
             spec.shuffle.take_if(|shuffle| shuffle.combiner.is_none());
@@ -43,12 +57,19 @@ impl FromStr for Replay {
         let parse = || {
             let (rest, chunk_bytes) = take_number(text, '/')?;
             let (task, capacity) = take_number(rest, '@')?;
-            let subject = match task.split_once(':')? {
+            let (kind, number) = task.rsplit_once(':')?;
+            let (step, kind) = kind.split_once(':').unwrap_or(("", kind));
+            let subject = match (kind, number) {
                 ("map", number) => Subject::Map(number.parse().ok()?),
                 ("part", number) => Subject::Part(number.parse().ok()?),
                 _ => return None,
             };
-            Some(Self { subject, capacity, chunk_bytes: chunk_bytes.map(u64::from) })
+            Some(Self {
+                step: step.into(),
+                subject,
+                capacity,
+                chunk_bytes: chunk_bytes.map(u64::from),
+            })
         };
         parse().ok_or_else(|| Error::usage(format_args!("--replay {text}: write map:N or part:N")))
     }
@@ -62,6 +83,9 @@ fn take_number(text: &str, mark: char) -> Option<(&str, Option<u32>)> {
 
 impl fmt::Display for Replay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.step.is_empty() {
+            write!(f, "{}:", self.step)?;
+        }
         match self.subject {
             Subject::Map(number) => write!(f, "map:{number}")?,
             Subject::Part(number) => write!(f, "part:{number}")?,

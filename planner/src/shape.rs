@@ -2,7 +2,7 @@
 
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Reducer, Target},
+    job::{JobSpec, Layout, Reducer},
     size::{KIB, MIB, Size},
     status::NodeStatus,
     task::{HashPartitions, MAX_MERGE_LIMIT},
@@ -34,8 +34,9 @@ pub struct Shape {
     /// What one Sort task takes of a Map's output.
     pub slice_bytes: u64,
     pub chunk_bytes: u64,
-    /// Whether runs stay after they are merged. Where nodes can be lost they do: a node holds a
-    /// piece of every later merge, and without their inputs its loss would cost the whole job.
+    /// Whether any input is known to be read in chunks.
+    pub has_chunks: bool,
+    /// Whether runs stay after they are merged, as they must where nodes can be lost.
     pub keeps_runs: bool,
 }
 
@@ -100,7 +101,7 @@ impl Shape {
         let shuffle = spec.shuffle.as_ref();
         let cut = match shuffle {
             None => Cut::BySplit,
-            Some(_) if !matches!(spec.output.target, Target::Folder { .. }) => Cut::Stream,
+            Some(_) if spec.output.target.layout() == Layout::OneFile => Cut::Stream,
             Some(shuffle) if shuffle.partitioning.total_order => Cut::ByRange,
             Some(_) => Cut::ByHash,
         };
@@ -118,7 +119,7 @@ impl Shape {
         let crowded =
             spec.programs.memory_bytes.filter(|bytes| bytes + sort_bytes.min(room / 4) > room);
         let emap = !spec.tuning.no_emap && crowded.is_none();
-        let share = fleet.local.pools.buf.high_bytes / 4 * 3 / u64::from(fleet.local.cores.total);
+        let share = core_share(fleet.local);
         let (merge_limit, source) = match spec.tuning.merge_limit {
             Some(limit) => (limit.clamp(2, MAX_MERGE_LIMIT), "as asked".into()),
             None if fleet.remote_count > 0 => {
@@ -163,6 +164,7 @@ impl Shape {
             split_limit,
             slice_bytes,
             chunk_bytes,
+            has_chunks: false,
             keeps_runs: fleet.remote_count > 0,
         };
         Ok((shape, reasons))
@@ -171,6 +173,11 @@ impl Shape {
     pub fn hash_partitions(&self) -> HashPartitions {
         HashPartitions(self.partitions.filter(|_| self.cut == Cut::ByHash).unwrap_or(1))
     }
+}
+
+/// About how much of a node's buffers one task gets.
+pub fn core_share(node: &NodeStatus) -> u64 {
+    node.pools.buf.high_bytes / 4 * 3 / u64::from(node.cores.total)
 }
 
 /// One for each core, one that waits, and the one that is being read.

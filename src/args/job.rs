@@ -48,6 +48,10 @@ pub struct JobArgs {
     #[arg(long, help_heading = "Resuming")]
     pub resume: bool,
 
+    /// Discard what an interrupted run finished, and start again
+    #[arg(long, conflicts_with = "resume", help_heading = "Resuming")]
+    pub fresh: bool,
+
     /// Run only this task, here and with its output on the terminal; a failure prints the command
     #[arg(long, value_name = "TASK", help_heading = "Resuming")]
     pub replay: Option<String>,
@@ -152,6 +156,7 @@ impl JobArgs {
             ("--slurm", self.slurm && !is_in_environment("PLIMSOLL_SLURM")),
             ("--work-dir", self.work_dir.is_some()),
             ("--resume", self.resume),
+            ("--fresh", self.fresh),
             ("--replay", self.replay.is_some()),
         ];
         warn_unused(&flags, reason);

@@ -42,7 +42,8 @@ pub(super) fn section(spec: &JobSpec, job: &JobSummary) -> Markup {
 }
 
 fn spills(job: &JobSummary) -> Advice {
-    let (spilled, all) = (job.counters.spilled_bytes, job.counters.run_bytes);
+    let (spilled, all) =
+        (job.last_step().counters.spilled_bytes, job.last_step().counters.run_bytes);
     (spilled > all / 10).then(|| {
         (
             format!("{} of {} of runs went to disk.", Size(spilled), Size(all)),
@@ -81,9 +82,12 @@ fn failures(job: &JobSummary) -> Advice {
 }
 
 fn rounds(job: &JobSummary) -> Advice {
-    (job.shuffle_rounds > 1).then(|| {
+    (job.last_step().shuffle_rounds > 1).then(|| {
         (
-            format!("The shuffle took {} rounds, each a pass over the data.", job.shuffle_rounds),
+            format!(
+                "The shuffle took {} rounds, each a pass over the data.",
+                job.last_step().shuffle_rounds
+            ),
             "Raise `--merge-limit`, or make fewer runs with more `--memory` and `mr_sort_size`.",
         )
     })
@@ -99,16 +103,20 @@ fn separate_sorts(job: &JobSummary) -> Advice {
 
 fn few_maps(job: &JobSummary) -> Advice {
     let is_map = |attempt: &AttemptSummary| matches!(attempt.kind, TaskKind::Map | TaskKind::Emap);
-    (job.map_tasks < cores(job) && is_slow(job, is_map)).then(|| {
+    (job.last_step().map_tasks < cores(job) && is_slow(job, is_map)).then(|| {
         (
-            format!("{} left some of {} cores idle.", count(job.map_tasks, "map task"), cores(job)),
+            format!(
+                "{} left some of {} cores idle.",
+                count(job.last_step().map_tasks, "map task"),
+                cores(job)
+            ),
             "Raise `--map-tasks` or `mr_task_load_limit`.",
         )
     })
 }
 
 fn few_parts(job: &JobSummary) -> Advice {
-    let parts = job.parts.len() as u64;
+    let parts = job.last_step().parts.len() as u64;
     (parts < cores(job) && is_slow(job, |attempt| attempt.kind == TaskKind::Shuffle)).then(|| {
         (
             format!("{} left some of {} cores idle.", count(parts, "partition"), cores(job)),
@@ -118,9 +126,10 @@ fn few_parts(job: &JobSummary) -> Advice {
 }
 
 fn skew(job: &JobSummary) -> Advice {
-    let heaviest = job.parts.iter().max_by_key(|part| part.input_bytes)?;
-    let total: u64 = job.parts.iter().map(|part| part.input_bytes).sum();
-    let others = (job.parts.len() as u64).checked_sub(1).filter(|&others| others > 0)?;
+    let heaviest = job.last_step().parts.iter().max_by_key(|part| part.input_bytes)?;
+    let total: u64 = job.last_step().parts.iter().map(|part| part.input_bytes).sum();
+    let others =
+        (job.last_step().parts.len() as u64).checked_sub(1).filter(|&others| others > 0)?;
     let typical = (total - heaviest.input_bytes) / others;
     // A partition holds the job up only if it is more than one core's share.
     (heaviest.input_bytes > (3 * typical).max(total / cores(job).max(1))).then(|| {

@@ -117,7 +117,7 @@ fn caption(bar: &Bar<'_>) -> String {
     let others =
         if bar.attempts > 1 { format!(" and {} more", bar.attempts - 1) } else { "".into() };
     let (took, spilled) = (time(bar.end.saturating_sub(bar.first.start)), Size(bar.spilled_bytes));
-    format!("task {}{others} ({}): {took}, {spilled} spilled", bar.first.task, tone(bar.first))
+    format!("task {}{others} ({}): {took}, {spilled} spilled", bar.first.task.id, tone(bar.first))
 }
 
 /// A pool's use against its marks, shaded where it was scarce or exhausted.

@@ -46,7 +46,7 @@ fn page(spec: &JobSpec, job: &JobSummary) -> Markup {
         Target::Folder { location, .. } | Target::File(location) => {
             printable(&location.to_string())
         }
-        Target::Stdout => "standard output".into(),
+        Target::Stdout | Target::Unwritten(_) => "standard output".into(),
     };
     let mut attempts = vec![Vec::new(); job.nodes.len()];
     for attempt in &job.attempts {
@@ -89,15 +89,15 @@ fn page(spec: &JobSpec, job: &JobSummary) -> Markup {
 }
 
 fn tiles(job: &JobSummary) -> Markup {
-    let counters = &job.counters;
+    let counters = &job.last_step().counters;
     let size = |bytes| Size(bytes).to_string();
     let fullest = job.fullest_node();
     let tiles = [
         ("Time", time(job.elapsed), count(job.attempts.len() as u64, "attempt")),
-        ("Input", size(counters.input_bytes), count(job.map_tasks, "map task")),
+        ("Input", size(counters.input_bytes), count(job.last_step().map_tasks, "map task")),
         ("Shuffled", size(counters.run_bytes), count(counters.mapped_records, "record")),
         ("Spilled", size(counters.spilled_bytes), "runs written to disk".into()),
-        ("Output", size(counters.output_bytes), count(job.parts.len() as u64, "part")),
+        ("Output", size(counters.output_bytes), count(job.last_step().parts.len() as u64, "part")),
         (
             "Peak memory",
             size(fullest.map_or(0, |node| node.peak_bytes)),
@@ -140,14 +140,15 @@ fn node_section(
 }
 
 fn partitions(job: &JobSummary) -> Markup {
-    let mut parts: Vec<_> = job.parts.iter().filter(|part| part.input_bytes > 0).collect();
+    let mut parts: Vec<_> =
+        job.last_step().parts.iter().filter(|part| part.input_bytes > 0).collect();
     parts.sort_by_key(|part| Reverse(part.input_bytes));
     let Some(heaviest) = parts.first() else { return html! {} };
     html! {
         section #partitions {
             div.heading {
                 h2 { "Heaviest partitions" }
-                span.aside { (parts.len().min(HEAVIEST_PARTS)) " of " (job.parts.len()) }
+                span.aside { (parts.len().min(HEAVIEST_PARTS)) " of " (job.last_step().parts.len()) }
             }
             table {
                 tr {
@@ -172,11 +173,11 @@ fn partitions(job: &JobSummary) -> Markup {
 
 fn counters(job: &JobSummary) -> Markup {
     html! {
-        @if !job.counters.user.is_empty() {
+        @if !job.last_step().counters.user.is_empty() {
             section #counters {
                 h2 { "Counters" }
                 table {
-                    @for (group, values) in &job.counters.user {
+                    @for (group, values) in &job.last_step().counters.user {
                         @for (name, value) in values {
                             tr { th { (printable(group)) } td { (printable(name)) } td.number { (value) } }
                         }

@@ -64,7 +64,8 @@ impl Display {
 
     pub fn update(&mut self, progress: &Progress) {
         let now = self.start.elapsed();
-        let phases = [progress.map, progress.shuffle];
+        let Some(step) = progress.steps.last() else { return };
+        let phases = [step.map, step.shuffle];
         for (origin, phase) in self.origins.iter_mut().zip(phases) {
             if phase.done_bytes > 0 || phase.done_tasks > 0 {
                 origin.get_or_insert((now, fraction(phase).unwrap_or(0.0)));
@@ -72,7 +73,7 @@ impl Display {
         }
         // Output starts once the input is read; and while that is typed, bars are in the way too.
         let in_the_way =
-            || fraction(progress.map).map_or_else(|| io::stdin().is_terminal(), |done| done >= 1.0);
+            || fraction(step.map).map_or_else(|| io::stdin().is_terminal(), |done| done >= 1.0);
         if self.shares_screen && in_the_way() {
             return self.clear();
         }

@@ -13,18 +13,18 @@ pub struct Closing<'a> {
 
 impl fmt::Display for Closing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (job, counters) = (self.summary, &self.summary.counters);
+        let (job, counters) = (self.summary, &self.summary.last_step().counters);
         let mut table = Table::default();
         let mut row = |name: &str, value: String| table.row([format!("  {name}"), value]);
-        let maps = count(job.map_tasks, "map task");
+        let maps = count(job.last_step().map_tasks, "map task");
         row("input", format!("{} in {maps}", Size(counters.input_bytes)));
-        if job.shuffle_rounds > 0 {
+        if job.last_step().shuffle_rounds > 0 {
             let records = count(counters.mapped_records, "record");
-            let rounds = count(job.shuffle_rounds.into(), "round");
+            let rounds = count(job.last_step().shuffle_rounds.into(), "round");
             let (bytes, spilled) = (Size(counters.run_bytes), Size(counters.spilled_bytes));
             row("shuffle", format!("{records}, {rounds}, {bytes} of runs, {spilled} spilled"));
         }
-        let parts = count(job.parts.len() as u64, "part");
+        let parts = count(job.last_step().parts.len() as u64, "part");
         row("output", format!("{} in {parts}", Size(counters.output_bytes)));
         if let Some(node) = job.fullest_node() {
             let (peak, total) = (Size(node.peak_bytes), Size(node.memory_bytes));

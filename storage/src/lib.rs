@@ -13,9 +13,7 @@ mod storage;
 mod testing;
 
 pub use list::ListOptions;
-pub use output::{
-    Checksummed, Checksummer, FileOutput, FolderOutput, PartWriter, Staging, check_close,
-};
+pub use output::{FileOutput, FolderOutput, PartWriter, Staging, check_close};
 pub use plimsoll_common::location::ListRules;
 pub use storage::{Storage, StorageSettings};
 

@@ -1,6 +1,7 @@
 //! The entry point for reading: it hands each location to the file system that holds it.
 
 use std::{
+    collections::HashMap,
     env,
     ffi::{OsStr, OsString},
     io::{self, Read},
@@ -14,7 +15,7 @@ use plimsoll_common::{
     Context, Error, Result,
     config::Config,
     io::ReadAt,
-    location::{InputFile, Location},
+    location::{DatasetFile, InputFile, Location},
     parallel,
 };
 use serde::{Deserialize, Serialize};
@@ -61,11 +62,17 @@ impl StorageSettings {
 pub struct Storage {
     settings: Arc<StorageSettings>,
     stores: Arc<Stores>,
+    datasets: Arc<HashMap<DatasetFile, Arc<dyn ReadAt>>>,
 }
 
 impl Storage {
     pub fn new(settings: StorageSettings) -> Self {
-        Self { settings: Arc::new(settings), stores: Arc::default() }
+        Self { settings: Arc::new(settings), stores: Arc::default(), datasets: Arc::default() }
+    }
+
+    /// The same storage, in which these files of steps' results can be opened too.
+    pub fn with_datasets(&self, datasets: HashMap<DatasetFile, Arc<dyn ReadAt>>) -> Self {
+        Self { datasets: Arc::new(datasets), ..self.clone() }
     }
 
     pub fn settings(&self) -> &StorageSettings {
@@ -108,6 +115,10 @@ impl Storage {
 
     /// Opens a file that has a size. A read fails if the file is no longer as it was listed.
     pub fn open(&self, file: &InputFile) -> Result<Arc<dyn ReadAt>> {
+        if let Some(dataset) = &file.dataset {
+            let missing = || Error::io(format_args!("{} is not a file here", file.location));
+            return self.datasets.get(dataset).cloned().ok_or_else(missing);
+        }
         let Some((store, url)) = self.remote(&file.location)? else {
             return Ok(Arc::new(local::Reader::open(self, file)?));
         };

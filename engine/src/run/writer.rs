@@ -154,6 +154,7 @@ impl<'a> RunWriter<'a> {
             longest_record: self.longest_record as u32,
             largest_block: self.largest_block as u32,
             compressed: self.compressed,
+            plain_hash: None,
         }))
     }
 }

@@ -1,8 +1,11 @@
 //! The four kinds of task, each from its inputs to its outcome.
 
 mod context;
+mod part;
 mod shuffle;
 mod sizes;
+
+use std::io::Write;
 
 pub use context::{ProgramHome, TaskContext};
 use plimsoll_common::{
@@ -14,10 +17,11 @@ use plimsoll_common::{
 };
 pub use sizes::{Limits, Needs, Sizes};
 
+use self::part::PartWriter;
 use crate::{
     hadoop,
     map::{Batch, Sorter, collect, mapper_for},
-    output::{RecordWriter, write_part},
+    output::RecordWriter,
     record::RecordSink,
     run::{RunReader, RunWriter},
 };
@@ -26,10 +30,10 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
     let mut outcome = Outcome::default();
     let shuffle = || task.job.spec.shuffle.as_ref().ok_or_else(|| Error::usage("no shuffle"));
     match work {
-        Work::Map { number, split, output } => {
+        Work::Map { number, split, output, .. } => {
             outcome.counters.input_bytes = split.bytes();
             match output {
-                MapOutput::Part => outcome.parts.push(map_only(task, *number, split)?),
+                MapOutput::Part => map_only(task, *number, split, &mut outcome)?,
                 MapOutput::Unsorted => map(task, shuffle()?, (*number, split), &mut outcome)?,
                 MapOutput::Sorted => emap(task, shuffle()?, (*number, split), &mut outcome)?,
             }
@@ -47,35 +51,39 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
             shuffle::run(task, shuffle()?, sources, range, output, &mut outcome)?;
         }
     }
-    outcome.counters.runs = outcome.runs.len() as u64;
-    outcome.counters.run_bytes = outcome.runs.iter().map(|run| run.stored_bytes()).sum();
+    if outcome.parts.is_empty() {
+        outcome.counters.runs = outcome.runs.len() as u64;
+        outcome.counters.run_bytes = outcome.runs.iter().map(|run| run.stored_bytes()).sum();
+    }
     outcome.counters.output_bytes = outcome.parts.iter().map(|part| part.output_bytes).sum();
     outcome.counters.user = task.watch.take_counters();
     outcome.warnings.extend(task.watch.take_warnings());
     Ok(outcome)
 }
 
-fn map_only(task: &TaskContext<'_>, number: u32, split: &Split) -> Result<PartSummary> {
-    let (output_bytes, checksums) = write_part(task, number, |part| {
-        if let Some(spec) = &task.job.spec.hadoop {
-            return hadoop::map_only(task, spec, (number, &split.pieces), part);
-        }
+fn map_only(
+    task: &TaskContext<'_>,
+    number: u32,
+    split: &Split,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let mut part = PartWriter::create(task, number)?;
+    if let Some(spec) = &task.job.spec.hadoop {
+        hadoop::map_only(task, spec, (number, &split.pieces), &mut part)?;
+    } else {
         mapper_for(&task.job.spec.mapper).map(task, &split.pieces, &mut |batch| match batch {
             Batch::Records(block) => Ok(part.write_all(block.bytes())?),
             Batch::Words(_) => {
-                let mut writer = RecordWriter::new(task, part)?;
+                let mut writer = RecordWriter::new(task, &mut part)?;
                 batch.for_each(|word| writer.write(word))?;
                 writer.finish()
             }
-        })
-    })?;
-    Ok(PartSummary {
-        number,
-        input_bytes: split.bytes(),
-        output_bytes,
-        checksums,
-        ..PartSummary::default()
-    })
+        })?;
+    }
+    part.finish(
+        PartSummary { number, input_bytes: split.bytes(), ..PartSummary::default() },
+        outcome,
+    )
 }
 
 fn map(

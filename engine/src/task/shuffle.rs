@@ -4,16 +4,14 @@ use plimsoll_common::{
     Result,
     ids::RunId,
     job::ShuffleSpec,
-    summary::PartSummary,
     task::{Chain, KeyRange, Outcome, RunInfo, ShuffleOutput},
 };
 
-use super::TaskContext;
+use super::{TaskContext, part::PartWriter};
 use crate::{
     hadoop,
     memory::Buffer,
     merge::Merger,
-    output::write_part,
     reduce::{Partition, reducer_for},
     run::{RunReader, RunWriter},
 };
@@ -40,10 +38,10 @@ pub(super) fn run(
             };
             for part in parts.clone() {
                 let mut records = Partition::new(task, &mut merger, part);
-                let (output_bytes, checksums) =
-                    write_part(task, part, |out| reducer.reduce(task, &mut records, out))
-                        .map_err(|error| error.in_part(part))?;
-                outcome.parts.push(PartSummary { output_bytes, checksums, ..records.finish()? });
+                let mut writer = PartWriter::create(task, part)?;
+                let reduced = reducer.reduce(task, &mut records, &mut writer);
+                reduced.map_err(|error| error.in_part(part))?;
+                writer.finish(records.finish()?, outcome)?;
             }
         }
     }

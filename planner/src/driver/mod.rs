@@ -1,414 +1,382 @@
-//! Runs a job: turns what happens into the scheduler's events, and its instructions into deeds.
+//! Decides everything about a running job, and does none of it.
 //!
-//! One thread owns the scheduler and waits only on its mailbox. Attempts, nodes, the reading of
-//! streams and the journal each have threads of their own, which report there.
+//! The driver is a state machine: an [`Event`] and the time go in, and [`Instruction`]s come out.
+//! Around the [scheduler](crate::scheduler) it owns the reading of inputs, the order of a stream's
+//! parts, the checkpoints and the commit. The shell carries the instructions out on real nodes and
+//! disks, and the simulation on pretend ones.
+//!
+//! ```text
+//! Running ──► Sealing ──► Publishing ──► Ended
+//!    └───────────┴────────────┴──► Saving ──┘
+//! ```
 
 mod checkpoint;
-mod chronicle;
-mod destination;
-mod ending;
-mod feeder;
-mod host;
-mod index_output;
-mod link;
-mod ordered;
+mod inputs;
+mod protocol;
+mod records;
 mod resume;
-mod start;
+mod settings;
+mod stream;
 mod trim;
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    sync::{Arc, atomic::Ordering::Relaxed},
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use plimsoll_common::{
-    Error, ErrorKind, Result,
-    ids::{AttemptId, NodeId, TaskId},
-    input::Source,
-    summary::{JobSummary, Progress},
-    task::TaskSpec,
+    ErrorKind, Result,
+    ids::{AttemptId, NodeId, RunId, StepId, TaskRef},
+    input::Split,
+    task::{Outcome, Work},
 };
-use plimsoll_taskserver::{session::Report, store::Spooler};
+pub use protocol::{Ending, Event, Halt, InputRequest, Instruction, Notice};
+pub use resume::Resumed;
+pub use settings::{JournalUse, Settings, Sink, StepSettings};
 
 use self::{
     checkpoint::{Checkpoints, FIRST_AFTER},
-    chronicle::{Chronicle, task_details, task_name},
-    destination::Destination,
-    feeder::Feeder,
-    host::{AttemptHost, Holdings},
-    link::{Connection, Order},
+    inputs::Input,
+    stream::StreamOrder,
     trim::Trimmer,
 };
 use crate::{
-    Job,
-    graph::{Role, State},
-    job::{is_hopeless, no_node},
-    scheduler::{Event, Instruction, Scheduler},
-    shape::Cut,
+    graph::JobGraph,
+    scheduler::{self, Decision, Scheduler},
 };
 
-const TICK: Duration = Duration::from_millis(100);
-/// Further failures that are retried are only counted.
-const MAX_RETRY_WARNINGS: u32 = 5;
-
-pub(crate) enum Message {
-    Event(Event),
-    Connected(Box<Connection>),
-    Report(NodeId, Box<Report>),
-    /// A link has lost its node, or cannot reach it.
-    Unreachable {
-        link: usize,
-        error: Error,
+enum Phase {
+    Running,
+    Sealing,
+    Publishing,
+    /// The job has halted, and takes a last checkpoint once any other is over.
+    Saving {
+        halt: Halt,
+        has_begun: bool,
     },
-    Closed(NodeId, Option<Box<Report>>),
-    Checkpointed,
-    Failed(Error),
-    Stop(Stop),
+    Ended,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Stop {
-    Interrupt,
-    Terminate,
-}
-
-/// Why a job ended before it was done.
-enum Halt {
-    Failed(Error),
-    Stopped(Stop),
-    /// It could go on, if it had a node.
-    Stranded(Error),
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-struct Driver {
-    job: Job,
-    started: Instant,
-    scheduler: Scheduler,
-    holdings: Arc<Holdings>,
-    destination: Arc<Destination>,
-    spooler: Spooler,
-    feeder: Feeder,
-    checkpoints: Option<Checkpoints>,
+/// What the driver keeps for each step.
+#[derive(Default)]
+struct StepState {
+    input: Input,
+    stream: Option<StreamOrder>,
     trimmer: Trimmer,
-    chronicle: Chronicle,
-    /// Messages that came before the scheduler was there to take them.
-    backlog: VecDeque<Message>,
-    nodes: HashMap<NodeId, Connection>,
-    /// Why each link that has no node has none.
-    link_errors: HashMap<usize, Error>,
-    last_had_node: Duration,
-    /// The map tasks whose chunk still holds the feeder back.
-    open_chunks: HashSet<TaskId>,
-    retry_warnings: u32,
 }
 
-pub(crate) fn run(job: Job, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
-    let sender = job.sender.clone();
-    let _watch =
-        plimsoll_common::panics::watch(move |error| drop(sender.send(Message::Failed(error))));
-    let mut driver = Driver::start(job)?;
-    let result = driver.drive(on_progress);
-    driver.end(result)
-}
-
-fn connections(messages: &VecDeque<Message>) -> impl Iterator<Item = &Connection> {
-    messages.iter().filter_map(|message| match message {
-        Message::Connected(connection) => Some(&**connection),
-        _ => None,
-    })
+pub struct Driver {
+    settings: Settings,
+    scheduler: Scheduler,
+    phase: Phase,
+    steps: Vec<StepState>,
+    checkpoints: Checkpoints,
+    live_nodes: HashSet<NodeId>,
+    /// The running attempts that write a part of a stream.
+    stream_attempts: HashMap<AttemptId, StepId>,
+    next_request: u64,
+    now: Duration,
+    instructions: Vec<Instruction>,
 }
 
 impl Driver {
-    fn now(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    fn drive(&mut self, on_progress: &mut dyn FnMut(&Progress)) -> Result<(), Halt> {
-        let mut next_tick = self.now() + TICK;
-        while !self.is_done()? {
-            let wakeup = self.scheduler.next_wakeup().map_or(next_tick, |time| time.min(next_tick));
-            let wait = wakeup.saturating_sub(self.now());
-            match self.backlog.pop_front().or_else(|| self.job.receiver.recv_timeout(wait).ok()) {
-                Some(message) => self.receive(message)?,
-                None => self.handle(Event::Tick)?,
-            }
-            if self.now() >= next_tick {
-                next_tick = self.now() + TICK;
-                self.tick()?;
-                on_progress(&self.chronicle.progress(self.scheduler.graph()));
-            }
+    /// The nodes that `resumed` names must be the first events.
+    pub fn new(settings: Settings, resumed: Option<Resumed>) -> Self {
+        let graph = resume::restore(&settings, resumed.as_ref());
+        let policies = settings.steps.iter().map(|step| step.policy).collect();
+        let mut steps = Vec::new();
+        for (id, step) in graph.step_ids().zip(&settings.steps) {
+            let streamed = resumed.as_ref().and_then(|resumed| resumed.streamed(id));
+            let stream = StreamOrder::of(step.sink, streamed);
+            steps.push(StepState { stream, ..StepState::default() });
         }
-        Ok(())
-    }
-
-    /// A part may be accepted while another attempt at it is still being written to a slow reader.
-    fn is_done(&self) -> Result<bool> {
-        match &self.holdings.stream {
-            _ if !self.scheduler.graph().is_complete() => Ok(false),
-            Some(stream) => stream.is_drained(),
-            None => Ok(true),
-        }
-    }
-
-    fn tick(&mut self) -> Result<(), Halt> {
-        self.handle(Event::Tick)?;
-        if !self.nodes.is_empty() {
-            self.last_had_node = self.now();
-        } else if self.now() > self.last_had_node + self.job.node_timeout() {
-            return Err(self.stranded());
-        }
-        if self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.is_due(self.now())) {
-            self.begin_checkpoint()?;
-        }
-        Ok(())
-    }
-
-    fn stranded(&self) -> Halt {
-        Halt::Stranded(no_node(self.link_errors.values()))
-    }
-
-    fn receive(&mut self, message: Message) -> Result<(), Halt> {
-        match message {
-            Message::Event(event) => self.handle(event),
-            Message::Connected(connection) => self.on_connected(*connection),
-            Message::Report(node, report) => self.on_report(node, report),
-            Message::Unreachable { link, error } => self.on_unreachable(link, error),
-            Message::Checkpointed => {
-                self.end_checkpoint();
-                Ok(())
-            }
-            Message::Closed(..) => Ok(()),
-            Message::Failed(error) => Err(Halt::Failed(error)),
-            Message::Stop(stop) => Err(Halt::Stopped(stop)),
-        }
-    }
-
-    fn on_connected(&mut self, connection: Connection) -> Result<(), Halt> {
-        let (node, status) = (connection.id, &connection.report.status);
-        let address = self.job.options.nodes.get(connection.link);
-        let host =
-            address.and_then(|address| address.rsplit_once(':')).map(|(host, _)| host.into());
-        let names = host.into_iter().chain([status.node.clone()]).collect();
-        let slots = status.cores.total;
-        self.chronicle.node_up(node, address.unwrap_or(&status.node));
-        self.chronicle.report(node, &connection.report, self.now());
-        if self.link_errors.remove(&connection.link).is_some() {
-            tracing::warn!("{} has joined the job", self.chronicle.name(node));
-        }
-        self.nodes.insert(node, connection);
-        self.handle(Event::NodeUp { node, slots, names })
-    }
-
-    fn on_report(&mut self, node: NodeId, report: Box<Report>) -> Result<(), Halt> {
-        self.chronicle.report(node, &report, self.now());
-        let Some(connection) = self.nodes.get_mut(&node) else { return Ok(()) };
-        let slots = report.status.cores.total;
-        match std::mem::replace(&mut connection.report, report).status.cores.total == slots {
-            true => Ok(()),
-            false => self.handle(Event::NodeResized { node, slots }),
-        }
-    }
-
-    fn on_unreachable(&mut self, link: usize, error: Error) -> Result<(), Halt> {
-        if self.job.options.nodes.is_empty() {
-            return Err(Halt::Failed(error));
-        }
-        let lost = self.nodes.extract_if(|_, connection| connection.link == link).next();
-        if self.link_errors.insert(link, error.clone()).is_none() {
-            let what = if lost.is_some() { "lost" } else { "cannot use" };
-            tracing::warn!("{what} {error}");
-        }
-        if self.link_errors.len() == self.job.options.nodes.len()
-            && is_hopeless(self.link_errors.values())
+        let mut instructions = Vec::new();
+        if let Some(resumed) = &resumed
+            && settings.journal == JournalUse::ReadWrite
         {
-            return Err(self.stranded());
+            instructions.extend(resumed.release_of_unused_runs());
         }
-        lost.map_or(Ok(()), |(node, _)| self.handle(Event::NodeLost(node)))
+        Self {
+            checkpoints: Checkpoints::new(&settings, resumed.as_ref()),
+            live_nodes: resumed.iter().flat_map(Resumed::nodes).collect(),
+            scheduler: Scheduler::new(graph, policies, settings.first_attempt),
+            settings,
+            phase: Phase::Running,
+            steps,
+            stream_attempts: HashMap::default(),
+            next_request: 0,
+            now: Duration::ZERO,
+            instructions,
+        }
     }
 
-    fn handle(&mut self, event: Event) -> Result<(), Halt> {
-        let now = self.now();
-        let (finished, new_split) = match &event {
-            Event::Finished { attempt, result } => {
-                (self.chronicle.finished(*attempt, result, now).filter(|_| result.is_ok()), None)
+    pub fn graph(&self) -> &JobGraph {
+        self.scheduler.graph()
+    }
+
+    /// What a task that has just been started has to do.
+    pub fn work(&self, task: TaskRef) -> Work {
+        self.scheduler.work(task)
+    }
+
+    pub fn split(&self, step: StepId, number: u32) -> Option<&Split> {
+        self.scheduler.split(step, number)
+    }
+
+    /// Whether tasks are ready that no node has a slot for.
+    pub fn has_queue(&self) -> bool {
+        self.scheduler.has_queue()
+    }
+
+    /// When an [`Event::Tick`] is needed before the next regular one.
+    pub fn next_wakeup(&self) -> Option<Duration> {
+        self.scheduler.next_wakeup().filter(|_| matches!(self.phase, Phase::Running))
+    }
+
+    /// `now` counts from the start of this run of the job.
+    pub fn handle(&mut self, event: Event, now: Duration) -> Vec<Instruction> {
+        self.now = now;
+        let is_tick = matches!(event, Event::Tick);
+        if !matches!(self.phase, Phase::Ended) {
+            self.take_in(event);
+        }
+        if matches!(self.phase, Phase::Running) {
+            self.advance(is_tick);
+        }
+        if matches!(self.phase, Phase::Saving { .. }) {
+            self.save_and_end();
+        }
+        std::mem::take(&mut self.instructions)
+    }
+
+    fn take_in(&mut self, event: Event) {
+        match event {
+            Event::Tick => self.schedule(scheduler::Event::Tick),
+            Event::NodeUp { node, slots, names } => {
+                self.live_nodes.insert(node);
+                self.schedule(scheduler::Event::NodeUp { node, slots, names });
             }
-            Event::Split { split, .. } => {
-                let (graph, number) = (self.scheduler.graph(), self.scheduler.splits().len());
-                if graph
-                    .maps()
-                    .get(number)
-                    .is_some_and(|&map| graph.task(map).bytes != split.bytes())
-                {
-                    let problem = "the input is not cut as it was before the interruption; \
-                                   the same command now starts afresh";
-                    return Err(Error::input(problem).into());
+            Event::NodeResized { node, slots } => {
+                self.schedule(scheduler::Event::NodeResized { node, slots });
+            }
+            Event::NodeLost(node) => {
+                self.live_nodes.remove(&node);
+                self.schedule(scheduler::Event::NodeLost(node));
+            }
+            Event::Opened { request, result } => self.on_opened(request, result),
+            Event::Split { request, split, hosts } => self.on_split(request, split, hosts),
+            Event::Fed { request, result } => self.on_fed(request, result),
+            Event::Finished { attempt, result } => self.on_finished(attempt, result),
+            Event::Emitted { step, attempt, bytes } => {
+                if let Some(stream) = &mut self.steps[step.index()].stream {
+                    stream.on_emitted(attempt, bytes);
                 }
-                (None, Some(number))
             }
-            _ => (None, None),
-        };
-        let instructions = self.scheduler.handle(event, now);
-        self.holdings.has_queue.store(self.scheduler.has_queue(), Relaxed);
-        if let Some(task) = new_split.map(|number| self.scheduler.graph().maps()[number]) {
-            self.open_chunks.insert(task);
-            self.release_chunk(task);
+            Event::RunsSaved { node, saved, error } => self.on_runs_saved(node, &saved, error),
+            Event::PartsSynced { step, result } => self.on_parts_synced(step, result),
+            Event::StreamSynced { step, result } => self.on_stream_synced(step, result),
+            Event::JournalWritten(result) => self.on_journal_written(result),
+            Event::Committed(result) => self.on_committed(result),
+            Event::Halt(halt) => self.halt_if_running(halt),
         }
-        if let Some(task) = finished {
-            self.release_chunk(task);
-            self.checkpoints.iter_mut().for_each(Checkpoints::note_progress);
-        }
-        instructions.into_iter().try_for_each(|instruction| self.carry_out(instruction))?;
-        if finished.is_some() {
-            self.trim_runs();
-        }
-        Ok(())
     }
 
-    /// Only where a finished merge is never redone, and where its pace foretells the rest.
+    fn on_finished(&mut self, attempt: AttemptId, result: Result<Outcome>) {
+        self.schedule(scheduler::Event::Finished { attempt, result });
+        if let Some(step) = self.stream_attempts.remove(&attempt) {
+            let stream = self.steps[step.index()].stream.as_ref();
+            if !stream.is_some_and(|stream| stream.has_accepted(attempt)) {
+                self.instructions.push(Instruction::Discard { step, attempt });
+            }
+        }
+        self.trim_runs();
+    }
+
+    /// Does whatever has become possible.
+    fn advance(&mut self, is_tick: bool) {
+        for step in self.graph().step_ids() {
+            self.advance_input(step);
+            self.advance_stream(step);
+        }
+        if !matches!(self.phase, Phase::Running) {
+            return;
+        }
+        let decisions = self.scheduler.place(self.now, is_tick);
+        self.follow(decisions);
+        for step in self.graph().step_ids() {
+            self.advance_stream(step);
+        }
+        if self.is_ready_to_commit() {
+            self.phase = Phase::Sealing;
+            self.instructions.push(Instruction::Seal);
+        } else if is_tick && self.checkpoints.is_due(self.now) && self.has_unsaved_progress() {
+            self.begin_checkpoint();
+        }
+    }
+
+    /// Accepting a task's part is not yet writing it: a slow reader may be far behind.
+    fn is_ready_to_commit(&self) -> bool {
+        self.graph().is_complete()
+            && self.graph().step_ids().all(|step| self.is_stream_written(step))
+            && !self.checkpoints.is_syncing_output()
+    }
+
+    fn on_committed(&mut self, result: Result<()>) {
+        match (result, &self.phase) {
+            (Err(error), _) => self.halt(Halt::Failed(error)),
+            (Ok(()), Phase::Sealing) => {
+                self.phase = Phase::Publishing;
+                self.instructions.push(Instruction::Publish);
+            }
+            (Ok(()), _) => self.end(Ending { halt: None, saved: None }),
+        }
+    }
+
+    fn schedule(&mut self, event: scheduler::Event) {
+        // The last checkpoint saves what was there when the job halted.
+        if matches!(self.phase, Phase::Running) {
+            let decisions = self.scheduler.handle(event, self.now);
+            self.follow(decisions);
+        }
+    }
+
+    fn follow(&mut self, decisions: Vec<Decision>) {
+        let mut failure = None;
+        for decision in decisions {
+            match decision {
+                Decision::Start { node, task, attempt } => self.start(node, task, attempt),
+                Decision::Cancel { node, attempt } => {
+                    self.instructions.push(Instruction::Cancel { node, attempt });
+                }
+                Decision::Recorded(task) => self.on_recorded(task),
+                Decision::Release { node, runs } => self.release(node, runs),
+                Decision::Shelve { node, runs } => self.shelve(node, runs),
+                Decision::ChunkUsed { step, number, is_kept } => {
+                    self.instructions.push(Instruction::ChunkUsed { step, number, is_kept });
+                }
+                Decision::Reset(step) => self.reset(step),
+                Decision::Retrying { task, node, error } => {
+                    self.tell(Notice::Retrying { task, node, error });
+                }
+                Decision::SetAside(node) => self.tell(Notice::SetAside(node)),
+                Decision::Fail(failed) => failure = Some(failed),
+            }
+        }
+        if let Some(failure) = failure {
+            self.halt(Halt::TaskFailed(failure));
+        }
+    }
+
+    fn start(&mut self, node: NodeId, task: TaskRef, attempt: AttemptId) {
+        let has_stream = self.steps[task.step.index()].stream.is_some();
+        if has_stream && self.graph().step(task.step).writes_parts(task.id) {
+            self.stream_attempts.insert(attempt, task.step);
+        }
+        self.instructions.push(Instruction::Start { node, task, attempt });
+    }
+
+    fn on_recorded(&mut self, task: TaskRef) {
+        self.checkpoints.note_change(task);
+        if let Some(stream) = &mut self.steps[task.step.index()].stream {
+            stream.on_recorded(self.scheduler.graph().step(task.step), task.id);
+        }
+    }
+
+    fn release(&mut self, node: NodeId, runs: Vec<RunId>) {
+        // What a lost node had saved stays in the journal: the node may be back when the job is.
+        if self.live_nodes.contains(&node)
+            && let Some(runs) = self.checkpoints.release_or_hold(node, runs)
+        {
+            self.instructions.push(Instruction::Release { node, runs });
+        }
+    }
+
+    fn shelve(&mut self, node: NodeId, runs: Vec<RunId>) {
+        if let Some(runs) = self.checkpoints.shelve_now_or_later(node, runs) {
+            self.instructions.push(Instruction::Shelve { node, runs });
+        }
+    }
+
+    /// Starts a step again, as a result that it read has changed.
+    fn reset(&mut self, step: StepId) {
+        let state = &mut self.steps[step.index()];
+        if state.input.is_feeding() {
+            self.instructions.push(Instruction::StopFeed(step));
+        }
+        if state.stream.is_some() {
+            self.instructions.push(Instruction::RestartStream(step));
+        }
+        state.input.close();
+        state.stream = StreamOrder::of(self.settings.steps[step.index()].sink, None);
+        state.trimmer = Trimmer::default();
+        self.checkpoints.reset(step);
+    }
+
     fn trim_runs(&mut self) {
-        let (graph, now) = (self.scheduler.graph(), self.now());
-        if !self.job.options.nodes.is_empty() || self.job.spec.runs_programs() {
-            return;
-        }
-        let deadline = if self.checkpoints.is_some() { FIRST_AFTER } else { Duration::MAX };
-        if let Some(trim) = self.trimmer.next(graph, now, deadline)
-            && let Some(&node) = self.nodes.keys().next()
-        {
-            self.order(node, Order::Control(trim));
-        }
-    }
-
-    /// Lets the feeder go on once a task is done with its chunk.
-    fn release_chunk(&mut self, task: TaskId) {
-        let graph = self.scheduler.graph();
-        let Role::Map { number } = graph.task(task).role else { return };
-        if graph.task(task).state == State::Wanted || !self.open_chunks.remove(&task) {
-            return;
-        }
-        for piece in &self.scheduler.splits()[number as usize].pieces {
-            if let Source::Chunk { id, .. } = piece.source {
-                if self.job.options.nodes.is_empty() || graph.shape.cut == Cut::BySplit {
-                    self.holdings.chunks.lock().remove(&id);
-                }
-                self.feeder.chunk_used();
-            }
-        }
-    }
-
-    fn carry_out(&mut self, instruction: Instruction) -> Result<(), Halt> {
-        match instruction {
-            Instruction::Start { node, task, attempt } => {
-                self.start_attempt(node, task, attempt)?
-            }
-            Instruction::Cancel { node, attempt } => self.order(node, Order::Cancel(attempt)),
-            Instruction::Release { node, runs } => {
-                let free = match &mut self.checkpoints {
-                    Some(checkpoints) => checkpoints.release(node, runs),
-                    None => Some(runs),
-                };
-                free.into_iter().for_each(|runs| self.order(node, Order::Release(runs)));
-            }
-            Instruction::Retrying { task, node, error } => {
-                self.retry_warnings += 1;
-                if self.retry_warnings <= MAX_RETRY_WARNINGS {
-                    let (task, error) = (self.task_on_node(task, node), error.to_string());
-                    tracing::warn!("{task} will run again: {}", error.lines().next().unwrap_or(""));
-                }
-            }
-            Instruction::SetAside(node) => {
-                tracing::warn!(
-                    "{} keeps failing, and gets no more tasks",
-                    self.chronicle.name(node)
-                );
-            }
-            Instruction::Fail { task, node, attempts, error } => {
-                return Err(Halt::Failed(self.explain(task, node, attempts, error)));
-            }
-        }
-        Ok(())
-    }
-
-    fn order(&self, node: NodeId, order: Order) {
-        self.nodes.get(&node).inspect(|connection| drop(connection.orders.send(order)));
-    }
-
-    fn start_attempt(&mut self, node: NodeId, id: TaskId, attempt: AttemptId) -> Result<()> {
-        let work = self.scheduler.work(id);
-        self.chronicle.started(attempt, id, work.kind(), node, self.now());
-        let holders: HashSet<_> =
-            work.runs().map(|run| run.node).filter(|&holder| holder != node).collect();
-        // A resumed job's first task may read from a node whose arrival is still in the backlog.
-        let address = |holder| {
-            let connection = self
-                .nodes
-                .get(&holder)
-                .or_else(|| connections(&self.backlog).find(|node| node.id == holder))?;
-            Some((holder, self.job.options.nodes[connection.link].clone()))
+        // A trimmed run cannot be saved.
+        let deadline = match self.settings.journal {
+            JournalUse::None => Duration::MAX,
+            _ if self.checkpoints.saved_work().is_some() => return,
+            JournalUse::ReadOnly | JournalUse::ReadWrite => FIRST_AFTER,
         };
-        let peers = holders.into_iter().filter_map(address).collect();
-        let is_remote = !self.job.options.nodes.is_empty();
-        let files = work.files().filter(|_| is_remote).cloned().collect();
-        let host = AttemptHost::new(&self.holdings, attempt, files);
-        let (node, sender) = (self.nodes[&node].node.clone(), self.job.sender.clone());
-        thread::Builder::new().name("task".into()).spawn(move || {
-            let result = node.run(TaskSpec { id, attempt, work, peers }, &host);
-            let _ = sender.send(Message::Event(Event::Finished { attempt, result }));
-        })?;
-        Ok(())
-    }
-
-    fn task_on_node(&self, task: TaskId, node: NodeId) -> String {
-        let name = task_name(self.scheduler.graph(), task);
-        match self.job.options.nodes.is_empty() {
-            true => name,
-            false => format!("{name} on {}", self.chronicle.name(node)),
+        let graph = self.scheduler.graph();
+        for step in graph.step_ids().filter(|step| self.settings.steps[step.index()].trims) {
+            let trimmer = &mut self.steps[step.index()].trimmer;
+            self.instructions.extend(trimmer.next(graph.step(step), self.now, deadline));
         }
     }
 
-    /// Errors in the data or the output name their own place. The others need their task's.
-    fn explain(&self, task: TaskId, node: NodeId, attempts: u32, error: Error) -> Error {
-        let is_programs = error.kind() == ErrorKind::Program;
-        if !is_programs && error.kind() != ErrorKind::Memory && self.job.options.nodes.is_empty()
-            || matches!(error.kind(), ErrorKind::Input | ErrorKind::Output | ErrorKind::Closed)
-        {
-            return error;
-        }
-        let times = if attempts > 1 { format!(" {attempts} times") } else { String::new() };
-        let command = self
-            .job
-            .options
-            .command_line
-            .as_deref()
-            .filter(|_| is_programs && self.job.replay.is_none());
-        let details = task_details(&self.scheduler, task, &error, command);
-        Error::new(
-            error.kind(),
-            format_args!("{} failed{times}: {error}{details}", self.task_on_node(task, node)),
-        )
+    fn tell(&mut self, notice: Notice) {
+        self.instructions.push(Instruction::Tell(notice));
     }
 
-    fn begin_checkpoint(&mut self) -> Result<()> {
-        let Some(checkpoints) = &mut self.checkpoints else { return Ok(()) };
-        let nodes =
-            self.nodes.iter().map(|(&id, connection)| (id, connection.node.clone())).collect();
-        let (destination, sender) = (self.destination.clone(), self.job.sender.clone());
-        checkpoints.begin(&self.holdings.job, self.scheduler.graph(), nodes, destination, sender)
+    /// A commit that has begun is seen through.
+    fn halt_if_running(&mut self, halt: Halt) {
+        if matches!(self.phase, Phase::Running) {
+            self.halt(halt);
+        }
     }
 
-    fn end_checkpoint(&mut self) {
-        let now = self.now();
-        for (node, runs) in
-            self.checkpoints.as_mut().map(|checkpoints| checkpoints.end(now)).unwrap_or_default()
-        {
-            self.order(node, Order::Release(runs));
+    fn halt(&mut self, halt: Halt) {
+        if matches!(self.phase, Phase::Saving { .. } | Phase::Ended) {
+            return;
         }
+        let decisions = self.scheduler.cancel_all();
+        self.follow(decisions);
+        if self.should_save(&halt) {
+            self.phase = Phase::Saving { halt, has_begun: false };
+        } else {
+            self.end(Ending { halt: Some(halt), saved: None });
+        }
+    }
+
+    fn should_save(&self, halt: &Halt) -> bool {
+        let is_worth_it = self.now >= FIRST_AFTER || self.checkpoints.saved_work().is_some();
+        let is_wanted = match halt {
+            Halt::Terminated => true,
+            Halt::SavedWorkIsWrong(_) => false,
+            // A reader that has seen enough, as `head` has, is no failure to come back from.
+            Halt::Failed(error) | Halt::TaskFailed(scheduler::TaskFailure { error, .. }) => {
+                is_worth_it && error.kind() != ErrorKind::Closed
+            }
+            Halt::StepFailed(..) | Halt::Interrupted => is_worth_it,
+        };
+        is_wanted && self.settings.journal == JournalUse::ReadWrite
+    }
+
+    fn save_and_end(&mut self) {
+        let Phase::Saving { halt, has_begun } = &mut self.phase else { return };
+        if self.checkpoints.is_open() {
+            return;
+        }
+        let halt = halt.clone();
+        if !std::mem::replace(has_begun, true) && self.has_unsaved_progress() {
+            self.begin_checkpoint();
+        } else {
+            self.end(Ending { halt: Some(halt), saved: self.checkpoints.saved_work() });
+        }
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.phase = Phase::Ended;
+        self.instructions.push(Instruction::End(ending));
     }
 }

@@ -1,120 +1,121 @@
-//! Decides whether a job goes on from a journal, and finds what is left of the earlier run.
+//! Builds the graph from what an earlier run of the job left.
 
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
 use plimsoll_common::{
-    Context, Error, Result,
-    ids::{JobId, TaskId},
-    summary::PartSummary,
-    task::PlannedJob,
+    ids::{NodeId, RunId, StepId, TaskId},
+    task::RunInfo,
 };
-use plimsoll_taskserver::{session::Shipment, store};
 
-use super::{destination::Destination, link::Connection};
+use super::{Instruction, Settings, Sink, StepSettings};
 use crate::{
-    Job,
-    graph::{Graph, State},
-    journal::{Identity, Journal, Snapshot},
+    graph::{JobGraph, State, StepGraph, StepNode, TaskResult},
+    journal::{SavedResult, SavedStep, Streamed},
 };
 
-/// Chunks are planned to take a sixth of the pool, so they still fit a pool of a quarter the size.
-const MOST_SHRINKAGE: u64 = 4;
-const TOO_SMALL: &str = "its compressed input was cut for more memory per core";
-
-#[derive(Default)]
-pub(super) struct Past {
-    /// `None` for a job that could never resume.
-    pub journal: Option<(Journal, Identity)>,
-    pub snapshot: Option<Snapshot>,
-    /// An interrupted job whose work is of no more use.
-    pub replaces: Option<JobId>,
-    why_not: Option<String>,
+/// The saved work that a job goes on from.
+#[derive(Clone, Debug, Default)]
+pub struct Resumed {
+    /// For each step, what is still right. Parts count as staged only if they have been verified.
+    pub steps: Vec<Option<SavedStep>>,
+    /// The nodes that have each saved run, also of steps that have changed.
+    pub holders: HashMap<RunId, Vec<NodeId>>,
 }
 
-impl Past {
-    /// Only reads: until the output is claimed, the journal may be that of a running job.
-    pub fn of(job: &Job, shipments: &[Shipment]) -> Result<Self> {
-        if let Some(folder) = &job.options.work_dir {
-            std::fs::create_dir_all(folder).map_err(Error::usage).context(|| folder.display())?;
-            store::sweep(folder);
-        }
-        let is_repeatable =
-            job.files.iter().all(|file| file.size.is_some() && !file.location.is_stdin());
-        if !is_repeatable || job.replay.is_some() {
-            return Ok(Self::default());
-        }
-        let root = job.options.work_dir.as_deref().unwrap_or(job.server.tmpdir());
-        let mut journal =
-            Journal::new(root, &job.described, job.storage.settings().folder.as_ref());
-        let indexes = job.spec.input.index.iter().flat_map(|index| index.locations.clone());
-        let indexes = job.storage.list(&indexes.collect::<Vec<_>>(), &Default::default())?;
-        let identity =
-            Identity::of(&job.described, &[&job.files[..], &indexes].concat(), shipments);
-        let mut past = Self::default();
-        match journal.load() {
-            None => {}
-            Some(Err(error)) => past.why_not = Some(error.to_string()),
-            Some(Ok(snapshot)) => {
-                let unasked = job.spec.runs_programs() && !job.options.resume;
-                let unasked = unasked.then_some("a job with programs resumes only with --resume");
-                let mut why_not = identity.change_since(&snapshot.identity).or(unasked);
-                // The chunks must be cut as before, and must still fit.
-                if why_not.is_none()
-                    && job.splits.has_streams()
-                    && snapshot.graph.shape.chunk_bytes > MOST_SHRINKAGE * job.shape.chunk_bytes
-                {
-                    if job.options.resume {
-                        return Err(Error::usage(format_args!(
-                            "cannot resume: {TOO_SMALL}; give it that again, or leave out --resume to start afresh"
-                        )));
-                    }
-                    why_not = Some(TOO_SMALL);
-                }
-                past.why_not = why_not.map(String::from);
-                match past.why_not {
-                    Some(_) => past.replaces = Some(snapshot.job),
-                    None => past.snapshot = Some(snapshot),
-                }
+impl Resumed {
+    pub(super) fn steps(&self) -> impl Iterator<Item = (StepId, &SavedStep)> {
+        (0..).map(StepId).zip(&self.steps).filter_map(|(id, step)| Some((id, step.as_ref()?)))
+    }
+
+    pub(super) fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.holders.values().flatten().copied()
+    }
+
+    pub(super) fn streamed(&self, step: StepId) -> Option<Streamed> {
+        self.steps[step.index()].as_ref()?.streamed
+    }
+
+    pub(super) fn release_of_unused_runs(&self) -> Vec<Instruction> {
+        let used: HashSet<_> =
+            self.steps().flat_map(|(_, step)| step.runs()).map(|run| run.id).collect();
+        let mut unused = BTreeMap::<NodeId, Vec<RunId>>::new();
+        for (run, holders) in self.holders.iter().filter(|(run, _)| !used.contains(run)) {
+            for &node in holders {
+                unused.entry(node).or_default().push(*run);
             }
         }
-        Ok(Self { journal: Some((journal, identity)), ..past })
+        unused.into_iter().map(|(node, runs)| Instruction::Release { node, runs }).collect()
     }
 
-    /// Once the output is claimed: clears away a journal that will not be used, and says why.
-    pub fn settle(&mut self) {
-        if let Some((why_not, (journal, _))) = self.why_not.as_ref().zip(self.journal.as_mut()) {
-            tracing::warn!("starting afresh rather than resuming the interrupted job: {why_not}");
-            journal.clear();
-        }
+    /// On shared storage every node has every run, and they take turns.
+    fn holder(&self, task: TaskId, runs: &[RunInfo]) -> Option<NodeId> {
+        let Some(first) = runs.first() else { return Some(NodeId::default()) };
+        let has_all = |node: &NodeId| {
+            runs.iter().all(|run| self.holders.get(&run.id).is_some_and(|it| it.contains(node)))
+        };
+        let nodes: Vec<_> = self.holders.get(&first.id)?.iter().copied().filter(has_all).collect();
+        nodes.get(task.0 as usize % nodes.len().max(1)).copied()
     }
 }
 
-/// Wants again whatever the journal calls done but nobody has. Returns how many tasks stay done.
-pub(super) fn reconcile(
-    graph: &mut Graph,
-    job: &PlannedJob,
-    destination: &Destination,
-    connections: &[&Connection],
-) -> u64 {
-    let mut missing: Vec<TaskId> = Vec::new();
-    let mut found = Vec::new();
-    for (id, task) in graph.tasks() {
-        let (State::Done { runs, .. }, Some(result)) = (&task.state, &task.result) else {
-            continue;
-        };
-        let has_runs = |node: &&&Connection| runs.iter().all(|run| node.adopted.contains(&run.id));
-        // On shared storage every node has them all, and they take turns.
-        let in_turn = connections.iter().cycle().skip(id.0 as usize % connections.len().max(1));
-        let holder = in_turn.take(connections.len()).find(has_runs);
-        let has_part = |part: &PartSummary| {
-            destination.holds(result.attempt, part, &job.part_names(part.number))
-        };
-        match holder.filter(|_| result.parts.iter().all(has_part)) {
-            Some(holder) => found.push((id, holder.id)),
-            None => missing.push(id),
+pub(super) fn restore(settings: &Settings, resumed: Option<&Resumed>) -> JobGraph {
+    let mut nodes = Vec::new();
+    for (id, step) in (0..).map(StepId).zip(&settings.steps) {
+        let mut graph = StepGraph::new(step.shape.clone());
+        graph.only_part = step.only_part;
+        if let Some(resumed) = resumed
+            && let Some(saved) = &resumed.steps[id.index()]
+        {
+            let is_read = settings.steps.iter().any(|other| other.sources.contains(&id));
+            restore_step(&mut graph, step, is_read, saved, resumed);
         }
+        let wants_output = step.sink != Sink::None;
+        nodes.push(StepNode { graph, sources: step.sources.clone(), wants_output });
     }
-    found.into_iter().for_each(|(id, holder)| graph.relocate(id, holder));
-    missing.into_iter().for_each(|id| graph.redo(id));
-    // The node numbers in these releases are those of the earlier run.
-    graph.take_changes();
-    graph.tasks().filter(|(_, task)| task.state != State::Wanted).count() as u64
+    JobGraph::new(nodes)
+}
+
+fn restore_step(
+    graph: &mut StepGraph,
+    step: &StepSettings,
+    is_read: bool,
+    saved: &SavedStep,
+    resumed: &Resumed,
+) {
+    for (inputs, tasks) in &saved.stages {
+        graph.add_stage(inputs.clone(), tasks.clone());
+    }
+    graph.add_samples(saved.samples.clone());
+    if saved.input_ended {
+        graph.end_input();
+    }
+    let first_part = graph.output_tasks().next().unwrap_or_default();
+    let streamed_parts = saved.streamed.map_or(0, |streamed| streamed.parts);
+    for (&id, result) in &saved.results {
+        let writes_parts = graph.writes_parts(id);
+        let is_staged = match step.sink {
+            Sink::Stream { .. } => writes_parts && id.0 < first_part.0 + streamed_parts,
+            _ => result.is_staged,
+        };
+        let has_lost_parts = writes_parts && step.sink != Sink::None && !is_staged;
+        let lacks_dataset = writes_parts && is_read && !has_dataset(result);
+        let runs = result.runs.as_ref().filter(|_| !has_lost_parts && !lacks_dataset);
+        let state = match runs.and_then(|runs| Some((resumed.holder(id, runs)?, runs.clone()))) {
+            Some((node, runs)) => State::Done { node, runs },
+            None => State::Idle,
+        };
+        let SavedResult { attempt, digest, elapsed, counters, parts, .. } = result.clone();
+        graph.restore(
+            id,
+            TaskResult { attempt, digest, elapsed, counters, parts, is_staged },
+            state,
+        );
+    }
+}
+
+/// False if the task ran while no step read its parts.
+fn has_dataset(result: &SavedResult) -> bool {
+    let stored_parts = result.parts.iter().filter(|part| part.output_bytes > 0).count();
+    result.runs.as_ref().is_some_and(|runs| runs.len() == stored_parts)
 }

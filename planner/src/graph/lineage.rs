@@ -1,84 +1,156 @@
 //! What follows when a task is done, or its runs are lost, or come out differently the next time.
 //!
-//! One rule holds throughout: a task's runs are there, or wanted, while the stage that consumes
-//! them has a wanted task. After that they are released, unless the job keeps them.
+//! One rule holds throughout: a task is done or wanted while something needs it. A task that writes
+//! parts is needed by the step's [`Demand`], and any other by the stage that reads its runs.
 
 use plimsoll_common::{
     ids::{NodeId, TaskId},
     summary::TaskKind,
+    task::ShuffleOutput,
 };
 
-use super::{Change, Graph, State};
+use super::{Change, Role, State, StepGraph};
 
-impl Graph {
-    /// Gives up what a done task made, and wants it again if that is still needed.
-    pub fn redo(&mut self, id: TaskId) {
-        let consumer = self.stage_of(id).consumer.map(|stage| &self.stages[stage as usize]);
-        let is_needed = consumer.is_none_or(|consumer| consumer.wanted > 0);
-        self.set_state(id, if is_needed { State::Wanted } else { State::Spent });
+/// What the job needs of a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// Its parts must be in the output's staging.
+    pub output: bool,
+    /// Its parts must be on the nodes, for other steps to read.
+    pub dataset: bool,
+}
+
+impl StepGraph {
+    pub(super) fn set_demand(&mut self, demand: Demand) {
+        if self.demand.replace(demand) != Some(demand) {
+            self.is_tidy = false;
+            // From the last stage back, so that each knows what its consumer needs.
+            for stage in (0..self.stage_count()).rev() {
+                self.reconsider_stage(stage);
+            }
+            self.plan_when_mapped();
+        }
+        self.tidy();
     }
 
-    /// Wants again every task whose runs were on `lost`.
-    pub fn lose_node(&mut self, lost: NodeId) {
-        let is_lost = |id: &TaskId| self.runs_of(*id).next().is_some_and(|run| run.node == lost);
-        let tasks: Vec<_> = (0..self.tasks.len() as u32).map(TaskId).filter(is_lost).collect();
-        tasks.into_iter().for_each(|id| self.redo(id));
+    pub(super) fn is_in_demand(&self) -> bool {
+        self.demand.is_some_and(|demand| demand.output || demand.dataset)
     }
 
-    /// Notes where a resumed job has found a task's runs.
-    pub fn relocate(&mut self, id: TaskId, holder: NodeId) {
-        if let State::Done { node, .. } = &mut self.tasks[id.0 as usize].state {
-            *node = holder;
+    pub(super) fn is_dataset_wanted(&self) -> bool {
+        self.demand.is_some_and(|demand| demand.dataset)
+    }
+
+    /// Whether the step's output is to have this task's parts.
+    pub fn is_in_output(&self, id: TaskId) -> bool {
+        let is_chosen = match (self.only_part, &self.task(id).role) {
+            (Some(part), Role::Shuffle(role)) => {
+                matches!(&role.output, ShuffleOutput::Parts(parts) if parts.contains(&part))
+            }
+            _ => true,
+        };
+        is_chosen && self.demand.is_some_and(|demand| demand.output)
+    }
+
+    fn is_needed(&self, id: TaskId) -> bool {
+        if self.writes_parts(id) {
+            return self.is_dataset_wanted() || self.is_in_output(id) && !self.task(id).is_staged();
+        }
+        match self.stage_of(id).consumer {
+            Some(consumer) => self.stages[consumer as usize].wanted > 0,
+            // The merges that will read it are not planned yet.
+            None => self.is_in_demand(),
         }
     }
 
-    /// A task has been done again. If its mapper wrote something else this time, whatever was made
+    pub(super) fn reconsider_stage(&mut self, stage: u32) {
+        for id in self.tasks_of(stage) {
+            self.reconsider(id);
+        }
+    }
+
+    /// Restores the rule for one task.
+    fn reconsider(&mut self, id: TaskId) {
+        match (&self.task(id).state, self.is_needed(id)) {
+            (State::Idle, true) => self.set_state(id, State::Wanted),
+            (State::Wanted, false) => self.set_state(id, State::Idle),
+            (State::Done { .. }, false) if self.is_released_at_once(id) => {
+                self.set_state(id, State::Idle);
+            }
+            _ => {}
+        }
+    }
+
+    /// Gives up the runs of a task, and wants it again if they are still needed.
+    pub fn redo(&mut self, id: TaskId) {
+        self.set_state(id, if self.is_needed(id) { State::Wanted } else { State::Idle });
+    }
+
+    /// Gives up every run that was on `lost`.
+    pub fn lose_node(&mut self, lost: NodeId) {
+        for id in (0..self.tasks.len() as u32).map(TaskId) {
+            if self.runs_of(id).next().is_some_and(|run| run.node == lost) {
+                self.redo(id);
+            }
+        }
+    }
+
+    /// Forgets every task, as what the step reads has changed.
+    pub fn reset(&mut self) {
+        let mut fresh = Self::new(self.shape.clone());
+        fresh.only_part = self.only_part;
+        fresh.changes = self.take_changes();
+        fresh.changes.retain(|change| matches!(change, Change::Released(..)));
+        for task in &self.tasks {
+            fresh.changes.extend(release(&task.state));
+        }
+        *self = fresh;
+    }
+
+    /// A task has been done again. If its program wrote something else this time, whatever was made
     /// from the first output must go, or some records would be there twice and others not at all.
     pub(super) fn redo_consumers(&mut self, id: TaskId, differs: bool) {
+        if differs {
+            self.changes.push(Change::Invalidated);
+        }
         // Sort tasks take slices by position, which holds for one copy of a Map's run only.
         let levels = if differs { usize::MAX } else { usize::from(self.kind(id) == TaskKind::Map) };
         let consumer = |&stage: &u32| self.stages[stage as usize].consumer;
         let stages: Vec<_> =
             std::iter::successors(self.stage_of(id).consumer, consumer).take(levels).collect();
-        for id in stages.into_iter().flat_map(|stage| self.tasks_of(stage)).collect::<Vec<_>>() {
-            self.changes.push(Change::Obsolete(id));
-            self.set_state(id, State::Wanted);
+        for stage in stages.into_iter().rev() {
+            for consumer in self.tasks_of(stage) {
+                self.tasks[consumer.0 as usize].result = None;
+                self.changes.extend([Change::Obsolete(consumer), Change::Recorded(consumer)]);
+                self.redo(consumer);
+            }
         }
     }
 
     pub(super) fn set_state(&mut self, id: TaskId, state: State) {
-        let traits = |state: &State| (u32::from(*state == State::Wanted), state.is_done());
-        let (wanted, is_done) = traits(&state);
+        let (is_wanted, is_done) = (state == State::Wanted, state.is_done());
         let task = &mut self.tasks[id.0 as usize];
         let earlier = std::mem::replace(&mut task.state, state);
-        let (was_wanted, was_done) = traits(&earlier);
-        let number = task.stage;
-        self.changes.push(Change::Touched(id));
-        match earlier {
-            State::Done { node, runs } if !runs.is_empty() => {
-                self.changes.push(Change::Released(node, runs.iter().map(|run| run.id).collect()));
-            }
-            State::Wanted if wanted == 0 => self.changes.push(Change::Obsolete(id)),
-            _ => {}
-        }
+        let (was_wanted, was_done) = (earlier == State::Wanted, earlier.is_done());
+        let stage = &mut self.stages[task.stage as usize];
 
-        self.wanted = self.wanted + wanted - was_wanted;
-        let stage = &mut self.stages[number as usize];
         let needed_inputs = stage.wanted > 0;
-        stage.wanted = stage.wanted + wanted - was_wanted;
+        stage.wanted = stage.wanted + u32::from(is_wanted) - u32::from(was_wanted);
+        self.wanted = self.wanted + u32::from(is_wanted) - u32::from(was_wanted);
         let needs_inputs = stage.wanted > 0;
+        self.is_tidy = false;
+
+        self.changes.push(Change::Touched(id));
+        self.changes.extend(release(&earlier));
+        if was_wanted && !is_wanted {
+            self.changes.push(Change::Obsolete(id));
+        }
         if is_done != was_done {
             self.tell_readers(id, is_done);
         }
         if needs_inputs != needed_inputs {
-            for input in self.input_tasks(id).collect::<Vec<_>>() {
-                match &self.task(input).state {
-                    State::Spent if needs_inputs => self.set_state(input, State::Wanted),
-                    // A task that made no runs can lose none, and so need never run again.
-                    State::Done { runs, .. } if runs.is_empty() || self.shape.keeps_runs => {}
-                    _ if !needs_inputs => self.set_state(input, State::Spent),
-                    _ => {}
-                }
+            for input in self.stage_of(id).inputs.clone() {
+                self.reconsider_stage(input);
             }
         }
     }
@@ -93,5 +165,28 @@ impl Graph {
                 self.changes.push(Change::Touched(TaskId(reader)));
             }
         }
+    }
+
+    /// Panics unless the rule holds, and every count is right.
+    #[cfg(test)]
+    pub fn sanity_check(&self) {
+        let wanted = self.tasks().filter(|(_, task)| task.state == State::Wanted).count();
+        assert_eq!(self.wanted as usize, wanted);
+        for (id, task) in self.tasks() {
+            match task.state {
+                State::Idle => assert!(!self.is_needed(id), "task {id} is needed and idle"),
+                State::Wanted => assert!(self.is_needed(id), "task {id} is wanted for nothing"),
+                State::Done { .. } => assert!(task.result.is_some()),
+            }
+        }
+    }
+}
+
+fn release(state: &State) -> Option<Change> {
+    match state {
+        State::Done { node, runs } if !runs.is_empty() => {
+            Some(Change::Released(*node, runs.iter().map(|run| run.id).collect()))
+        }
+        _ => None,
     }
 }

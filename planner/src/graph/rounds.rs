@@ -7,7 +7,7 @@ use plimsoll_common::{
 };
 
 use super::{
-    Graph, Role, ShuffleRole, State,
+    Role, ShuffleRole, StepGraph,
     ranges::{distinct_ranges, equal_ranges, weight},
 };
 use crate::shape::Cut;
@@ -32,9 +32,9 @@ struct Source {
     bytes: u64,
 }
 
-impl Graph {
+impl StepGraph {
     pub(super) fn plan_when_mapped(&mut self) {
-        if !self.is_complete() || self.rounds > 0 || self.shape.cut == Cut::BySplit {
+        if !self.input_ended || self.wanted > 0 || self.is_planned() || !self.is_in_demand() {
             return;
         }
         self.samples.sort_by(|a, b| a.key.cmp(&b.key));
@@ -45,27 +45,11 @@ impl Graph {
             sources = self.add_merge_round(&sources, total_bytes);
             self.rounds += 1;
         }
-        let mut last = self.last_round(total_bytes, width(&sources) as u64);
-        if let Some(part) = self.only_part {
-            last.retain(|(_, parts)| parts.contains(&part));
-            last.iter_mut().for_each(|(range, parts)| {
-                *parts = part..part + 1;
-                if self.shape.cut == Cut::ByHash {
-                    *range = self.shape.hash_partitions().keys(parts.clone());
-                }
-            });
-        }
+        let last = self.last_round(total_bytes, width(&sources) as u64);
         let last = last.into_iter().map(|(range, parts)| (range, ShuffleOutput::Parts(parts)));
-        self.add_shuffle_stage(&sources, last.collect());
+        let stage = self.add_shuffle_stage(&sources, last.collect());
         self.samples = Vec::new();
-    }
-
-    /// Once the last round is planned: the first of its tasks that is not done, and the share of
-    /// them that comes before it.
-    pub fn merge_front(&self) -> Option<(TaskId, f64)> {
-        let tasks = self.stages.last().filter(|_| self.rounds > 0)?.tasks.clone();
-        let first = tasks.clone().map(TaskId).find(|&id| self.task(id).state == State::Wanted)?;
-        Some((first, f64::from(first.0 - tasks.start) / tasks.len() as f64))
+        self.reconsider_stage(stage);
     }
 
     /// The runs of a map task, or of its Sort tasks.

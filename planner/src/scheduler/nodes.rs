@@ -28,7 +28,10 @@ pub(super) struct Node {
     pub maps: u32,
     slots: u32,
     busy: u32,
+    /// Failures in a row, and how many of them are known to be the node's fault.
     strikes: u32,
+    proven_strikes: u32,
+    pub has_failed_program: bool,
     paused_until: Option<Duration>,
     is_queued: bool,
 }
@@ -59,10 +62,6 @@ impl Nodes {
 
     pub fn get(&self, id: NodeId) -> &Node {
         &self.nodes[&id]
-    }
-
-    pub fn is_up(&self, id: NodeId) -> bool {
-        self.nodes.contains_key(&id)
     }
 
     pub fn slots(&self) -> u32 {
@@ -128,22 +127,37 @@ impl Nodes {
     pub fn credit(&mut self, id: NodeId) {
         let Some(node) = self.nodes.get_mut(&id) else { return };
         self.set_aside -= usize::from(std::mem::take(&mut node.strikes) >= STRIKES);
+        node.proven_strikes = 0;
         if let Some(until) = node.paused_until.take() {
             self.paused.remove(&(until, id));
         }
         self.enqueue(id);
     }
 
-    /// Returns true if this failure sets the node aside. The last good node never is.
-    pub fn strike(&mut self, id: NodeId) -> bool {
+    /// Counts a failure that may be the node's fault. The last good node is never held back.
+    pub fn strike(&mut self, id: NodeId) {
         let is_last = self.nodes.len() - self.set_aside == 1;
-        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.strikes < STRIKES && !is_last)
-        else {
+        if let Some(node) = self.nodes.get_mut(&id)
+            && node.strikes < STRIKES
+            && !is_last
+        {
+            node.strikes += 1;
+            self.set_aside += usize::from(node.strikes == STRIKES);
+        }
+    }
+
+    /// A strike was the node's fault. Returns true once all that hold it back were.
+    pub fn prove_strike(&mut self, id: NodeId) -> bool {
+        let Some(node) = self.nodes.get_mut(&id) else { return false };
+        if node.proven_strikes == node.strikes {
             return false;
-        };
-        node.strikes += 1;
-        self.set_aside += usize::from(node.strikes == STRIKES);
-        node.strikes == STRIKES
+        }
+        node.proven_strikes += 1;
+        node.proven_strikes == STRIKES
+    }
+
+    pub fn note_failed_program(&mut self, id: NodeId) {
+        self.nodes.entry(id).and_modify(|node| node.has_failed_program = true);
     }
 
     /// Gives every node that was set aside another chance.

@@ -17,9 +17,8 @@ mod tests;
 
 use plimsoll_common::{
     Error, Result,
-    ids::ChunkId,
     input::{InputSpec, RecordForm, Split, Splitting},
-    job::{JobSpec, Mapper, Reducer, Target},
+    job::{JobSpec, Layout, Mapper, Reducer},
     location::InputFile,
 };
 use plimsoll_engine::memory::{Budget, Buffer};
@@ -29,9 +28,8 @@ use self::{equal::Sizing, headers::Headers, stream::Chunker, survey::Survey};
 
 pub enum Feed {
     Split(Split),
-    /// The first `len` of `bytes` are what `Source::Chunk` with this id holds.
+    /// The first `len` of `bytes` are what the split's `Source::Chunk` holds.
     Chunk {
-        id: ChunkId,
         split: Split,
         bytes: Buffer,
         len: usize,
@@ -83,7 +81,7 @@ impl SplitPlan {
         let survey = Survey::new(&described, storage, budget);
         let skipped = survey.drop_bad_files(&mut files)?;
         let header_on_top =
-            spec.writes_input_records() && !matches!(spec.output.target, Target::Folder { .. });
+            spec.writes_input_records() && spec.output.target.layout() == Layout::OneFile;
         let headers = Headers::read_first(&survey, &files, spec, header_on_top)?;
         // An empty table has no columns to resolve names by, and no keys to scatter.
         if !spec.input.header.first_record || spec.input.table.columns.is_some() {
@@ -185,4 +183,9 @@ fn needs_whole_groups(spec: &JobSpec, files: usize) -> bool {
         (Mapper::Identity, None) => files > 1,
         (Mapper::Identity, Some(shuffle)) => !matches!(shuffle.reducer, Reducer::Aggregate(_)),
     }
+}
+
+/// How many splits to expect for an input of this size, and why.
+pub fn expected_count(spec: &JobSpec, capacity: u32, bytes: u64) -> (u64, String) {
+    Sizing::new(spec, capacity).count(bytes, 0)
 }

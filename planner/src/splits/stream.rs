@@ -2,7 +2,6 @@
 
 use plimsoll_common::{
     ErrorKind, Result,
-    ids::ChunkId,
     input::{InputSpec, Piece, RecordForm, Source, Split, Splitting},
     location::InputFile,
     size::MIB,
@@ -23,7 +22,6 @@ pub(super) struct Chunker<'a> {
     sizing: &'a Sizing,
     headers: &'a Headers,
     max_bytes: u64,
-    chunks: u64,
     /// How much has been cut, and how much the streams are known to hold.
     bytes: u64,
     known_bytes: u64,
@@ -41,7 +39,6 @@ impl<'a> Chunker<'a> {
             sizing,
             headers,
             max_bytes: max_bytes.max(1) as u64,
-            chunks: 0,
             bytes: 0,
             known_bytes: 0,
         }
@@ -52,12 +49,11 @@ impl<'a> Chunker<'a> {
         let mut cursor = self.open(file, take).map_err(&named)?;
         while let Some(chunk) = patiently(take, || self.next_chunk(&mut cursor)).map_err(&named)? {
             let Chunk { bytes, len, bytes_before, lines_before } = chunk;
-            let (id, stream) = (ChunkId(self.chunks), file.location.clone());
-            self.chunks += 1;
+            let stream = file.location.clone();
             self.bytes += len as u64;
-            let source = Source::Chunk { id, stream, bytes_before, lines_before };
+            let source = Source::Chunk { stream, bytes_before, lines_before };
             let piece = Piece { source, offset: 0, length: len as u64, entries: None };
-            take(Feed::Chunk { id, split: Split { pieces: vec![piece] }, bytes, len })?;
+            take(Feed::Chunk { split: Split { pieces: vec![piece] }, bytes, len })?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use bstr::ByteSlice;
 use maud::{Markup, html};
 use plimsoll_common::summary::TaskKind;
-use plimsoll_planner::{Plan, PlannedTask};
+use plimsoll_planner::{StepPreview, TaskPreview};
 
 use super::{sources, stages, work};
 use crate::side_file::Kind;
@@ -20,7 +20,7 @@ const MARGIN: usize = 24;
 const TOP: usize = 92;
 
 struct Group<'a> {
-    tasks: &'a [&'a PlannedTask],
+    tasks: &'a [&'a TaskPreview],
     x: usize,
     y: usize,
 }
@@ -31,7 +31,7 @@ fn is_graph(head: &[u8]) -> bool {
     head.starts_with(b"<svg ") && head.contains_str(", capacity ")
 }
 
-pub(super) fn draw(plan: &Plan) -> Markup {
+pub(super) fn draw(plan: &StepPreview) -> Markup {
     let stages = stages(plan);
     let columns: Vec<Vec<_>> = stages
         .iter()

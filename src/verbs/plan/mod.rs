@@ -6,7 +6,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::Args;
 use plimsoll_common::{Result, input::Piece, size::Size, summary::TaskKind};
-use plimsoll_planner::{Job, Plan, PlannedTask};
+use plimsoll_planner::{Job, StepPreview, TaskPreview};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -46,8 +46,8 @@ pub fn run(args: PlanArgs) -> Result<ExitCode> {
     let (options, _servers) = execute::options(&args.run.job)?;
     args.run.job.warn_about_unused(&spec, options.nodes.is_empty());
     warn_unused(&args.run.job.watching_flags(), "plan runs no job");
-    let job = Job::prepare(spec, options)?;
-    let plan = job.plan();
+    let job = Job::prepare_preview(&plimsoll_common::pipeline::Pipeline::single(spec), options)?;
+    let plan = job.preview().steps.remove(0);
     if let Some(file) = &picture {
         file.check_not_read_by(&job)?;
         file.write(graph::draw(&plan).0.as_bytes())?;
@@ -58,15 +58,15 @@ pub fn run(args: PlanArgs) -> Result<ExitCode> {
 /// The tasks of one kind and round.
 struct Stage<'a> {
     name: String,
-    tasks: Vec<&'a PlannedTask>,
+    tasks: Vec<&'a TaskPreview>,
 }
 
-fn stages(plan: &Plan) -> Vec<Stage<'_>> {
-    let place = |task: &PlannedTask| (task.kind as u8, task.round);
+fn stages(plan: &StepPreview) -> Vec<Stage<'_>> {
+    let place = |task: &TaskPreview| (task.kind as u8, task.round);
     let mut tasks: Vec<_> = plan.tasks.iter().collect();
     tasks.sort_by_key(|task| place(task));
     let mut round = 0;
-    let stage = |tasks: &[&'_ PlannedTask]| match tasks[0].kind {
+    let stage = |tasks: &[&'_ TaskPreview]| match tasks[0].kind {
         TaskKind::Shuffle => {
             round += 1;
             format!("shuffle, round {round}")
@@ -81,7 +81,7 @@ fn stages(plan: &Plan) -> Vec<Stage<'_>> {
         .collect()
 }
 
-fn text(plan: &Plan) -> String {
+fn text(plan: &StepPreview) -> String {
     let mut reasons = Table::default();
     for (number, reason) in &plan.reasons {
         reasons.row([number, reason]);
@@ -101,7 +101,7 @@ fn text(plan: &Plan) -> String {
 }
 
 /// How much some tasks of one stage read, or which partitions they write.
-fn work(tasks: &[&PlannedTask]) -> String {
+fn work(tasks: &[&TaskPreview]) -> String {
     let ranges = || tasks.iter().filter_map(|task| task.partitions.as_ref());
     let pieces = || tasks.iter().flat_map(|task| &task.inputs);
     match ranges().map(|it| it.start).min().zip(ranges().map(|it| it.end).max()) {
@@ -114,7 +114,7 @@ fn work(tasks: &[&PlannedTask]) -> String {
     }
 }
 
-fn sources(task: &PlannedTask) -> String {
+fn sources(task: &TaskPreview) -> String {
     let piece =
         |it: &Piece| format!("{} {}..{}", it.source.location(), it.offset, it.offset + it.length);
     match (&task.inputs[..], &task.needs[..]) {
@@ -134,19 +134,19 @@ struct Json<'a> {
     partitions: u32,
     reasons: Vec<serde_json::Value>,
     #[serde(serialize_with = "one_by_one")]
-    tasks: &'a [PlannedTask],
+    tasks: &'a [TaskPreview],
 }
 
 impl<'a> Json<'a> {
-    fn of(plan: &'a Plan) -> Self {
+    fn of(plan: &'a StepPreview) -> Self {
         let reasons = plan.reasons.iter().map(|(what, why)| json!({"what": what, "why": why}));
-        let Plan { capacity, partitions, .. } = *plan;
+        let StepPreview { capacity, partitions, .. } = *plan;
         Self { capacity, partitions, reasons: reasons.collect(), tasks: &plan.tasks }
     }
 }
 
 /// A large plan is never held twice.
-fn one_by_one<S: Serializer>(tasks: &[PlannedTask], out: S) -> Result<S::Ok, S::Error> {
+fn one_by_one<S: Serializer>(tasks: &[TaskPreview], out: S) -> Result<S::Ok, S::Error> {
     let input = |piece: &Piece| {
         let path = piece.source.location().0.to_string_lossy();
         json!({"path": path, "offset": piece.offset, "length": piece.length})

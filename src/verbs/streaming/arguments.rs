@@ -46,6 +46,7 @@ const OPTIONS: &[(&str, Takes)] = &[
     ("reducedebug", Takes::One),
     ("overwrite", Takes::Nothing),
     ("resume", Takes::Nothing),
+    ("fresh", Takes::Nothing),
     ("replay", Takes::One),
     ("verbose", Takes::Nothing),
     ("help", Takes::Nothing),

@@ -47,6 +47,7 @@ Options:
   -conf FILE            Settings from an XML file
   --overwrite           Replace an earlier job's output, once this job has succeeded
   --resume              Keep what an interrupted run of the same command finished
+  --fresh               Discard that, and start again
   --replay TASK         Run only this task; a failure prints the command
 
 The configuration file and PLIMSOLL_MEMORY, PLIMSOLL_CORES, PLIMSOLL_TMPDIR, PLIMSOLL_NODES and
@@ -73,7 +74,10 @@ pub fn run(args: StreamingArgs) -> Result<ExitCode> {
         }
     }
     let mut shared: JobArgs = args::from_environment()?;
-    shared.resume = arguments.has("resume");
+    (shared.resume, shared.fresh) = (arguments.has("resume"), arguments.has("fresh"));
+    if shared.resume && shared.fresh {
+        return Err(plimsoll_common::Error::usage("--resume and --fresh contradict each other"));
+    }
     shared.replay = arguments.one("replay")?.map(|task| task.to_string_lossy().into());
     let settings = Settings::gather(&arguments)?;
     let tmpdir =

@@ -17,8 +17,8 @@ const THREADS: usize = 8;
 
 type Found = Vec<(Vec<u8>, Node)>;
 
-/// What a job that has no output leaves in its folder, which is then truly empty.
-const SUCCESS_MARKS: [&[u8]; 2] = [b"_SUCCESS", b"._SUCCESS.crc"];
+/// What a job without output, or Git, leaves in a folder that is truly empty.
+const PLACEHOLDERS: [&[u8]; 4] = [b"_SUCCESS", b"._SUCCESS.crc", b".keep", b".gitkeep"];
 
 pub struct Walk<'a> {
     storage: &'a Storage,
@@ -136,7 +136,12 @@ impl<'a> Walk<'a> {
             };
             // A glob can find a file named `-`, which is not standard input.
             let path = if path == b"-" { b"./-".to_vec() } else { path };
-            files.push(InputFile { location: OsString::from_vec(path).into(), size, version });
+            files.push(InputFile {
+                location: OsString::from_vec(path).into(),
+                size,
+                version,
+                dataset: None,
+            });
         }
         let share = threads / folders.len().max(1);
         let descend = |(path, node): (Vec<u8>, _)| self.descend(&path, node, ancestors, share);
@@ -161,7 +166,7 @@ impl<'a> Walk<'a> {
         }
         let wanted = |name: &[u8]| {
             let is_hidden = self.is_hidden(name);
-            if is_hidden && !SUCCESS_MARKS.contains(&name) {
+            if is_hidden && !PLACEHOLDERS.contains(&name) {
                 self.skipped.get_or_init(|| join(path, name));
             }
             !is_hidden

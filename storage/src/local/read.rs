@@ -56,8 +56,10 @@ pub fn list_stdin(storage: &Storage) -> Result<InputFile> {
     let metadata = file.metadata().context(|| &location)?;
     let at_start = file.stream_position().is_ok_and(|position| position == 0);
     match describe(&metadata, || Ok(file)) {
-        Node::File { size, version } if at_start => Ok(InputFile { location, size, version }),
-        Node::File { .. } => Ok(InputFile { location, size: None, version: 0 }),
+        Node::File { size, version } if at_start => {
+            Ok(InputFile { location, size, version, dataset: None })
+        }
+        Node::File { .. } => Ok(InputFile { location, size: None, version: 0, dataset: None }),
         Node::Folder { .. } => Err(Error::input("standard input is a folder")),
     }
 }

@@ -41,6 +41,10 @@ enum Route {
     Copy {
         target: PathBuf,
     },
+    /// From a nameless temporary file, into a device or FIFO.
+    Pour {
+        target: File,
+    },
     /// From a nameless temporary file.
     Upload {
         store: Arc<dyn Store>,
@@ -108,6 +112,15 @@ impl FileOutput {
         Ok(output)
     }
 
+    /// Holds back even what goes to a device or FIFO, until it is published.
+    pub fn staged(mut self) -> Result<Self> {
+        if let Route::Direct = self.route {
+            let target = std::mem::replace(&mut self.file, nameless_file()?);
+            self.route = Route::Pour { target };
+        }
+        Ok(self)
+    }
+
     /// Positioned at its start. A staged file can also be read, and written at any offset.
     pub fn file(&self) -> &File {
         &self.file
@@ -145,6 +158,11 @@ impl FileOutput {
             Route::Direct => Ok(()),
             Route::Rename { staged, target } => self.rename(staged, target),
             Route::Copy { target } => self.copy_to(target),
+            Route::Pour { target } => {
+                (&self.file).rewind()?;
+                io::copy(&mut &self.file, &mut &*target)?;
+                Ok(check_close(target)?)
+            }
             Route::Upload { store, key } => {
                 (&self.file).rewind()?;
                 store.upload(key, &self.file)

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, io::Write, sync::LazyLock};
 
 use plimsoll_common::{
-    Context, Error, Result, ids::AttemptId, location::Location, summary::Checksum,
+    Context, Error, Result, checksum::Checksum, ids::AttemptId, location::Location,
 };
 use serde::{Deserialize, Serialize};
 

@@ -24,11 +24,15 @@ use std::{
 
 use nix::unistd::{AccessFlags, access};
 use plimsoll_common::{
-    Context, Error, Result, ids::AttemptId, location::Location, parallel, summary::Checksum,
+    Context, Error, Result,
+    checksum::{Checksum, Checksummer},
+    ids::AttemptId,
+    location::Location,
+    parallel,
 };
 
 use super::{
-    Checksummer, SUCCESS, check_close,
+    SUCCESS, check_close,
     claim::{self, parent},
     folder::{PartWriter, Stage, Staging, check_replaceable, staged_name},
     random,
@@ -149,9 +153,15 @@ impl Stage for Folder {
 
     fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()> {
         let root = self.root();
-        let parts = parts.iter().map(|(attempt, name)| part_path(&self.staging, *attempt, name));
+        let mut paths = Vec::new();
+        for (attempt, name) in parts {
+            // A commit that failed has moved some. One that is gone is found missing by a resume.
+            let places = [part_path(&self.staging, *attempt, name), root.join(READY).join(name)];
+            paths.extend(places.into_iter().find(|path| path.exists()));
+        }
+        sync_parts(&paths)?;
         let around = [self.attempts(), root.join(TOKEN), root.into(), parent(root).into()];
-        sync_all(&parts.chain(around).collect::<Vec<_>>())
+        around.iter().try_for_each(|path| sync_surrounding(path).context(|| path.display()))
     }
 
     fn seal(&self, parts: &[(AttemptId, String)]) -> Result<Option<Location>> {
@@ -167,7 +177,7 @@ impl Stage for Folder {
         }
         File::create_new(ready.join(SUCCESS))?;
         unsynced.push(ready.clone());
-        sync_all(&unsynced)?;
+        sync_parts(&unsynced)?;
         check_output(&self.output, self.overwrite)?;
         Ok(Some(ready.into()))
     }
@@ -179,11 +189,7 @@ impl Stage for Folder {
         } else {
             fs::rename(&ready, &self.output)?;
         }
-        match claim::sync(parent(&self.output)) {
-            // A drop box can be written but not opened.
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
-            result => Ok(result?),
-        }
+        Ok(sync_surrounding(parent(&self.output))?)
     }
 
     fn remove(&mut self) {
@@ -246,8 +252,24 @@ fn restore_replaced(root: &Path, output: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn sync_all(paths: &[PathBuf]) -> Result<()> {
-    parallel::try_each(paths, SYNC_THREADS, |path| claim::sync(path).context(|| path.display()))
+/// A part whose sync fails is removed: the system may have dropped its bytes, and would not say so
+/// a second time.
+fn sync_parts(paths: &[PathBuf]) -> Result<()> {
+    parallel::try_each(paths, SYNC_THREADS, |path| {
+        let synced = claim::sync(path);
+        if synced.is_err() {
+            let _ = fs::remove_file(path);
+        }
+        synced.context(|| path.display())
+    })
+}
+
+fn sync_surrounding(path: &Path) -> io::Result<()> {
+    match claim::sync(path) {
+        // A drop box can be written but not opened.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        result => result,
+    }
 }
 
 fn read_token(file: &File) -> Option<u64> {

@@ -1,6 +1,5 @@
 //! Output that appears whole or not at all.
 
-mod checksum;
 mod claim;
 mod file;
 mod folder;
@@ -10,7 +9,6 @@ mod remote;
 #[cfg(test)]
 mod tests;
 
-pub use checksum::{Checksummed, Checksummer};
 pub use file::{FileOutput, check_close};
 pub use folder::{FolderOutput, PartWriter, Staging};
 use rand::{Rng, SeedableRng, rngs::SmallRng};

@@ -19,7 +19,7 @@ use std::{
 };
 
 use plimsoll_common::{
-    Context, Error, Result, ids::AttemptId, location::Location, summary::Checksum,
+    Context, Error, Result, ids::AttemptId, location::Location, checksum::Checksum,
 };
 use serde::{Deserialize, Serialize};
 

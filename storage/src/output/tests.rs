@@ -6,9 +6,13 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
 };
 
-use plimsoll_common::{Result, ids::AttemptId, summary::Checksum};
+use plimsoll_common::{
+    Result,
+    checksum::{Checksum, Checksummer},
+    ids::AttemptId,
+};
 
-use crate::{Checksummer, FileOutput, FolderOutput, testing::Scratch};
+use crate::{FileOutput, FolderOutput, testing::Scratch};
 
 const PART: &str = "part-00000";
 
@@ -153,7 +157,7 @@ fn names_and_links_cannot_lead_out_of_the_staging() {
 }
 
 fn begin_file(scratch: &Scratch, name: &str, resume: bool) -> Result<FileOutput> {
-    FileOutput::begin(&scratch.storage, &name.into(), &scratch.list(".")?, resume)
+    FileOutput::begin(&scratch.storage, &name.into(), &[], resume)
 }
 
 #[test]

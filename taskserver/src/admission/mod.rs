@@ -12,7 +12,7 @@ use std::{collections::HashMap, time::Duration};
 use appetite::Appetite;
 use plimsoll_common::{
     Error, ErrorKind,
-    ids::{JobId, TaskId},
+    ids::{JobId, StepId, TaskRef},
     size::{GIB, MIB, Size},
     status::WaitReason,
     summary::TaskKind,
@@ -34,7 +34,7 @@ pub(crate) struct Ticket(u64);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
     pub job: JobId,
-    pub task: TaskId,
+    pub task: TaskRef,
     pub kind: TaskKind,
     pub min_bytes: u64,
     pub most_bytes: u64,
@@ -44,6 +44,15 @@ pub(crate) struct Request {
     pub descriptors: u64,
     /// False for a task whose output cannot be taken back.
     pub stoppable: bool,
+}
+
+/// Tasks that run the same program.
+type TaskClass = (JobId, StepId, TaskKind);
+
+impl Request {
+    fn class(&self) -> TaskClass {
+        (self.job, self.task.step, self.kind)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,9 +104,9 @@ pub(crate) struct Admission {
     pub draining: bool,
     /// The oldest first.
     running: Vec<Running>,
-    appetites: HashMap<(JobId, TaskKind), Appetite>,
+    appetites: HashMap<TaskClass, Appetite>,
     /// Tasks that ran out of buffers, and get the whole pool next time.
-    loners: Vec<(JobId, TaskId)>,
+    loners: Vec<(JobId, TaskRef)>,
     refused: HashMap<JobId, (Duration, WaitReason)>,
     next_ticket: u64,
 }
@@ -221,7 +230,7 @@ impl Admission {
         let is_short = room / u64::from(self.capacity.cores) < AMPLE_BYTES_PER_CORE;
         let is_unknown = request.program_bytes == Some(0) && !self.appetite(request).is_known();
         let is_growing = |task: &Running| {
-            (task.request.job, task.request.kind) == (request.job, request.kind)
+            task.request.class() == request.class()
                 && now < task.last_growth.0 + SETTLED_AFTER
                 && now < task.started + LONGEST_RAMP
         };
@@ -243,7 +252,7 @@ impl Admission {
     }
 
     fn appetite(&self, request: &Request) -> Appetite {
-        self.appetites.get(&(request.job, request.kind)).copied().unwrap_or_default()
+        self.appetites.get(&request.class()).copied().unwrap_or_default()
     }
 
     fn expected_program_bytes(&self, request: &Request) -> u64 {
@@ -263,7 +272,7 @@ impl Admission {
         if bytes > task.last_growth.1 + (task.last_growth.1 / 32).max(MIB / 2) {
             task.last_growth = (now, bytes);
         }
-        self.appetites.entry((task.request.job, task.request.kind)).or_default().see(bytes);
+        self.appetites.entry(task.request.class()).or_default().see(bytes);
         task.program_charge()
     }
 
@@ -302,8 +311,11 @@ impl Admission {
         let Some(task) = position.map(|position| self.running.remove(position)) else {
             return false;
         };
-        let Request { job, task: id, kind, .. } = task.request;
-        self.appetites.entry((job, kind)).or_default().learn(peak_bytes, failure.is_none());
+        let Request { job, task: id, .. } = task.request;
+        self.appetites
+            .entry(task.request.class())
+            .or_default()
+            .learn(peak_bytes, failure.is_none());
         let was_loner = self.is_loner(&task.request);
         self.loners.retain(|&loner| loner != (job, id));
         let again = failure == Some(ErrorKind::Memory) && !task.stopping && !was_loner;
@@ -314,7 +326,7 @@ impl Admission {
     }
 
     pub fn forget(&mut self, job: JobId) {
-        self.appetites.retain(|&(owner, _), _| owner != job);
+        self.appetites.retain(|&(owner, ..), _| owner != job);
         self.loners.retain(|&(owner, _)| owner != job);
         self.refused.remove(&job);
     }

@@ -64,7 +64,7 @@ fn marks(ram_bytes: u64) -> Marks {
 fn request(job: u64, program_bytes: Option<u64>) -> Request {
     Request {
         job: JobId(job),
-        task: TaskId(0),
+        task: TaskRef::default(),
         kind: TaskKind::Emap,
         min_bytes: 2 * MIB,
         most_bytes: 32 * MIB,
@@ -93,7 +93,10 @@ fn random_histories_keep_every_promise() {
                     let declared =
                         random.random_range(0..2) * random.random_range(0..ram_bytes / 2);
                     let program = (job % 2 == 1).then_some(declared);
-                    let offered = Request { task: TaskId(step), ..request(job, program) };
+                    let offered = Request {
+                        task: StepId(0).task(plimsoll_common::ids::TaskId(step)),
+                        ..request(job, program)
+                    };
                     if let Decision::Wait(_) = model.offer(offered) {
                         waiting.push(offered);
                     }

@@ -1,10 +1,12 @@
 //! The planner's end of the task port.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use plimsoll_common::{
     Context, Error, Result,
+    ids::{JobId, RunId},
+    io::ReadAt,
     status::NodeStatus,
     task::{Outcome, TaskSpec},
 };
@@ -31,6 +33,7 @@ pub fn node_status(address: &str, dialer: &Dialer) -> Result<NodeStatus> {
 /// A job's session on another machine.
 pub struct RemoteSession {
     address: String,
+    job: JobId,
     token: u64,
     /// The connection that keeps the session alive.
     lifeline: Mutex<Channel>,
@@ -48,6 +51,7 @@ impl RemoteSession {
         host: &dyn Host,
         patience: Duration,
     ) -> Result<Self> {
+        let id = job.id;
         let mut channel = dialer.connect(address)?;
         channel.set_timeout(Some(patience));
         channel.send(
@@ -59,6 +63,7 @@ impl RemoteSession {
         };
         Ok(Self {
             address: address.into(),
+            job: id,
             token: token.context(|| address)?,
             lifeline: Mutex::new(channel),
             others: Peers::new(dialer.clone(), patience),
@@ -82,6 +87,10 @@ impl RemoteSession {
         })?;
         let Call::Finished(result) = last else { return Err(out_of_turn()) };
         *result
+    }
+
+    pub fn open_run(&self, run: RunId) -> Arc<dyn ReadAt> {
+        self.others.open(&self.address, self.job, run)
     }
 
     /// Makes every open and later request fail, for a server that no longer answers.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plimsoll_common::{Error, Result, io::ReadAt, location::InputFile, summary::Checksum};
+use plimsoll_common::{Error, Result, io::ReadAt, location::InputFile, summary::PartFile};
 use plimsoll_engine::output::PartSink;
 
 use super::protocol::{Call, TRANSFER_BYTES, ask, read_data, send_data};
@@ -55,7 +55,7 @@ impl Write for RemoteHost {
 }
 
 impl PartSink for RemoteHost {
-    fn finish(self: Box<Self>) -> Result<Vec<Checksum>> {
+    fn finish(self: Box<Self>) -> Result<Vec<PartFile>> {
         ask(&mut self.0.lock(), &Call::FinishPart)?
     }
 }

@@ -87,7 +87,7 @@ impl Port {
             }
         };
         if let Some((session, _)) = opened.filter(|(session, _)| session.is_open()) {
-            tracing::info!(job = %session.job.id, %error, "the planner is gone");
+            tracing::info!(job = %session.job, %error, "the planner is gone");
             session.close(Ending::Suspended);
         }
     }
@@ -138,7 +138,7 @@ impl Port {
             }
             Request::ReadRun { job, run, span } => {
                 let sessions = node.live_sessions();
-                let mut holders = sessions.iter().filter(|session| session.job.id == job);
+                let mut holders = sessions.iter().filter(|session| session.job == job);
                 let spool = holders.find_map(|session| session.runs.get(run).ok());
                 let data = spool.as_deref().map(|spool| spool as &dyn ReadAt);
                 let data = data.ok_or_else(|| Error::io("its node no longer has it"));

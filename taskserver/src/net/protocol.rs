@@ -43,7 +43,7 @@ pub(super) enum Call {
     /// These two get no answer, so that writing never waits for a round trip.
     CreatePart(u32),
     Write,
-    /// Answered with a `Result<Vec<Checksum>>`.
+    /// Answered with a `Result<Vec<PartFile>>`.
     FinishPart,
     Opened(Result<u64>),
     Finished(Box<Result<Outcome>>),

@@ -14,9 +14,9 @@ use plimsoll_common::{
     ids::RunId,
     input::Source,
     io::ReadAt,
-    job::Target,
+    job::Layout,
     location::InputFile,
-    task::{Outcome, RunInfo, RunRef, TaskSpec},
+    task::{Outcome, RunInfo, RunRef, TaskSpec, Work},
 };
 use plimsoll_engine::{
     input::Inputs,
@@ -26,13 +26,14 @@ use plimsoll_engine::{
     task::{self, Needs, ProgramHome, TaskContext},
 };
 
-use super::{Fetch, Host, Session, stage_part};
+use super::{Fetch, Host, Session, StepPlace, stage_part};
 use crate::{admission::Request, descriptors, store::SpoolWriter, transport::Channel};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
 
 struct Attempt<'a> {
     session: &'a Session,
+    place: &'a StepPlace,
     task: &'a TaskSpec,
     host: &'a dyn Host,
     runs_made: AtomicU32,
@@ -42,6 +43,8 @@ struct Attempt<'a> {
 impl Session {
     /// Runs a task on this thread, or hands it back at once.
     pub fn run(&self, task: &TaskSpec, host: &dyn Host) -> Result<Outcome> {
+        let place =
+            self.steps.get(task.job.step.index()).ok_or_else(|| Error::io("no such step"))?;
         let (watch, progress) = (Watch::new(), Arc::new(AtomicU64::new(0)));
         let mut attempts = self.attempts.lock();
         if attempts.cancelled.remove(&task.attempt) || !self.is_open() {
@@ -50,7 +53,7 @@ impl Session {
         attempts.running.insert(task.attempt, (watch.clone(), progress.clone()));
         drop(attempts);
         let (runs_made, spilled_bytes) = Default::default();
-        let attempt = Attempt { session: self, task, host, runs_made, spilled_bytes };
+        let attempt = Attempt { session: self, place, task, host, runs_made, spilled_bytes };
         let result = attempt.run(&watch, &progress);
         let published = result.as_ref().map_or(&[][..], |outcome| &outcome.runs);
         for number in 0..attempt.runs_made.into_inner() {
@@ -66,14 +69,14 @@ impl Session {
 
 impl Attempt<'_> {
     fn run(&self, watch: &Watch, progress: &AtomicU64) -> Result<Outcome> {
-        let Self { session, task, .. } = *self;
-        let (node, job) = (&session.node, &session.job);
+        let Self { session, place, task, .. } = *self;
+        let (node, job) = (&session.node, &*task.job);
         let channels = session.peers.as_ref().map_or(0, |_| 1 + self.parallel_reads());
         let lent_bytes = channels * Channel::BUFFER_BYTES
-            + session
+            + place
                 .staging
                 .as_ref()
-                .map_or(0, |staging| staging.writer_bytes() * session.job.part_names(0).len());
+                .map_or(0, |staging| staging.writer_bytes() * job.part_names(0).len());
         let needs = Needs::of(job, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
         let runs_program = task.work.runs_program(&job.spec);
         // A combiner runs while its mapper does.
@@ -81,13 +84,13 @@ impl Attempt<'_> {
         let programs = usize::from(runs_program) * (1 + usize::from(combines));
         let request = Request {
             job: job.id,
-            task: task.id,
+            task: job.step.task(task.id),
             kind: task.work.kind(),
             min_bytes: needs.min_bytes(),
             most_bytes: needs.most_bytes(),
             program_bytes: runs_program.then(|| job.spec.programs.memory_bytes.unwrap_or(0)),
             descriptors: descriptors::of_task(programs, channels),
-            stoppable: matches!(job.spec.output.target, Target::Folder { .. }),
+            stoppable: job.spec.output.target.layout() == Layout::Parts,
         };
         let (ticket, budget) = node.admit(request, watch)?;
         let sizes = needs.sizes(budget.available() as u64);
@@ -97,7 +100,7 @@ impl Attempt<'_> {
             let log = (runs_program && session.own_folder.create().is_ok()).then(|| log.clone());
             let home = ProgramHome {
                 launcher: node.launcher.clone(),
-                folder: session.program_folder.path().into(),
+                folder: place.program_folder.path().into(),
                 log,
                 echo_stderr: session.echo_stderr,
             };
@@ -131,7 +134,7 @@ impl Attempt<'_> {
     fn keep_log(&self, log: &Path, error: Error) -> Error {
         let is_long = log.metadata().is_ok_and(|log| log.len() > SHOWN_LOG_BYTES);
         let folder = self.session.failure_logs();
-        let kept = folder.path().join(format!("task-{}.log", self.task.id));
+        let kept = folder.path().join(format!("task-{}-{}.log", self.task.job.step, self.task.id));
         let is_kept = error.kind() == ErrorKind::Program
             && is_long
             && folder.keep().is_ok()
@@ -160,20 +163,23 @@ impl Attempt<'_> {
 
 impl Inputs for Attempt<'_> {
     fn open(&self, source: &Source) -> Result<Arc<dyn ReadAt>> {
+        if let Work::Map { datasets, .. } = &self.task.work
+            && let Some(dataset) = datasets.iter().find(|it| Some(it.file) == source.dataset_file())
+        {
+            return dataset.open(|run| Scratch::open(self, run));
+        }
         match source {
             Source::File(file) if self.sees(file)? => self.session.storage.open(file),
             Source::File(file) => self.host.open(&Fetch::Input(file.clone())),
-            Source::Chunk { id, .. } => self.host.open(&Fetch::Chunk(*id)),
+            Source::Chunk { .. } => self.host.open(&Fetch::Chunk),
         }
     }
 }
 
 impl Outputs for Attempt<'_> {
     fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
-        let Session { staging: Some(staging), storage, job, .. } = self.session else {
-            return self.host.create(part);
-        };
-        stage_part(storage, staging, self.task.attempt, job, part)
+        let Some(staging) = &self.place.staging else { return self.host.create(part) };
+        stage_part(&self.session.storage, staging, self.task.attempt, &self.task.job, part)
     }
 }
 
@@ -190,7 +196,7 @@ impl Scratch for Attempt<'_> {
         }
         let address = self.task.peers.iter().find(|(node, _)| *node == run.node);
         match (peers, address) {
-            (Some(peers), Some((_, address))) => Ok(peers.open(address, job.id, run.info.id)),
+            (Some(peers), Some((_, address))) => Ok(peers.open(address, *job, run.info.id)),
             _ => Err(Error::io("its node is unknown")),
         }
     }

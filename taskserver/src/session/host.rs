@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use plimsoll_common::{Result, ids::ChunkId, io::ReadAt, location::InputFile};
+use plimsoll_common::{Result, ids::StepId, io::ReadAt, location::InputFile};
 use plimsoll_engine::output::PartSink;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fetch {
     Input(InputFile),
-    Chunk(ChunkId),
-    /// A position in [`super::OpenJob::shipments`].
-    Shipment(usize),
+    /// The chunk of a stream that is the task's split.
+    Chunk,
+    /// A position in the step's [`super::OpenStep::shipments`].
+    Shipment {
+        step: StepId,
+        number: usize,
+    },
 }
 
 pub trait Host: Send + Sync {

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 
 use plimsoll_common::{
+    Error,
     ids::{AttemptId, JobId, NodeId, RunId},
     status::NodeStatus,
-    task::{PlannedJob, RunInfo},
+    task::RunInfo,
 };
 use plimsoll_storage::{Staging, StorageSettings};
 use serde::{Deserialize, Serialize};
@@ -14,18 +15,25 @@ use super::Shipment;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OpenJob {
-    pub job: PlannedJob,
+    pub id: JobId,
     pub number: NodeId,
+    pub steps: Vec<OpenStep>,
     pub storage: StorageSettings,
     /// The inode of the planner's current folder, by which a node tells that it has the same one.
     pub folder_inode: u64,
-    pub staging: Option<Staging>,
-    pub shipments: Vec<Shipment>,
     /// Where runs go on a node that sees this folder.
     pub work_dir: Option<OsString>,
     /// An interrupted job that will now never resume.
     pub replaces: Option<JobId>,
     pub echo_stderr: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OpenStep {
+    pub runs_programs: bool,
+    pub shipments: Vec<Shipment>,
+    /// Set where the step writes an output folder.
+    pub staging: Option<Staging>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,6 +52,8 @@ pub enum Control {
     },
     /// Makes runs survive the end of the server, and of the machine's power.
     Save(Vec<RunId>),
+    /// Lets saved runs leave memory.
+    Shelve(Vec<RunId>),
     /// Asks for runs that an earlier session saved.
     Adopt(Vec<RunInfo>),
     Close(Ending),
@@ -63,6 +73,11 @@ pub enum Reply {
     Done,
     Report(Box<Report>),
     Adopted(Vec<RunId>),
+    /// Without an error, the runs that are not among these can never be saved.
+    Saved {
+        runs: Vec<RunId>,
+        error: Option<Error>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,14 +17,14 @@ use std::{
 
 pub use files::{Shipment, list_shipments};
 pub use host::{Fetch, Host};
-pub use messages::{Control, Ending, OpenJob, Reply, Report};
+pub use messages::{Control, Ending, OpenJob, OpenStep, Reply, Report};
 use parking_lot::{Condvar, Mutex};
 pub use part::stage_part;
 use plimsoll_common::{
     Error, Result,
-    ids::{AttemptId, JobId, NodeId},
+    ids::{AttemptId, JobId, NodeId, RunId, StepId},
+    io::ReadAt,
     location::InputFile,
-    task::PlannedJob,
 };
 use plimsoll_engine::program::Watch;
 use plimsoll_storage::{Staging, Storage};
@@ -40,14 +40,13 @@ use crate::{
 
 pub struct Session {
     node: Arc<Node>,
-    pub(crate) job: PlannedJob,
+    pub(crate) job: JobId,
     /// The planner's number for this node.
     number: NodeId,
     /// Tells this session from any other, also of a restarted server.
     pub(crate) token: u64,
     storage: Storage,
-    /// Present if this node can write parts itself.
-    staging: Option<Staging>,
+    steps: Vec<StepPlace>,
     /// `None` in the planner's own process, which sees its files as they are.
     peers: Option<Peers>,
     /// Whether this node's copy of an input is the planner's.
@@ -57,7 +56,6 @@ pub struct Session {
     run_folder: Arc<ScratchFolder>,
     /// Holds logs and shipped files.
     own_folder: Arc<ScratchFolder>,
-    program_folder: files::ProgramFolder,
     echo_stderr: bool,
     attempts: Mutex<Attempts>,
     attempt_ended: Condvar,
@@ -65,6 +63,14 @@ pub struct Session {
     pub(crate) connections: Mutex<HashMap<AttemptId, Closer>>,
     open: AtomicBool,
     pub(crate) has_queue: AtomicBool,
+}
+
+/// Where one step's tasks run and write on this node.
+struct StepPlace {
+    /// Present if this node can write the step's parts itself.
+    staging: Option<Staging>,
+    /// Steps that ship the same files share it.
+    program_folder: Arc<files::ProgramFolder>,
 }
 
 #[derive(Default)]
@@ -108,19 +114,40 @@ impl Session {
     ) -> Result<Arc<Self>> {
         let token = rand::random();
         let own_folder = Arc::new(ScratchFolder::new(&node.tmpdir, &format!("{token:016x}")));
-        let program_folder =
-            files::ProgramFolder::prepare(node, &open, &own_folder, host, peers.is_some())?;
+        let storage = Storage::new(open.storage.clone());
+        let mut steps: Vec<StepPlace> = Vec::new();
+        for (id, step) in (0..).map(StepId).zip(&open.steps) {
+            let is_alike = |other: &OpenStep| {
+                (other.runs_programs, &other.shipments) == (step.runs_programs, &step.shipments)
+            };
+            let program_folder = match open.steps[..id.index()].iter().position(is_alike) {
+                Some(other) => steps[other].program_folder.clone(),
+                None => {
+                    let (step, is_remote) = ((&open, id), peers.is_some());
+                    Arc::new(files::ProgramFolder::prepare(
+                        node,
+                        step,
+                        &own_folder,
+                        host,
+                        is_remote,
+                    )?)
+                }
+            };
+            let staging = step.staging.clone().filter(|staging| storage.sees(staging));
+            steps.push(StepPlace { staging, program_folder });
+        }
         let work_dir = open.work_dir.as_ref().map(Path::new).filter(|folder| folder.is_dir());
         let root = work_dir.unwrap_or(&node.tmpdir);
-        open.replaces.inspect(|&earlier| run_folder(root, earlier).discard());
-        let run_folder = Arc::new(run_folder(root, open.job.id));
-        let storage = Storage::new(open.storage);
+        if let Some(earlier) = open.replaces {
+            run_folder(root, earlier).discard();
+        }
+        let run_folder = Arc::new(run_folder(root, open.id));
         let session = Arc::new(Self {
             node: node.clone(),
-            job: open.job,
+            job: open.id,
             number: open.number,
             token,
-            staging: open.staging.filter(|staging| storage.sees(staging)),
+            steps,
             storage,
             peers,
             verified: Mutex::default(),
@@ -132,7 +159,6 @@ impl Session {
             }),
             run_folder,
             own_folder,
-            program_folder,
             echo_stderr: open.echo_stderr,
             attempts: Mutex::default(),
             attempt_ended: Condvar::new(),
@@ -144,7 +170,7 @@ impl Session {
             node.peak_bytes.store(0, Relaxed);
         }
         node.sessions.lock().push(Arc::downgrade(&session));
-        tracing::info!(job = %session.job.id, "job opened");
+        tracing::info!(job = %session.job, "job opened");
         Ok(session)
     }
 
@@ -167,18 +193,30 @@ impl Session {
                 self.runs.trim(&runs, &key);
                 Ok(Reply::Done)
             }
-            Control::Save(runs) => self.runs.save(&runs).map(|()| Reply::Done),
+            Control::Save(runs) => {
+                let (runs, error) = self.runs.save(&runs);
+                Ok(Reply::Saved { runs, error })
+            }
+            Control::Shelve(runs) => {
+                self.runs.shelve(&runs);
+                Ok(Reply::Done)
+            }
             Control::Adopt(runs) => self.runs.adopt(&runs).map(Reply::Adopted),
             Control::Close(ending) => {
-                let warnings = Vec::from_iter(self.program_folder.warning_of_leftovers());
+                let folders = self.steps.iter().map(|step| &step.program_folder);
+                let warnings = folders.filter_map(|it| it.warning_of_leftovers()).collect();
                 self.close(ending);
                 Ok(Reply::Report(Box::new(Report { warnings, ..self.report() })))
             }
         }
     }
 
+    pub fn open_run(&self, run: RunId) -> Result<Arc<dyn ReadAt>> {
+        Ok(self.runs.get(run)?)
+    }
+
     fn failure_logs(&self) -> ScratchFolder {
-        ScratchFolder::new(&self.node.tmpdir, &format!("logs-{}", self.job.id))
+        ScratchFolder::new(&self.node.tmpdir, &format!("logs-{}", self.job))
     }
 
     fn cancel(&self, attempt: AttemptId) {
@@ -221,7 +259,7 @@ impl Session {
         if ending == Ending::Done {
             self.failure_logs().discard();
         }
-        self.node.tasks.lock().admission.forget(self.job.id);
-        tracing::info!(job = %self.job.id, "job closed");
+        self.node.tasks.lock().admission.forget(self.job);
+        tracing::info!(job = %self.job, "job closed");
     }
 }

@@ -2,9 +2,11 @@
 
 use std::io::{self, BufWriter, Write};
 
-use plimsoll_common::{Result, ids::AttemptId, summary::Checksum, task::PlannedJob};
+use plimsoll_common::{
+    Result, checksum::Checksummed, ids::AttemptId, summary::PartFile, task::PlannedJob,
+};
 use plimsoll_engine::{input::IndexWriter, output::PartSink};
-use plimsoll_storage::{Checksummed, PartWriter, Staging, Storage};
+use plimsoll_storage::{PartWriter, Staging, Storage};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -15,7 +17,10 @@ pub fn stage_part(
     job: &PlannedJob,
     part: u32,
 ) -> Result<Box<dyn PartSink>> {
-    let create = |name: &str| storage.create_part(staging, attempt, name).map(Checksummed::new);
+    let create = |name: &str| -> Result<StagedFile> {
+        let writer = Checksummed::new(storage.create_part(staging, attempt, name)?);
+        Ok(StagedFile { name: name.into(), writer })
+    };
     let buffered = |name| create(name).map(|file| BufWriter::with_capacity(BUFFER_BYTES, file));
     Ok(Box::new(match &job.part_names(part)[..] {
         [data, index] => StagedPart::Indexed(IndexWriter::new(buffered(data)?, buffered(index)?)),
@@ -23,7 +28,28 @@ pub fn stage_part(
     }))
 }
 
-type StagedFile = Checksummed<Box<dyn PartWriter>>;
+struct StagedFile {
+    name: String,
+    writer: Checksummed<Box<dyn PartWriter>>,
+}
+
+impl StagedFile {
+    fn finish(self) -> Result<PartFile> {
+        let (writer, checksum) = self.writer.into_parts();
+        writer.finish_with(checksum)?;
+        Ok(PartFile { name: self.name, checksum })
+    }
+}
+
+impl Write for StagedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
 
 enum StagedPart {
     Plain(StagedFile),
@@ -50,23 +76,17 @@ impl Write for StagedPart {
 }
 
 impl PartSink for StagedPart {
-    fn finish(self: Box<Self>) -> Result<Vec<Checksum>> {
+    fn finish(self: Box<Self>) -> Result<Vec<PartFile>> {
         match *self {
-            Self::Plain(file) => Ok(vec![finish_file(file)?]),
+            Self::Plain(file) => Ok(vec![file.finish()?]),
             Self::Indexed(pair) => {
-                let mut checksums = Vec::new();
+                let mut files = Vec::new();
                 for file in pair.finish()? {
                     let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
-                    checksums.push(finish_file(file)?);
+                    files.push(file.finish()?);
                 }
-                Ok(checksums)
+                Ok(files)
             }
         }
     }
-}
-
-fn finish_file(file: StagedFile) -> Result<Checksum> {
-    let (writer, checksum) = file.into_parts();
-    writer.finish_with(checksum)?;
-    Ok(checksum)
 }

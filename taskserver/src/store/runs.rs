@@ -3,7 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use plimsoll_common::{Error, Result, ids::RunId, parallel, task::RunInfo};
+use plimsoll_common::{
+    Error, Result,
+    checksum::{Checksum, Checksummer},
+    ids::RunId,
+    parallel,
+    task::RunInfo,
+};
 use plimsoll_engine::run::bytes_before;
 
 use super::{Spool, SpoolWriter, Spooler};
@@ -14,11 +20,14 @@ const MAX_FREEING_THREADS: usize = 16;
 pub(crate) struct RunStore {
     spooler: Spooler,
     runs: Mutex<BTreeMap<RunId, Arc<Spool>>>,
+    /// Adopted runs of plain bytes, which are checked before their first use. Other runs carry
+    /// checksums in their blocks.
+    unverified: Mutex<BTreeMap<RunId, Checksum>>,
 }
 
 impl RunStore {
     pub fn new(spooler: Spooler) -> Self {
-        Self { spooler, runs: Mutex::default() }
+        Self { spooler, runs: Mutex::default(), unverified: Mutex::default() }
     }
 
     pub fn writer(&self, run: RunId) -> SpoolWriter {
@@ -30,7 +39,14 @@ impl RunStore {
     }
 
     pub fn get(&self, run: RunId) -> Result<Arc<Spool>> {
-        self.runs.lock().get(&run).cloned().ok_or_else(|| Error::io("its node no longer has it"))
+        let spool = self.runs.lock().get(&run).cloned();
+        let spool = spool.ok_or_else(|| Error::io("its node no longer has it"))?;
+        let expected = self.unverified.lock().get(&run).copied();
+        if let Some(expected) = expected {
+            Checksummer::verify(&*spool, expected).ok_or_else(|| Error::io("it is damaged"))?;
+            self.unverified.lock().remove(&run);
+        }
+        Ok(spool)
     }
 
     pub fn remove(&self, runs: &[RunId]) {
@@ -51,10 +67,34 @@ impl RunStore {
         }
     }
 
-    /// Makes runs last until the job resumes. One that is gone is simply made again then.
-    pub fn save(&self, runs: &[RunId]) -> Result<()> {
-        runs.iter().filter_map(|&run| self.get(run).ok()).try_for_each(|spool| spool.save())?;
-        self.spooler.folder.keep()
+    /// Makes runs last until the job resumes. Returns those that will, and what stopped the rest.
+    pub fn save(&self, runs: &[RunId]) -> (Vec<RunId>, Option<Error>) {
+        let (mut saved, mut failure) = (Vec::new(), None);
+        for &run in runs {
+            match self.get(run).map_or(Ok(false), |spool| spool.save()) {
+                Ok(true) => saved.push(run),
+                Ok(false) => {}
+                Err(error) => {
+                    failure = Some(error);
+                    break;
+                }
+            }
+        }
+        if !saved.is_empty()
+            && let Err(error) = self.spooler.folder.keep()
+        {
+            return (Vec::new(), Some(error));
+        }
+        (saved, failure)
+    }
+
+    pub fn shelve(&self, runs: &[RunId]) {
+        for run in runs {
+            let spool = self.runs.lock().get(run).cloned();
+            if let Some(spool) = spool {
+                spool.free_memory_if_on_disk();
+            }
+        }
     }
 
     /// Takes over those of `runs` that were saved where this node can see them.
@@ -64,6 +104,9 @@ impl RunStore {
         }
         let adopt = |run: &RunInfo| {
             self.insert(run.id, self.spooler.adopt(file_name(run.id), run.stored_bytes())?);
+            if let Some(hash) = run.plain_hash {
+                self.unverified.lock().insert(run.id, Checksum { bytes: run.block_bytes, hash });
+            }
             Some(run.id)
         };
         Ok(runs.iter().filter_map(adopt).collect())

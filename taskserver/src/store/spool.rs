@@ -186,16 +186,33 @@ impl Spool {
         Ok(())
     }
 
-    /// Makes the file outlast this process and a loss of power. The folder is not synced.
-    pub(super) fn save(&self) -> Result<()> {
+    pub(super) fn free_memory_if_on_disk(&self) {
+        let mut place = self.place.write();
+        if place.file.is_some() {
+            place.memory = None;
+        }
+    }
+
+    /// Makes the file outlast this process and a loss of power. The folder is not synced. False if
+    /// the spool has been trimmed.
+    pub(super) fn save(&self) -> Result<bool> {
         if self.place.read().start > 0 {
-            return Ok(());
+            return Ok(false);
         }
         self.copy_to_disk()?;
         let path = self.spooler.folder.path().join(&self.name);
-        File::open(&path).and_then(|file| file.sync_data()).context(|| path.display())?;
+        if let Err(error) = File::open(&path).and_then(|file| file.sync_data()) {
+            // The system may have dropped the file's bytes, and would not say so a second time.
+            let mut place = self.place.write();
+            if place.memory.is_some() {
+                place.file = None;
+            } else {
+                let _ = std::fs::remove_file(&path);
+            }
+            return Err(error).context(|| path.display());
+        }
         self.set_kept(true);
-        Ok(())
+        Ok(true)
     }
 
     pub(super) fn set_kept(&self, kept: bool) {

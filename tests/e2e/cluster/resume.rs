@@ -55,13 +55,12 @@ fn no_finished_task_runs_again() {
 #[test]
 fn a_job_starts_afresh_and_says_why() {
     type Change = fn(&Sandbox);
-    let changes: [(&str, Change, &str); 4] = [
-        ("", |_| {}, "only with --resume"),
+    let changes: [(&str, Change, &str); 3] = [
         ("--resume --env A=b", |_| {}, "the command has changed"),
         (
             "--resume",
             |at| drop(at.shell("tac in > new; mv new in").succeeds()),
-            "an input has changed",
+            "an input has changed: in",
         ),
         ("--resume", |at| fs::write(journal(at).unwrap(), "plimsoll jour").unwrap(), "damaged"),
     ];
@@ -106,7 +105,7 @@ fn a_built_in_job_resumes_by_itself_in_a_gzip_and_in_its_output() {
         running.signal(SIGTERM);
         running.wait().says(&["the same command goes on"]);
     }
-    sandbox.plimsoll(job).args(["--resume", "--cores", "64"]).fails(2, &["more memory per core"]);
+    sandbox.plimsoll(&job.replace("--cores 2", "--cores 64")).fails(2, &["more memory per core"]);
     sandbox.plimsoll(job).succeeds().says(&["resuming"]);
     assert_same(sandbox.read("out"), sandbox.gnu_sort("-k1,1 -k2,2n in"), "the output");
     assert_eq!(sandbox.scratch_files(), [] as [PathBuf; 0]);

@@ -60,7 +60,7 @@ fn an_accepted_status_hides_no_crash() {
         ("./crash | grep x", "KeyError"),
         ("./crash 2>/dev/null | grep y", "exit status 1"),
         ("grep '!' | ./crash | sort", "KeyError"),
-        ("./crash | (exit 3)", "KeyError"),
+        ("./crash | (cat; exit 3)", "KeyError"),
         ("grep x <absent", "absent"),
         ("grep x absent | sort", "exit status 2"),
         ("kill -SEGV $$", "SIGSEGV"),

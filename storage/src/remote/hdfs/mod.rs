@@ -84,7 +84,7 @@ impl Store for Cluster {
     }
 
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>> {
-        let InputFile { location, size, version } = listed;
+        let InputFile { location, size, version, .. } = listed;
         let reader = wait(self.client.read(&path(key))).map_err(failure).context(|| location)?;
         // The reader has its list of blocks, whose bytes never change; one look after that will do.
         let now = self.node(key).context(|| location)?;

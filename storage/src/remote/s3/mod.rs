@@ -216,7 +216,7 @@ struct Listed {
 
 impl Listed {
     async fn fill_range(&self, mut buffer: &mut [u8], offset: u64) -> Result<()> {
-        let InputFile { location, size, version } = &self.file;
+        let InputFile { location, size, version, .. } = &self.file;
         let options = GetOptions::new().with_range(Some(offset..offset + buffer.len() as u64));
         let response = self.bucket.request(&self.key, options).await;
         let response = response.map_err(failure).context(|| location)?;

@@ -9,7 +9,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use plimsoll_common::{Context, Error, Result};
+use plimsoll_common::{Context, Error, Result, ids::StepId};
 use plimsoll_engine::input::range_bytes;
 
 pub use self::shipments::{Shipment, list_shipments};
@@ -17,7 +17,7 @@ use self::{
     inventory::Inventory,
     shipments::{Content, copy},
 };
-use super::{Fetch, Host, OpenJob};
+use super::{Fetch, Host, OpenJob, OpenStep};
 use crate::{server::Node, store::ScratchFolder};
 
 const SHOWN_LEFTOVERS: usize = 20;
@@ -36,18 +36,18 @@ impl ProgramFolder {
     /// The user's own folder where that will do, or else one of the job's that holds its files.
     pub fn prepare(
         node: &Node,
-        open: &OpenJob,
+        (open, step): (&OpenJob, StepId),
         own: &ScratchFolder,
         host: &dyn Host,
         is_remote: bool,
     ) -> Result<Self> {
         let users = Path::new(&open.storage.folder);
         let sees_users = || users.metadata().is_ok_and(|folder| folder.ino() == open.folder_inode);
-        let spec = &open.job.spec;
-        if !spec.runs_programs() || spec.programs.files.is_empty() && sees_users() {
+        let OpenStep { runs_programs, shipments, .. } = &open.steps[step.index()];
+        if !runs_programs || shipments.is_empty() && sees_users() {
             return Ok(Self::Users(users.into()));
         }
-        let path = receive_shipments(node, open, own, host, is_remote)?;
+        let path = receive_shipments(node, (step, shipments), own, host, is_remote)?;
         Ok(Self::Jobs { shipped: Inventory::of(&path), path })
     }
 
@@ -78,20 +78,20 @@ impl ProgramFolder {
 /// Makes a folder that holds the job's files.
 fn receive_shipments(
     node: &Node,
-    open: &OpenJob,
+    (step, shipments): (StepId, &[Shipment]),
     own: &ScratchFolder,
     host: &dyn Host,
     is_remote: bool,
 ) -> Result<PathBuf> {
-    let folder = own.create()?.join("work");
+    let folder = own.create()?.join(format!("work-{step}"));
     fs::create_dir(&folder).context(|| folder.display())?;
     let mut links = Vec::new();
-    for (number, shipment) in open.shipments.iter().enumerate() {
+    for (number, shipment) in shipments.iter().enumerate() {
         let path = inside(&folder, Path::new(&shipment.name))?;
         match shipment.content {
             Content::File { len, executable, digest } => {
                 let fetch = |to: &Path| {
-                    let bytes = range_bytes(host.open(&Fetch::Shipment(number))?, 0..len);
+                    let bytes = range_bytes(host.open(&Fetch::Shipment { step, number })?, 0..len);
                     if copy(bytes, File::create(to)?)? != digest {
                         return Err(Error::input("the file changed while it was being shipped"));
                     }

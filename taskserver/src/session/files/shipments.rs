@@ -23,6 +23,18 @@ pub struct Shipment {
     pub(super) content: Content,
 }
 
+impl Shipment {
+    /// Whether this is the shipped file or folder of that name, or lies inside it.
+    pub fn is_under(&self, name: &OsStr) -> bool {
+        Path::new(&self.name).starts_with(name)
+    }
+
+    /// All that programs see of it.
+    pub fn content(&self) -> impl Serialize {
+        (&self.name, &self.content)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Content {
     File { len: u64, executable: bool, digest: [u8; 32] },

@@ -7,31 +7,28 @@ use std::{
     io::{BufWriter, Seek, Write},
 };
 
-use plimsoll_common::{Context, Error, Result, io::ReadAt, location::Location};
+use plimsoll_common::{Error, Result, io::ReadAt, location::Location};
 use plimsoll_engine::input::{IndexWriter, STEP_BYTES};
-use plimsoll_storage::FileOutput;
+use plimsoll_storage::{FileOutput, Storage};
 
-use crate::Job;
+use crate::plan::StepPlan;
 
 /// Claims the index that goes with `data`.
-pub(super) fn begin(job: &Job, location: &Location, data: &FileOutput) -> Result<FileOutput> {
+pub(super) fn begin(
+    step: &StepPlan,
+    storage: &Storage,
+    location: &Location,
+    data: &FileOutput,
+) -> Result<FileOutput> {
     if !data.is_staged() {
         return Err(Error::usage("--index-output needs a regular file").about(location));
     }
     let index = location.as_path().with_added_extension("index");
-    FileOutput::begin(&job.storage, &index.into(), &job.files, false)
-}
-
-pub(super) fn commit(data: &FileOutput, index: &FileOutput) -> Result<()> {
-    separate(data.file(), index.file()).context(|| "--index-output")?;
-    data.seal()?;
-    index.seal()?;
-    data.publish()?;
-    index.publish()
+    FileOutput::begin(storage, &index.into(), &step.files, false)
 }
 
 /// Works in place: a value is never longer than its line, so writing never overtakes reading.
-fn separate(mut lines: &File, index: &File) -> Result<()> {
+pub(super) fn separate(mut lines: &File, index: &File) -> Result<()> {
     let (size, mut buffer) = (lines.metadata()?.len(), vec![0; STEP_BYTES]);
     lines.rewind()?;
     let buffered = |file| BufWriter::with_capacity(STEP_BYTES, file);

@@ -2,10 +2,19 @@
 
 use std::io::{self, Write};
 
-use plimsoll_common::{Result, io::ReadAt, summary::Checksum};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::{Result, io::ReadAt};
+
 const READ_BYTES: usize = 256 << 10;
+
+/// The length and the XXH3 hash of some bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum {
+    pub bytes: u64,
+    pub hash: u64,
+}
 
 /// The checksum of a sequence of bytes that may still grow.
 #[derive(Clone, Default)]

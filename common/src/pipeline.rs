@@ -1,0 +1,223 @@
+//! What the user asked for: steps, each with its sources, operators and output.
+//!
+//! A step's result is what it would have written, read back. So a step that names others in `from`
+//! gets the same bytes, in the same files, as a separate command would get from their outputs.
+
+use std::{collections::HashMap, fmt};
+
+use crate::{
+    Error,
+    ids::StepId,
+    job::{JobSpec, Parts, Target},
+};
+
+/// More steps than this are refused: the planner looks at every step for each decision.
+pub const MAX_STEPS: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// Empty for the only step of a job that has no others.
+    pub name: String,
+    /// The steps whose results it reads, in this order and before its own inputs.
+    pub from: Vec<String>,
+    pub spec: JobSpec,
+}
+
+/// Steps that form a graph without cycles. Each comes after all that it reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pipeline {
+    steps: Vec<Step>,
+    sources: Vec<Vec<StepId>>,
+}
+
+/// A mistake in one step. Whoever read the steps from a file can add its line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepError {
+    pub step: String,
+    /// The setting that is wrong, as a job file names it.
+    pub setting: Option<&'static str>,
+    pub message: String,
+}
+
+impl StepError {
+    fn new(step: &Step, setting: Option<&'static str>, message: impl fmt::Display) -> Self {
+        Self { step: step.name.clone(), setting, message: message.to_string() }
+    }
+}
+
+impl fmt::Display for StepError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "step {}: {}", self.step, self.message)
+    }
+}
+
+impl From<StepError> for Error {
+    fn from(error: StepError) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl Pipeline {
+    /// A job of one step.
+    pub fn single(spec: JobSpec) -> Self {
+        let step = Step { name: String::new(), from: Vec::new(), spec };
+        Self { steps: vec![step], sources: vec![Vec::new()] }
+    }
+
+    /// Checks the steps, and puts them in an order in which they can run.
+    pub fn new(steps: Vec<Step>) -> Result<Self, StepError> {
+        check_count(&steps)?;
+        for (position, step) in steps.iter().enumerate() {
+            check_name(step, &steps[..position])?;
+            check_sources(step, &steps)?;
+            check_output(step, &steps[..position])?;
+        }
+        check_standard_input(&steps)?;
+        if !steps.iter().any(|step| step.spec.output.target.is_written()) {
+            let last = &steps[steps.len() - 1];
+            return Err(StepError::new(
+                last,
+                None,
+                "no step has an output; give this one an output",
+            ));
+        }
+        let steps = sort_by_dependency(steps)?;
+        let ids: HashMap<_, _> =
+            (0..).zip(&steps).map(|(id, step)| (step.name.as_str(), StepId(id))).collect();
+        let sources_of = |step: &Step| step.from.iter().map(|name| ids[name.as_str()]).collect();
+        let sources = steps.iter().map(sources_of).collect();
+        Ok(Self { steps, sources })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = (StepId, &Step)> {
+        (0..).map(StepId).zip(&self.steps)
+    }
+
+    pub fn step(&self, id: StepId) -> &Step {
+        &self.steps[id.index()]
+    }
+
+    /// The steps that `id` reads. One that is named twice is read twice.
+    pub fn sources(&self, id: StepId) -> &[StepId] {
+        &self.sources[id.index()]
+    }
+
+    pub fn is_read(&self, id: StepId) -> bool {
+        self.sources.iter().any(|sources| sources.contains(&id))
+    }
+
+    pub fn runs_programs(&self) -> bool {
+        self.steps.iter().any(|step| step.spec.runs_programs())
+    }
+}
+
+fn check_count(steps: &[Step]) -> Result<(), StepError> {
+    if steps.is_empty() {
+        let message = "there are no steps".into();
+        return Err(StepError { step: String::new(), setting: None, message });
+    }
+    match steps.get(MAX_STEPS) {
+        Some(step) => {
+            Err(StepError::new(step, None, format!("a job has at most {MAX_STEPS} steps")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_name(step: &Step, earlier: &[Step]) -> Result<(), StepError> {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
+    if step.name.is_empty() || !step.name.chars().all(is_plain) {
+        return Err(StepError::new(step, None, "a name is made of letters, digits, -, _ and ."));
+    }
+    if earlier.iter().any(|other| other.name == step.name) {
+        return Err(StepError::new(step, None, "two steps have this name"));
+    }
+    Ok(())
+}
+
+fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
+    let wrong = |message: String| Err(StepError::new(step, Some("from"), message));
+    if step.from.is_empty() && step.spec.input.locations.is_empty() {
+        return Err(StepError::new(step, None, "it reads nothing; give it input or from"));
+    }
+    if !step.from.is_empty() && step.spec.input.index.is_some() {
+        return wrong("a step with an index reads files, not other steps".into());
+    }
+    // The output appears only when the job ends, so the input would be that of an earlier run.
+    for other in all.iter().filter(|other| other.name != step.name) {
+        let Some(output) = other.spec.output.target.location() else { continue };
+        if let Some(input) = step.spec.input.locations.iter().find(|input| input.overlaps(output)) {
+            let name = &other.name;
+            let message = format!(
+                "its input {input} overlaps the output of {name}; to read that, write from: {name}"
+            );
+            return Err(StepError::new(step, Some("input"), message));
+        }
+    }
+    for name in &step.from {
+        let Some(source) = all.iter().find(|other| other.name == *name) else {
+            let names: Vec<_> = all.iter().map(|other| other.name.as_str()).collect();
+            return wrong(format!("no step is named {name:?}; the steps are {}", names.join(", ")));
+        };
+        if source.spec.output.indexed || source.spec.output.parts == Parts::None {
+            return wrong(format!("{name} writes no records that a step could read"));
+        }
+    }
+    Ok(())
+}
+
+fn check_output(step: &Step, earlier: &[Step]) -> Result<(), StepError> {
+    let wrong = |message: String| Err(StepError::new(step, Some("output"), message));
+    if step.spec.output.target == Target::Stdout {
+        return wrong("a step cannot write to standard output; name a file".into());
+    }
+    let Some(location) = step.spec.output.target.location() else { return Ok(()) };
+    for other in earlier {
+        if other.spec.output.target.location().is_some_and(|taken| taken.overlaps(location)) {
+            return wrong(format!("its output {location} overlaps that of {}", other.name));
+        }
+    }
+    Ok(())
+}
+
+fn check_standard_input(steps: &[Step]) -> Result<(), StepError> {
+    let reads_it = |step: &&Step| step.spec.input.locations.iter().any(|input| input.is_stdin());
+    let mut readers = steps.iter().filter(reads_it);
+    match (readers.next(), readers.next()) {
+        (Some(first), Some(second)) => {
+            let name = &first.name;
+            let message = format!("{name} reads standard input already; use from: {name}");
+            Err(StepError::new(second, Some("input"), message))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Keeps the given order wherever that is possible.
+fn sort_by_dependency(mut waiting: Vec<Step>) -> Result<Vec<Step>, StepError> {
+    let mut sorted: Vec<Step> = Vec::new();
+    while !waiting.is_empty() {
+        let is_placed = |name: &String| sorted.iter().any(|step| step.name == *name);
+        match waiting.iter().position(|step| step.from.iter().all(is_placed)) {
+            Some(position) => sorted.push(waiting.remove(position)),
+            None => return Err(describe_cycle(&waiting)),
+        }
+    }
+    Ok(sorted)
+}
+
+/// Every one of `steps` reads another of them, so following those names must lead round.
+fn describe_cycle(steps: &[Step]) -> StepError {
+    let mut path = vec![&steps[0]];
+    loop {
+        let last = path[path.len() - 1];
+        let next = steps.iter().find(|step| last.from.contains(&step.name));
+        let next = next.expect("a step waits only for steps that wait too");
+        if let Some(start) = path.iter().position(|step| step.name == next.name) {
+            let names: Vec<_> = path[start..].iter().map(|step| step.name.as_str()).collect();
+            let cycle = format!("{} reads {}", names.join(" reads "), next.name);
+            return StepError::new(next, Some("from"), format!("the steps form a cycle: {cycle}"));
+        }
+        path.push(next);
+    }
+}

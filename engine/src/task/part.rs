@@ -1,0 +1,80 @@
+//! Writes one part of a step's result: to its output, to its node for other steps, or to both.
+
+use std::io::{self, Write};
+
+use plimsoll_common::{
+    Result,
+    checksum::Checksummer,
+    job::Parts,
+    summary::{PartFile, PartSummary},
+    task::{Outcome, RunInfo},
+};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::TaskContext;
+use crate::{codec::Encoder, output::PartSink, run::RunSink};
+
+pub(super) struct PartWriter<'a> {
+    output: Option<Encoder<Box<dyn PartSink>>>,
+    kept: Option<(Box<dyn RunSink + 'a>, Checksummer)>,
+    bytes: u64,
+}
+
+impl<'a> PartWriter<'a> {
+    pub fn create(task: &TaskContext<'a>, part: u32) -> Result<Self> {
+        let spec = &task.job.spec.output;
+        let mut writer = Self { output: None, kept: None, bytes: 0 };
+        if spec.target.is_written() && spec.parts != Parts::None {
+            writer.output = Some(Encoder::new(spec.compression, task.outputs.create(part)?));
+        }
+        if task.job.is_read {
+            writer.kept = Some((task.scratch.create()?, Checksummer::default()));
+        }
+        if part == 0 && !task.job.header.is_empty() {
+            writer.write_all(&task.job.header)?;
+        }
+        Ok(writer)
+    }
+
+    /// Adds the part to `outcome`. `summary` says what went into it.
+    pub fn finish(self, summary: PartSummary, outcome: &mut Outcome) -> Result<()> {
+        let is_used = self.output.is_some() || self.kept.is_some();
+        let output_bytes = if is_used { self.bytes } else { 0 };
+        if let Some((sink, checksummer)) = self.kept {
+            let hash = checksummer.checksum().hash;
+            outcome.digest = xxh3_64_with_seed(&hash.to_le_bytes(), outcome.digest);
+            if output_bytes > 0 {
+                outcome.runs.push(RunInfo {
+                    id: sink.finish()?,
+                    block_bytes: output_bytes,
+                    plain_hash: Some(hash),
+                    ..RunInfo::default()
+                });
+            }
+        }
+        let files: Vec<PartFile> = match self.output {
+            Some(encoder) => encoder.finish()?.finish()?,
+            None => Vec::new(),
+        };
+        outcome.parts.push(PartSummary { output_bytes, files, ..summary });
+        Ok(())
+    }
+}
+
+impl Write for PartWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(encoder) = &mut self.output {
+            encoder.write_all(bytes)?;
+        }
+        if let Some((sink, checksummer)) = &mut self.kept {
+            checksummer.update(bytes);
+            sink.append(bytes)?;
+        }
+        self.bytes += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.as_mut().map_or(Ok(()), Write::flush)
+    }
+}

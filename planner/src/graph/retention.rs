@@ -1,0 +1,71 @@
+//! How long runs stay once nothing needs them.
+//!
+//! Most go at once. Two kinds stay longer:
+//!
+//! - Where nodes can be lost, a step keeps all its runs while it or its readers have work. A node
+//!   holds a piece of every later merge, so without their inputs its loss would cost the whole step.
+//! - Data that was slow to make, for its size, stays until the job ends. If a later step fails and
+//!   the user then changes this one's reducer or its reader, the work before that is still there.
+
+use plimsoll_common::{ids::TaskId, size::MIB};
+
+use super::{Change, State, StepGraph};
+
+/// Data is slow to make if one core made less than this of it in a second.
+const SLOW_BYTES_PER_SECOND: f64 = 32.0 * MIB as f64;
+
+impl StepGraph {
+    /// False for the runs that [`Self::tidy`] decides on.
+    pub(super) fn is_released_at_once(&self, id: TaskId) -> bool {
+        // A task that made no runs can lose none, and so need never run again.
+        let has_runs = !self.task(id).runs().is_empty();
+        has_runs && !self.shape.keeps_runs && !self.writes_parts(id) && !self.feeds_output(id)
+    }
+
+    /// Whether the tasks that write the parts read this one's runs.
+    fn feeds_output(&self, id: TaskId) -> bool {
+        self.rounds > 0 && self.stage_of(id).consumer == Some(self.stage_count() - 1)
+    }
+
+    /// Releases or shelves the runs of a step that has nothing left to do.
+    pub(super) fn tidy(&mut self) {
+        if self.is_tidy || self.has_work() {
+            return;
+        }
+        let is_read = self.is_dataset_wanted();
+        if !is_read {
+            self.release_unless_slow(Self::writes_parts);
+        }
+        if !(is_read && self.shape.keeps_runs) {
+            self.release_unless_slow(Self::feeds_output);
+            let is_early = |graph: &Self, id| !graph.writes_parts(id) && !graph.feeds_output(id);
+            for id in self.holders_among(is_early) {
+                self.set_state(id, State::Idle);
+            }
+        }
+        self.is_tidy = true;
+    }
+
+    fn release_unless_slow(&mut self, is_chosen: fn(&Self, TaskId) -> bool) {
+        let holders = self.holders_among(is_chosen);
+        let runs = holders.iter().flat_map(|&id| self.task(id).runs());
+        let bytes: u64 = runs.map(|run| run.stored_bytes()).sum();
+        let results = self.tasks.iter().filter_map(|task| task.result.as_ref());
+        let seconds: f64 = results.map(|result| result.elapsed.as_secs_f64()).sum();
+        let was_slow = (bytes as f64) < seconds * SLOW_BYTES_PER_SECOND;
+        for id in holders {
+            match &self.task(id).state {
+                State::Done { node, runs } if was_slow => {
+                    let runs = runs.iter().map(|run| run.id).collect();
+                    self.changes.push(Change::Shelved(*node, runs));
+                }
+                _ => self.set_state(id, State::Idle),
+            }
+        }
+    }
+
+    fn holders_among(&self, is_chosen: fn(&Self, TaskId) -> bool) -> Vec<TaskId> {
+        let holders = self.tasks().filter(|(_, task)| !task.runs().is_empty());
+        holders.map(|(id, _)| id).filter(|&id| is_chosen(self, id)).collect()
+    }
+}

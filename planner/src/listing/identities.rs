@@ -1,0 +1,114 @@
+//! Works out which part of which step depends on each setting and file.
+
+use std::ffi::OsStr;
+
+use plimsoll_common::{
+    job::{Command, JobSpec, Mapper, Reducer, Target},
+    pipeline::Pipeline,
+};
+
+use super::{StepFiles, commands};
+use crate::identity::{Identity, Subject, hash};
+
+/// With more inputs than this, a message cannot say which has changed.
+const MAX_NAMED_INPUTS: usize = 1000;
+
+pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles]) -> Vec<Identity> {
+    let mut identities: Vec<Identity> = Vec::new();
+    for (id, step) in pipeline.steps() {
+        let (spec, files) = (&step.spec, &files[id.index()]);
+        let mut maps = vec![(Subject::Settings, hash_map_settings(spec))];
+        for &source in pipeline.sources(id) {
+            let name = pipeline.step(source).name.clone();
+            maps.push((Subject::Step(name), identities[source.index()].of_result()));
+        }
+        maps.extend(input_subjects(files));
+        maps.extend(program_subjects(pipeline, spec, files, &map_commands(spec)));
+
+        let reducer = spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
+        let mut reducers = vec![(Subject::Reducer, hash(&reducer))];
+        reducers.extend(program_subjects(pipeline, spec, files, &reduce_commands(spec)));
+
+        let mut output = spec.output.clone();
+        if let Target::Folder { overwrite, .. } = &mut output.target {
+            *overwrite = false;
+        }
+        identities.push(Identity { maps, reducers, output: hash(&output) });
+    }
+    identities
+}
+
+/// All that decides what map tasks make, apart from their programs and inputs.
+fn hash_map_settings(spec: &JobSpec) -> u128 {
+    let mut shuffle = spec.shuffle.clone();
+    // Only totals begin on the map side.
+    if let Some(shuffle) = &mut shuffle
+        && !matches!(shuffle.reducer, Reducer::Aggregate(_))
+    {
+        shuffle.reducer = Reducer::Identity;
+    }
+    // The splits decide which records a mapper sees together.
+    let splits = (spec.tuning.map_tasks, spec.tuning.split_bytes, spec.programs.per_file);
+    let form = (spec.output.target.layout(), spec.writes_input_records());
+    hash(&(&spec.input, &spec.mapper, shuffle, &spec.hadoop, splits, form))
+}
+
+fn input_subjects(files: &StepFiles) -> Vec<(Subject, u128)> {
+    let mut subjects = Vec::new();
+    if files.inputs.len() + files.indexes.len() <= MAX_NAMED_INPUTS {
+        for file in files.inputs.iter().chain(&files.indexes) {
+            subjects.push((Subject::Input(file.location.to_string()), hash(file)));
+        }
+    }
+    subjects.push((Subject::Inputs, hash(&(&files.inputs, &files.indexes))));
+    subjects
+}
+
+/// A shipped file belongs to the commands that name it. If none does, it belongs to all.
+fn program_subjects(
+    pipeline: &Pipeline,
+    spec: &JobSpec,
+    files: &StepFiles,
+    own_commands: &[&Command],
+) -> Vec<(Subject, u128)> {
+    if own_commands.is_empty() {
+        return Vec::new();
+    }
+    let mut subjects =
+        vec![(Subject::Settings, hash(&(&spec.programs.env, &spec.programs.ok_exit)))];
+    for file in &spec.programs.files {
+        let is_own = own_commands.iter().any(|command| commands::names(command, &file.name));
+        if is_own || !is_named_anywhere(pipeline, &file.name) {
+            let shipments = files.shipments.iter().filter(|shipment| shipment.is_under(&file.name));
+            let contents: Vec<_> = shipments.map(|shipment| shipment.content()).collect();
+            subjects.push((Subject::ShippedFile(file.name.display().to_string()), hash(&contents)));
+        }
+    }
+    for (path, content) in own_commands.iter().flat_map(|command| commands::scripts(command)) {
+        subjects.push((Subject::Script(path), content));
+    }
+    subjects
+}
+
+fn is_named_anywhere(pipeline: &Pipeline, name: &OsStr) -> bool {
+    pipeline.steps().any(|(_, step)| {
+        let all = [map_commands(&step.spec), reduce_commands(&step.spec)].concat();
+        all.iter().any(|command| commands::names(command, name))
+    })
+}
+
+fn map_commands(spec: &JobSpec) -> Vec<&Command> {
+    let mut commands = Vec::new();
+    if let Mapper::Program(command) = &spec.mapper {
+        commands.push(command);
+    }
+    commands.extend(spec.shuffle.as_ref().and_then(|shuffle| shuffle.combiner.as_ref()));
+    commands
+}
+
+fn reduce_commands(spec: &JobSpec) -> Vec<&Command> {
+    match spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer) {
+        Some(Reducer::Program(command)) => vec![command],
+        _ => Vec::new(),
+    }
+}

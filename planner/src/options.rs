@@ -1,0 +1,47 @@
+//! Where and how a job runs. None of this changes its result.
+
+use std::{path::PathBuf, time::Duration};
+
+use plimsoll_taskserver::{ServerOptions, transport::Secret};
+
+const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Default)]
+pub struct JobOptions {
+    /// For this process, which runs the tasks unless there are `nodes`.
+    pub server: ServerOptions,
+    /// Task ports, as `host:port`.
+    pub nodes: Vec<String>,
+    pub load_limit: Option<f64>,
+    pub secret: Option<Secret>,
+    /// How long a node may be silent before it counts as lost.
+    pub node_timeout: Option<Duration>,
+    pub work_dir: Option<PathBuf>,
+    pub saved_work: SavedWorkUse,
+    pub replay: Option<String>,
+    /// The command as shell text, without `--resume` or `--fresh`. Messages add flags to it.
+    pub command_line: Option<String>,
+    pub keep_history: bool,
+}
+
+/// What becomes of the work that an earlier run of the job has saved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SavedWorkUse {
+    /// A job of built-in steps goes on from it. A job with programs is refused, as they may have
+    /// changed in ways that Plimsoll cannot see.
+    #[default]
+    IfCertain,
+    /// The job goes on from it, and leaves an output that is complete and current as it is.
+    Resume,
+    Discard,
+}
+
+impl JobOptions {
+    pub(crate) fn node_timeout(&self) -> Duration {
+        self.node_timeout.unwrap_or(DEFAULT_NODE_TIMEOUT)
+    }
+
+    pub(crate) fn has_task_nodes(&self) -> bool {
+        !self.nodes.is_empty()
+    }
+}

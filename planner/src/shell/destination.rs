@@ -1,0 +1,204 @@
+//! Where one step's output gathers, and how it is published.
+
+use std::{
+    fs::File,
+    io::{Seek, SeekFrom},
+    os::fd::AsFd,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use plimsoll_common::{
+    Context, Error, Result,
+    checksum::{Checksum, Checksummer},
+    ids::AttemptId,
+    job::Target,
+    location::Location,
+};
+use plimsoll_storage::{FileOutput, FolderOutput, Storage};
+use plimsoll_taskserver::store::Spooler;
+
+use super::{
+    host::PartTarget,
+    index_output,
+    mailbox::Sender,
+    stream::{Stream, StreamFile},
+};
+use crate::{journal::SavedStep, plan::StepPlan};
+
+const VERIFYING_THREADS: usize = 8;
+
+/// The staged files of some parts: the attempt that wrote each, and its name.
+pub(super) type PartFiles = Vec<(AttemptId, String)>;
+
+/// Dropping it publishes nothing, and removes what was staged.
+pub(super) enum Destination {
+    Folder(FolderOutput),
+    File(Box<FileDestination>),
+    Stdout(Arc<Stream>),
+}
+
+pub(super) struct FileDestination {
+    stream: Arc<Stream>,
+    data: FileOutput,
+    index: Option<FileOutput>,
+    /// Set once the staged file is no longer known to hold what was written to it.
+    is_spoilt: AtomicBool,
+}
+
+/// What every destination of a job is begun with.
+pub(super) struct Claim<'a> {
+    pub storage: &'a Storage,
+    pub spooler: &'a Spooler,
+    pub sender: &'a Sender,
+    /// Whether even a device or FIFO must get nothing before the commit.
+    pub defers_streams: bool,
+}
+
+impl Destination {
+    /// Claims a step's output, and strikes from `saved` whatever of it is not there whole.
+    pub fn begin(
+        step: &StepPlan,
+        saved: Option<&mut SavedStep>,
+        claim: &Claim<'_>,
+    ) -> Result<Option<Self>> {
+        let stream = |target, written| {
+            Arc::new(Stream::new(
+                target,
+                written,
+                step.id,
+                claim.spooler.clone(),
+                claim.sender.clone(),
+            ))
+        };
+        let target = if step.replay.is_some() { &Target::Stdout } else { &step.spec.output.target };
+        Ok(Some(match target {
+            Target::Unwritten(_) => return Ok(None),
+            Target::Folder { location, overwrite } => {
+                let folder =
+                    FolderOutput::begin(claim.storage, location, *overwrite, saved.is_some())?;
+                if let Some(saved) = saved {
+                    saved.verify_parts(VERIFYING_THREADS, |attempt, file| {
+                        folder.has_part(attempt, &file.name, file.checksum)
+                    });
+                }
+                Self::Folder(folder)
+            }
+            Target::File(location) => {
+                let mut data =
+                    FileOutput::begin(claim.storage, location, &step.files, saved.is_some())?;
+                if claim.defers_streams {
+                    data = data.staged()?;
+                }
+                let is_indexed = step.spec.output.indexed;
+                let index =
+                    is_indexed.then(|| index_output::begin(step, claim.storage, location, &data));
+                let written = verify_stream(&data, saved).context(|| location)?;
+                let target = StreamFile {
+                    file: data.file().try_clone()?,
+                    name: location.to_string(),
+                    is_staged: data.is_staged(),
+                    will_sync: data.will_sync(),
+                };
+                Self::File(Box::new(FileDestination {
+                    stream: stream(target, written),
+                    index: index.transpose()?,
+                    data,
+                    is_spoilt: false.into(),
+                }))
+            }
+            Target::Stdout => {
+                let name = String::from("standard output");
+                let file =
+                    File::from(std::io::stdout().as_fd().try_clone_to_owned().context(|| &name)?);
+                let target = StreamFile { file, name, is_staged: false, will_sync: false };
+                Self::Stdout(stream(target, Checksummer::default()))
+            }
+        }))
+    }
+
+    pub fn stream(&self) -> Option<&Arc<Stream>> {
+        match self {
+            Self::Folder(_) => None,
+            Self::File(file) => Some(&file.stream),
+            Self::Stdout(stream) => Some(stream),
+        }
+    }
+
+    pub fn part_target(&self) -> PartTarget {
+        match self {
+            Self::Folder(folder) => PartTarget::Folder(folder.staging()),
+            Self::File(file) => PartTarget::Stream(file.stream.clone()),
+            Self::Stdout(stream) => PartTarget::Stream(stream.clone()),
+        }
+    }
+
+    pub fn sync_parts(&self, parts: &PartFiles) -> Result<()> {
+        match self {
+            Self::Folder(folder) => folder.sync(parts),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn sync_stream(&self, bytes: u64, rewinds: u64) -> Result<Checksum> {
+        match self {
+            Self::File(file) if !file.is_spoilt.load(Relaxed) => file.stream.sync(bytes, rewinds),
+            _ => Err(Error::io("the staged output cannot be kept")),
+        }
+    }
+
+    /// Returns where the output now stands complete, if it is published by a rename.
+    pub fn seal(&self, parts: &PartFiles) -> Result<Option<Location>> {
+        match self {
+            Self::Folder(folder) => folder.seal(parts),
+            Self::File(file) => file.seal(),
+            Self::Stdout(stream) => stream.check_close().map(|()| None),
+        }
+    }
+
+    pub fn publish(&self, parts: &PartFiles) -> Result<()> {
+        match self {
+            Self::Folder(folder) => folder.publish(parts),
+            Self::File(file) => {
+                file.data.publish()?;
+                file.index.as_ref().map_or(Ok(()), FileOutput::publish)
+            }
+            Self::Stdout(_) => Ok(()),
+        }
+    }
+
+    /// Leaves what is staged for a run that resumes.
+    pub fn keep(self) {
+        match self {
+            Self::Folder(folder) => folder.keep(),
+            Self::File(file) => file.data.keep(),
+            Self::Stdout(_) => {}
+        }
+    }
+}
+
+impl FileDestination {
+    fn seal(&self) -> Result<Option<Location>> {
+        self.is_spoilt.store(true, Relaxed);
+        if let Some(index) = &self.index {
+            index_output::separate(self.data.file(), index.file()).context(|| "--index-output")?;
+            index.seal()?;
+        }
+        let sealed = self.data.seal()?;
+        self.is_spoilt.store(self.index.is_some(), Relaxed);
+        Ok(sealed)
+    }
+}
+
+/// Cuts a staged file down to what the journal says of it, or to nothing if it does not start so.
+fn verify_stream(output: &FileOutput, saved: Option<&mut SavedStep>) -> Result<Checksummer> {
+    let mut file = output.file();
+    let written = saved.map(|saved| saved.verify_stream(file)).unwrap_or_default();
+    if output.resumed() {
+        file.set_len(written.checksum().bytes)?;
+        file.seek(SeekFrom::End(0))?;
+    }
+    Ok(written)
+}

@@ -1,0 +1,95 @@
+//! The end of a job: its outputs are published, or kept for a resume, or removed without a trace.
+
+use std::time::{Duration, Instant};
+
+use plimsoll_common::{Result, job::Layout, summary::JobSummary};
+use plimsoll_taskserver::session;
+
+use super::{Shell, mailbox::Message};
+use crate::{driver::Ending, options::SavedWorkUse, plan::StepPlan, receipt::Receipt};
+
+/// A node that takes longer to close cleans up by itself, when it sees that the planner is gone.
+const REMOTE_CLOSE_PATIENCE: Duration = Duration::from_secs(3);
+const LOCAL_CLOSE_PATIENCE: Duration = Duration::from_secs(3600);
+/// A single file that was made sooner than this is as well made again.
+const QUICK_JOB: Duration = Duration::from_secs(5);
+
+impl Shell {
+    pub(super) fn seal(&mut self) -> Result<()> {
+        self.check_inputs()?;
+        let (options, storage) = (&self.surroundings.options, &self.surroundings.storage);
+        let is_worth_noting = options.saved_work == SavedWorkUse::Resume || self.now() > QUICK_JOB;
+        let is_repeatable = self.saver.has_journal();
+        let receipt = |step: &StepPlan| {
+            let output = &step.spec.output;
+            let is_wanted = match output.target.layout() {
+                Layout::Parts => true,
+                Layout::OneFile => !output.indexed && (is_worth_noting || !step.name.is_empty()),
+            };
+            Receipt::of(storage, &output.target, &step.identity)
+                .filter(|_| is_repeatable && is_wanted)
+        };
+        self.outputs.seal(&self.plan, self.driver.graph(), storage, receipt)
+    }
+
+    pub(super) fn publish(&self) -> Result<()> {
+        self.outputs.publish(&self.plan, self.driver.graph(), &self.surroundings.storage)
+    }
+
+    /// Every read checks its file, which is enough for a consistent result. But a program may take
+    /// long after its input was read, and its user should learn if that has changed meanwhile.
+    fn check_inputs(&self) -> Result<()> {
+        for step in self.plan.steps.iter().filter(|step| step.spec.runs_programs()) {
+            for file in &step.files {
+                self.surroundings.storage.check_unchanged(file)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn end(mut self, ending: Ending) -> Result<JobSummary> {
+        let keeps_work = ending.saved.is_some() || self.surroundings.options.replay.is_some();
+        self.close_nodes(match ending.halt {
+            _ if keeps_work => session::Ending::Suspended,
+            None => session::Ending::Done,
+            Some(_) => session::Ending::Failed,
+        });
+        self.saver.wait();
+        self.spooler.discard();
+        self.outputs.are_kept = keeps_work;
+        if !keeps_work {
+            self.saver.remove_journal();
+        }
+        match ending.halt {
+            Some(halt) => Err(self.explain(halt, ending.saved)),
+            None => Ok(self.log.summary(&self.plan, self.driver.graph(), self.now())),
+        }
+    }
+
+    fn close_nodes(&mut self, ending: session::Ending) {
+        // Some nodes may have just come.
+        while let Some(message) = self.next_message(Duration::ZERO) {
+            if let Message::Connected(connection) = message {
+                self.nodes.on_connected(*connection);
+            }
+        }
+        self.nodes.ask_all_to_close(ending);
+        let is_remote = self.surroundings.options.has_task_nodes();
+        let deadline =
+            Instant::now() + if is_remote { REMOTE_CLOSE_PATIENCE } else { LOCAL_CLOSE_PATIENCE };
+        while !self.nodes.is_empty() {
+            match self.next_message(deadline.saturating_duration_since(Instant::now())) {
+                Some(Message::Closed(node, report)) => {
+                    self.nodes.remove(node);
+                    if let Some(report) = report {
+                        self.log.report(node, &report, self.now());
+                    }
+                }
+                Some(Message::Unreachable { link, .. }) => drop(self.nodes.remove_link(link)),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        self.nodes.abandon_all();
+    }
+}

@@ -1,0 +1,139 @@
+//! Puts what the driver reports into words: what failed where, and how to go on.
+
+use std::fmt::Write;
+
+use plimsoll_common::{
+    Error, ErrorKind,
+    ids::{NodeId, TaskRef},
+    input::{Piece, Source},
+};
+
+use super::Shell;
+use crate::{
+    driver::{Halt, Notice},
+    graph::Role,
+    journal::SavedWork,
+    replay::{Replay, Subject},
+    resume,
+    scheduler::TaskFailure,
+};
+
+const SHOWN_PIECES: usize = 3;
+
+impl Shell {
+    pub(super) fn show(&mut self, notice: Notice) {
+        match notice {
+            Notice::Retrying { task, node, error } => {
+                if self.log.shows_retry() {
+                    let (task, error) = (self.task_on_node(task, node), error.to_string());
+                    tracing::warn!("{task} will run again: {}", error.lines().next().unwrap_or(""));
+                }
+            }
+            Notice::SetAside(node) => {
+                tracing::warn!("{} keeps failing, and gets no more tasks", self.log.name(node));
+            }
+            Notice::CannotSave(error) => {
+                tracing::warn!("cannot save finished work in case the job is interrupted: {error}");
+            }
+        }
+    }
+
+    pub(super) fn explain(&self, halt: Halt, saved: Option<SavedWork>) -> Error {
+        let error = match halt {
+            Halt::TaskFailed(failure) => self.explain_task(failure),
+            Halt::StepFailed(step, error) => error.in_step(&self.plan.step(step).name),
+            Halt::Failed(error) | Halt::SavedWorkIsWrong(error) => error,
+            Halt::Interrupted | Halt::Terminated => Error::new(ErrorKind::Cancelled, "interrupted"),
+        };
+        let Some(saved) = saved else { return error };
+        let runs_programs = self.plan.steps.iter().any(|step| step.spec.runs_programs());
+        let how = match (&self.surroundings.options.command_line, runs_programs) {
+            (Some(command), true) => format!("to go on, run\n  {command} --resume"),
+            (Some(command), false) => format!("the same command goes on from here:\n  {command}"),
+            (None, _) => "resume the job to go on".into(),
+        };
+        error.with_note(format_args!("saved {}; {how}", resume::describe(saved)))
+    }
+
+    /// Errors in the data or the output name their own place. The others need their task's.
+    fn explain_task(&self, TaskFailure { task, node, attempts, error }: TaskFailure) -> Error {
+        let names_its_place = match error.kind() {
+            ErrorKind::Input | ErrorKind::Output | ErrorKind::Closed => true,
+            ErrorKind::Program | ErrorKind::Memory => false,
+            _ => !self.surroundings.options.has_task_nodes(),
+        };
+        if names_its_place {
+            return error.in_step(&self.plan.step(task.step).name);
+        }
+        let times = if attempts > 1 { format!(" {attempts} times") } else { String::new() };
+        let (name, details) = (self.task_on_node(task, node), self.task_details(task, &error));
+        Error::new(error.kind(), format_args!("{name} failed{times}: {error}{details}"))
+    }
+
+    /// "map task 3", or "step unique: shuffle task 17 on a1:7420".
+    fn task_on_node(&self, task: TaskRef, node: NodeId) -> String {
+        let mut name = match self.driver.graph().task(task).role {
+            Role::Map { number } => format!("map task {number}"),
+            Role::Sort => format!("sort task {}", task.id),
+            Role::Shuffle(_) => format!("shuffle task {}", task.id),
+        };
+        if self.surroundings.options.has_task_nodes() {
+            name = format!("{name} on {}", self.log.name(node));
+        }
+        match self.plan.step(task.step).name.as_str() {
+            "" => name,
+            step => format!("step {step}: {name}"),
+        }
+    }
+
+    /// The lines that say what a failed task read, and how to run it again.
+    fn task_details(&self, task: TaskRef, error: &Error) -> String {
+        let (graph, step) = (self.driver.graph().step(task.step), self.plan.step(task.step));
+        let origin = match graph.task(task.id).role {
+            Role::Sort => graph.input_tasks(task.id).next().unwrap_or(task.id),
+            _ => task.id,
+        };
+        let mut text = String::new();
+        let subject = match (&graph.task(origin).role, error.part()) {
+            (&Role::Map { number }, _) => {
+                if let Some(split) = self.driver.split(task.step, number) {
+                    describe_pieces(&split.pieces, &mut text);
+                }
+                Subject::Map(number)
+            }
+            (_, Some(part)) => {
+                let _ = write!(text, "\n  input: partition {part}");
+                Subject::Part(part)
+            }
+            (_, None) => return text,
+        };
+        let options = &self.surroundings.options;
+        if let Some(command) = &options.command_line
+            && error.kind() == ErrorKind::Program
+            && options.replay.is_none()
+        {
+            let replay = Replay {
+                step: step.name.clone(),
+                subject,
+                capacity: Some(step.shape.capacity),
+                chunk_bytes: step.shape.has_chunks.then_some(step.shape.chunk_bytes),
+            };
+            let _ = write!(text, "\n  replay: {command} --replay {replay}");
+        }
+        text
+    }
+}
+
+fn describe_pieces(pieces: &[Piece], text: &mut String) {
+    for piece in pieces.iter().take(SHOWN_PIECES) {
+        let start = match piece.source {
+            Source::File(_) => piece.offset,
+            Source::Chunk { bytes_before, .. } => bytes_before,
+        };
+        let (location, end) = (piece.source.location(), start + piece.length);
+        let _ = write!(text, "\n  input: {location}, bytes {start}-{end}");
+    }
+    if pieces.len() > SHOWN_PIECES {
+        let _ = write!(text, "\n  input: {} more files", pieces.len() - SHOWN_PIECES);
+    }
+}

@@ -1,0 +1,246 @@
+//! Carries out the driver's instructions on real nodes and disks, and tells it what happens.
+//!
+//! One thread owns the driver and waits only on its mailbox. Attempts, nodes, the reading of
+//! streams and checkpoints each have threads of their own, which report there.
+
+mod cluster;
+mod destination;
+mod ending;
+mod event_log;
+mod explain;
+mod feeder;
+mod host;
+mod index_output;
+mod inputs;
+mod link;
+mod mailbox;
+mod node;
+mod nodes;
+mod outputs;
+mod saving;
+mod start;
+mod stream;
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub(crate) use cluster::Cluster;
+pub(crate) use mailbox::Mailbox;
+pub use mailbox::Stopper;
+use plimsoll_common::{
+    Result,
+    ids::{AttemptId, NodeId, TaskRef},
+    panics,
+    summary::{JobSummary, Progress},
+    task::TaskSpec,
+};
+use plimsoll_storage::Storage;
+use plimsoll_taskserver::{Server, session::Control, store::Spooler};
+
+use self::{
+    event_log::EventLog,
+    host::{AttemptHost, JobHost},
+    inputs::StepInput,
+    mailbox::Message,
+    node::Request,
+    nodes::Nodes,
+    outputs::Outputs,
+    saving::Saver,
+};
+use crate::{
+    driver::{Driver, Ending, Event, Halt, Instruction},
+    options::JobOptions,
+    plan::Plan,
+    resume::EarlierRun,
+};
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// What a job runs in.
+pub(crate) struct Surroundings {
+    pub options: JobOptions,
+    /// The server in this process. It runs the tasks unless there are task nodes.
+    pub server: Server,
+    pub storage: Storage,
+    pub mailbox: Mailbox,
+}
+
+struct Shell {
+    plan: Arc<Plan>,
+    surroundings: Surroundings,
+    driver: Driver,
+    started: Instant,
+    /// Messages that are to be taken before those in the mailbox.
+    backlog: VecDeque<Message>,
+    nodes: Nodes,
+    host: Arc<JobHost>,
+    inputs: Vec<StepInput>,
+    outputs: Outputs,
+    saver: Saver,
+    /// Holds chunks, and parts of a stream that are ahead of their turn.
+    spooler: Spooler,
+    log: EventLog,
+}
+
+pub(crate) fn run(
+    plan: Plan,
+    earlier: EarlierRun,
+    surroundings: Surroundings,
+    on_progress: &mut dyn FnMut(&Progress),
+) -> Result<JobSummary> {
+    let sender = surroundings.mailbox.sender();
+    let _watch = panics::watch(move |error| sender.event(Event::Halt(Halt::Failed(error))));
+    let mut shell = Shell::start(plan, earlier, surroundings)?;
+    let ending = shell.drive(on_progress);
+    shell.end(ending)
+}
+
+impl Shell {
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn drive(&mut self, on_progress: &mut dyn FnMut(&Progress)) -> Ending {
+        let mut next_tick = self.now() + TICK;
+        loop {
+            let wakeup = self.driver.next_wakeup().map_or(next_tick, |time| time.min(next_tick));
+            let event = if self.now() >= next_tick {
+                next_tick = self.now() + TICK;
+                on_progress(&self.log.progress(&self.plan, self.driver.graph()));
+                Some(self.on_tick())
+            } else {
+                match self.next_message(wakeup.saturating_sub(self.now())) {
+                    Some(message) => self.receive(message),
+                    None => Some(Event::Tick),
+                }
+            };
+            if let Some(ending) = event.and_then(|event| self.handle(event)) {
+                return ending;
+            }
+        }
+    }
+
+    fn next_message(&mut self, patience: Duration) -> Option<Message> {
+        self.backlog.pop_front().or_else(|| self.surroundings.mailbox.receive(patience))
+    }
+
+    fn on_tick(&mut self) -> Event {
+        match self.nodes.check_not_stranded(self.now()) {
+            Ok(()) => Event::Tick,
+            Err(error) => Event::Halt(Halt::Failed(error)),
+        }
+    }
+
+    /// Takes note of a message, and returns what the driver must know of it.
+    fn receive(&mut self, message: Message) -> Option<Event> {
+        let now = self.now();
+        match message {
+            Message::Event(event) => {
+                if let Event::Finished { attempt, result } = &event {
+                    self.log.finished(*attempt, result, now);
+                }
+                Some(event)
+            }
+            Message::Opened { request, result } => self.on_opened(request, result),
+            Message::Split { request, split, hosts, chunk } => {
+                self.inputs[request.step.index()].keep_chunk(request, chunk);
+                Some(Event::Split { request, split, hosts })
+            }
+            Message::Connected(connection) => {
+                self.log.node_up(connection.id, &connection.name, &connection.report, now);
+                Some(self.nodes.on_connected(*connection))
+            }
+            Message::Report(node, report) => {
+                self.log.report(node, &report, now);
+                self.nodes.on_report(node, &report)
+            }
+            Message::Unreachable { link, error } => self.nodes.on_unreachable(link, error),
+            Message::Closed(..) => None,
+        }
+    }
+
+    /// Returns how the job has ended, if it has.
+    fn handle(&mut self, event: Event) -> Option<Ending> {
+        let instructions = self.driver.handle(event, self.now());
+        self.host.set_has_queue(self.driver.has_queue());
+        for instruction in instructions {
+            if let Instruction::End(ending) = instruction {
+                return Some(ending);
+            }
+            if let Err(error) = self.carry_out(instruction) {
+                self.tell_driver(Event::Halt(Halt::Failed(error)));
+            }
+        }
+        None
+    }
+
+    fn tell_driver(&mut self, event: Event) {
+        self.backlog.push_back(Message::Event(event));
+    }
+
+    fn carry_out(&mut self, instruction: Instruction) -> Result<()> {
+        match instruction {
+            Instruction::Open { request, datasets } => self.open(request, &datasets)?,
+            Instruction::Feed { request, datasets } => self.feed(request, &datasets)?,
+            Instruction::StopFeed(step) => self.inputs[step.index()].stop_feed(),
+            Instruction::ChunkUsed { step, number, is_kept } => {
+                self.inputs[step.index()].chunk_used(number, is_kept);
+            }
+
+            Instruction::Start { node, task, attempt } => {
+                self.start_attempt(node, task, attempt)?
+            }
+            Instruction::Cancel { node, attempt } => self.nodes.ask(node, Request::Cancel(attempt)),
+            Instruction::Release { node, runs } => self.nodes.ask(node, Request::Release(runs)),
+            Instruction::Shelve { node, runs } => {
+                self.nodes.ask(node, Request::Control(Control::Shelve(runs)));
+            }
+            Instruction::Trim { node, runs, key } => {
+                self.nodes.ask(node, Request::Control(Control::Trim { runs, key }));
+            }
+
+            Instruction::Emit { step, attempt } => self.outputs.stream(step).emit(attempt)?,
+            Instruction::Withdraw { step, attempt } => {
+                self.outputs.stream(step).withdraw(attempt)?
+            }
+            Instruction::Discard { step, attempt } => self.outputs.stream(step).discard(attempt),
+            Instruction::RestartStream(step) => self.outputs.stream(step).restart()?,
+
+            Instruction::SaveRuns { node, runs } => self.save_runs(node, runs),
+            Instruction::SyncParts { step, files } => self.sync_parts(step, files),
+            Instruction::SyncStream { step, bytes } => self.sync_stream(step, bytes),
+            Instruction::WriteJournal { records, replaces } => {
+                self.saver.write_journal(records, replaces);
+            }
+
+            Instruction::Seal => {
+                let result = self.seal();
+                self.tell_driver(Event::Committed(result));
+            }
+            Instruction::Publish => {
+                let result = self.publish();
+                self.tell_driver(Event::Committed(result));
+            }
+            Instruction::Tell(notice) => self.show(notice),
+            Instruction::End(_) => {}
+        }
+        Ok(())
+    }
+
+    fn start_attempt(&mut self, node: NodeId, task: TaskRef, attempt: AttemptId) -> Result<()> {
+        let (work, input) = (self.driver.work(task), &self.inputs[task.step.index()]);
+        self.log.started(attempt, task, work.kind(), node, self.now());
+        let peers = self.nodes.addresses(work.runs().map(|run| run.node), node);
+        let spec = TaskSpec { job: input.planned(), id: task.id, attempt, work, peers };
+        let host = AttemptHost::new(&self.host, &spec, input.chunk_of(&spec.work));
+        let (session, sender) = (self.nodes.session(node)?, self.surroundings.mailbox.sender());
+        mailbox::spawn("task", move || {
+            let result = session.run(spec, &host);
+            sender.event(Event::Finished { attempt, result });
+        })
+        .map(drop)
+    }
+}
