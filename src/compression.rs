@@ -2,7 +2,7 @@
 
 use plimsoll_common::{
     Context, Error, Result,
-    job::{Compression, OutputSpec, Target},
+    step::{Compression, OutputSpec, Target},
 };
 
 /// A name that ends in one of these promises what Plimsoll cannot write as one file.

@@ -4,8 +4,8 @@ use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, process::ExitCode};
 
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Target},
     pipeline::Pipeline,
+    step::{StepSpec, Target},
 };
 use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
 use plimsoll_taskserver::http;
@@ -19,7 +19,7 @@ use crate::{
     terminal::{self, progress::Display, summary::Closing},
 };
 
-pub fn execute(mut spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
+pub fn execute(mut spec: StepSpec, args: &JobArgs) -> Result<ExitCode> {
     let report_file = settle_outputs(&mut spec, args)?;
     let (options, _servers) = options(args)?;
     args.warn_about_unused(&spec, options.nodes.is_empty());
@@ -69,7 +69,7 @@ pub fn execute(mut spec: JobSpec, args: &JobArgs) -> Result<ExitCode> {
 }
 
 /// Chooses the output's compression, and returns the report's file once it is known to be safe.
-pub fn settle_outputs<'a>(spec: &mut JobSpec, args: &'a JobArgs) -> Result<Option<SideFile<'a>>> {
+pub fn settle_outputs<'a>(spec: &mut StepSpec, args: &'a JobArgs) -> Result<Option<SideFile<'a>>> {
     compression::choose(&mut spec.output)?;
     let Some(path) = &args.report else { return Ok(None) };
     let file = SideFile::new("--report", path, &report::KIND)?;

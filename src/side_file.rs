@@ -18,7 +18,7 @@ use bstr::ByteSlice;
 use nix::unistd::{AccessFlags, access};
 use plimsoll_common::{
     Context, Error, Result,
-    job::{JobSpec, Target},
+    step::{StepSpec, Target},
 };
 use plimsoll_planner::Job;
 
@@ -47,7 +47,7 @@ impl<'a> SideFile<'a> {
     }
 
     /// Fails if the file is, or would be, an output or a shipped file of the job.
-    pub fn check_apart_from(&self, spec: &JobSpec) -> Result<()> {
+    pub fn check_apart_from(&self, spec: &StepSpec) -> Result<()> {
         let is_shipped =
             spec.programs.files.iter().any(|file| self.is(file.path.as_path().metadata()));
         if is_shipped {
@@ -122,7 +122,7 @@ impl<'a> SideFile<'a> {
         Ok(check_writable(self.path)?)
     }
 
-    fn check_output(&self, spec: &JobSpec) -> Result<()> {
+    fn check_output(&self, spec: &StepSpec) -> Result<()> {
         let is_output = match &spec.output.target {
             Target::Unwritten(_) => false,
             Target::Stdout => {

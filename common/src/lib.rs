@@ -9,7 +9,6 @@ pub mod hadoop;
 pub mod ids;
 pub mod input;
 pub mod io;
-pub mod job;
 pub mod keys;
 pub mod location;
 pub mod panics;
@@ -17,6 +16,7 @@ pub mod parallel;
 pub mod pipeline;
 pub mod size;
 pub mod status;
+pub mod step;
 pub mod summary;
 pub mod task;
 

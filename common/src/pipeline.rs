@@ -8,7 +8,7 @@ use std::{collections::HashMap, fmt};
 use crate::{
     Error,
     ids::StepId,
-    job::{JobSpec, Parts, Target},
+    step::{Parts, StepSpec, Target},
 };
 
 /// More steps than this are refused: the planner looks at every step for each decision.
@@ -20,7 +20,7 @@ pub struct Step {
     pub name: String,
     /// The steps whose results it reads, in this order and before its own inputs.
     pub from: Vec<String>,
-    pub spec: JobSpec,
+    pub spec: StepSpec,
 }
 
 /// Steps that form a graph without cycles. Each comes after all that it reads.
@@ -59,7 +59,7 @@ impl From<StepError> for Error {
 
 impl Pipeline {
     /// A job of one step.
-    pub fn single(spec: JobSpec) -> Self {
+    pub fn single(spec: StepSpec) -> Self {
         let step = Step { name: String::new(), from: Vec::new(), spec };
         Self { steps: vec![step], sources: vec![Vec::new()] }
     }

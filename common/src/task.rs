@@ -8,8 +8,8 @@ use crate::{
     dataset::DatasetRuns,
     ids::{AttemptId, JobId, NodeId, RunId, StepId, TaskId},
     input::{Piece, Source, Split},
-    job::{Compression, JobSpec, Mapper, Reducer},
     location::InputFile,
+    step::{Compression, Mapper, Reducer, StepSpec},
     summary::{Counters, PartSummary, TaskKind},
 };
 
@@ -21,10 +21,10 @@ pub const MAX_MERGE_LIMIT: u32 = 4000;
 
 /// A step with the planner's choices filled in. All its tasks share it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PlannedJob {
-    pub id: JobId,
-    pub step: StepId,
-    pub spec: JobSpec,
+pub struct PlannedStep {
+    pub job: JobId,
+    pub id: StepId,
+    pub spec: StepSpec,
     pub hash_partitions: HashPartitions,
     pub merge_limit: u32,
     /// A larger sort buffer would only cost cache misses.
@@ -102,7 +102,7 @@ pub struct RunInfo {
     pub plain_hash: Option<u64>,
 }
 
-impl PlannedJob {
+impl PlannedStep {
     /// The one file of a part, or its data and its index.
     pub fn part_names(&self, part: u32) -> Vec<String> {
         let output = &self.spec.output;
@@ -143,7 +143,7 @@ pub type Chain = Vec<RunRef>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskSpec {
-    pub job: Arc<PlannedJob>,
+    pub step: Arc<PlannedStep>,
     pub id: TaskId,
     pub attempt: AttemptId,
     pub work: Work,
@@ -213,7 +213,7 @@ impl Work {
         })
     }
 
-    pub fn runs_program(&self, spec: &JobSpec) -> bool {
+    pub fn runs_program(&self, spec: &StepSpec) -> bool {
         let shuffle = spec.shuffle.as_ref();
         let combines = shuffle.is_some_and(|shuffle| shuffle.combiner.is_some());
         match self {

@@ -2,7 +2,7 @@
 
 use plimsoll_common::{
     Result,
-    job::{ShuffleSpec, Ties},
+    step::{ShuffleSpec, Ties},
     task::HashPartitions,
 };
 use xxhash_rust::xxh3::xxh3_64;

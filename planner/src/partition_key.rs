@@ -3,13 +3,13 @@
 
 use plimsoll_common::{
     Error, Result,
-    job::JobSpec,
     keys::{Key, OrderKind, Ordering, Span},
+    step::StepSpec,
 };
 
 /// A partition key without flags takes those of the sort key over the same fields, so that with
 /// `-k1,1n` both `7` and `07` go to one part. Column names must have been resolved.
-pub(crate) fn settle(spec: &mut JobSpec) -> Result<()> {
+pub(crate) fn settle(spec: &mut StepSpec) -> Result<()> {
     // Hadoop's partitioners do as they do in Hadoop.
     let (Some(shuffle), None) = (&mut spec.shuffle, &spec.hadoop) else { return Ok(()) };
     let Some(partition_keys) = &mut shuffle.partitioning.key else { return Ok(()) };

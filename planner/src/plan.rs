@@ -5,11 +5,11 @@ use std::sync::Arc;
 use plimsoll_common::{
     Error, Result,
     ids::{AttemptId, JobId, StepId},
-    job::{JobSpec, Layout, Parts, Target},
     location::InputFile,
     pipeline::Pipeline,
     size::KIB,
-    task::PlannedJob,
+    step::{Layout, Parts, StepSpec, Target},
+    task::PlannedStep,
 };
 use plimsoll_engine::memory::{Budget, Pool};
 use plimsoll_storage::Storage;
@@ -41,7 +41,7 @@ pub(crate) struct StepPlan {
     pub id: StepId,
     pub name: String,
     /// Its target is what this run of the job writes, which may be nothing.
-    pub spec: JobSpec,
+    pub spec: StepSpec,
     pub sources: Vec<StepId>,
     /// Whether its parts are kept for other steps.
     pub is_read: bool,
@@ -58,7 +58,7 @@ pub(crate) struct StepPlan {
 
 /// A step with what its input says, such as a header, and its splits.
 pub(crate) struct OpenStep {
-    pub planned: Arc<PlannedJob>,
+    pub planned: Arc<PlannedStep>,
     pub splits: SplitPlan,
 }
 
@@ -210,9 +210,9 @@ impl StepPlan {
             Cut::BySplit if !splits.has_streams() => Some(splits.splits().count() as u32),
             _ => self.shape.partitions,
         };
-        let planned = PlannedJob {
-            id: job,
-            step: self.id,
+        let planned = PlannedStep {
+            job,
+            id: self.id,
             hash_partitions: self.shape.hash_partitions(),
             merge_limit: self.shape.merge_limit,
             sort_bytes: shape::sort_bytes(&spec, splits.total_bytes()),

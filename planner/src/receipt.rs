@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use plimsoll_common::{job::Target, location::Location};
+use plimsoll_common::{location::Location, step::Target};
 use plimsoll_storage::{ListOptions, Storage};
 
 use crate::identity::{Identity, hash};

@@ -4,8 +4,8 @@ use std::{fmt, str::FromStr};
 
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Parts, Reducer, Target},
     pipeline::Pipeline,
+    step::{Parts, Reducer, StepSpec, Target},
 };
 
 /// Written `map:3@8`, `part:0@8` or `STEP:map:3@8/65536`. The capacity, and the size of a stream's
@@ -39,7 +39,7 @@ impl Replay {
     }
 
     /// Cuts the job down to what the task ran. Its splits must have been planned before.
-    pub fn narrow(&self, spec: &mut JobSpec) {
+    pub fn narrow(&self, spec: &mut StepSpec) {
         spec.output.target = Target::Stdout;
         (spec.output.compression, spec.output.parts) = (None, Parts::All);
         if let Subject::Map(_) = self.subject {

@@ -2,9 +2,9 @@
 
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Layout, Reducer},
     size::{KIB, MIB, Size},
     status::NodeStatus,
+    step::{Layout, Reducer, StepSpec},
     task::{HashPartitions, MAX_MERGE_LIMIT},
 };
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,7 @@ pub type Reasons = Vec<(String, String)>;
 
 impl Shape {
     pub fn choose(
-        spec: &JobSpec,
+        spec: &StepSpec,
         fleet: &Fleet<'_>,
         capacity: Option<u32>,
     ) -> Result<(Self, Reasons)> {
@@ -186,7 +186,7 @@ pub fn chunks_in_flight(cores: u32) -> u32 {
 }
 
 /// The sort buffer that suits a job of `input_bytes`.
-pub fn sort_bytes(spec: &JobSpec, input_bytes: Option<u64>) -> u64 {
+pub fn sort_bytes(spec: &StepSpec, input_bytes: Option<u64>) -> u64 {
     // Each run costs a combiner one process, and fewer runs let it combine more.
     match spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_some()) {
         true => u64::MAX,
@@ -197,7 +197,7 @@ pub fn sort_bytes(spec: &JobSpec, input_bytes: Option<u64>) -> u64 {
 }
 
 /// More tasks even out unequal nodes and slow programs; fewer let a hash table fold more.
-fn tasks_per_core(spec: &JobSpec, fleet: &Fleet<'_>) -> u32 {
+fn tasks_per_core(spec: &StepSpec, fleet: &Fleet<'_>) -> u32 {
     let folds = spec.shuffle.as_ref().is_some_and(|s| matches!(s.reducer, Reducer::Aggregate(_)));
     match fleet.remote_count {
         0 if folds && !spec.runs_programs() => 1,
@@ -206,7 +206,7 @@ fn tasks_per_core(spec: &JobSpec, fleet: &Fleet<'_>) -> u32 {
     }
 }
 
-fn check(spec: &JobSpec, partitions: u32, cut: Cut) -> Result<()> {
+fn check(spec: &StepSpec, partitions: u32, cut: Cut) -> Result<()> {
     if !(1..=MAX_PARTITIONS).contains(&partitions) {
         return Err(Error::usage(format_args!(
             "{partitions} partitions: the count must be from 1 to {MAX_PARTITIONS}"

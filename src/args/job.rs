@@ -7,8 +7,8 @@ use plimsoll_common::{
     Result,
     config::parse_positive_size,
     input::{InputSpec, Splitting},
-    job::{Compression, JobSpec, OutputSpec, Parts, Target, Tuning},
     location::Location,
+    step::{Compression, OutputSpec, Parts, StepSpec, Target, Tuning},
 };
 
 use super::{NodeArgs, SharedArgs, duration, is_in_environment, records::RecordArgs, warn_unused};
@@ -124,7 +124,7 @@ impl JobArgs {
     }
 
     /// Names the flags that this job has no use for.
-    pub fn warn_about_unused(&self, spec: &JobSpec, is_local: bool) {
+    pub fn warn_about_unused(&self, spec: &StepSpec, is_local: bool) {
         if spec.shuffle.is_none() {
             warn_unused(&self.sorting_flags(), "a job without a reducer is not sorted");
         }

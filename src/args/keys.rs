@@ -6,8 +6,8 @@ use clap::Args;
 use plimsoll_common::{
     Result,
     input::Cleaning,
-    job::JobSpec,
     keys::{Fields, KeyFlags, KeySpec},
+    step::StepSpec,
 };
 
 use super::{JobArgs, records::unescape};
@@ -31,7 +31,7 @@ impl KeyArgs {
     }
 
     /// A job on lines as the record flags change it. Lines lose a BOM and end in LF.
-    pub fn with_record_form(&self, mut spec: JobSpec, job: &JobArgs) -> Result<JobSpec> {
+    pub fn with_record_form(&self, mut spec: StepSpec, job: &JobArgs) -> Result<StepSpec> {
         spec.input.cleaning = Cleaning::Windows;
         let separator = self.field_separator.as_ref().map(unescape);
         job.records.apply(&mut spec, separator.as_deref(), !self.keys.is_empty())?;

@@ -13,7 +13,7 @@ use clap::{Args, Command, FromArgMatches};
 pub use job::JobArgs;
 pub use keys::KeyArgs;
 use plimsoll_common::{
-    Context, Error, Result, config::parse_address, input::RecordForm, job::JobSpec,
+    Context, Error, Result, config::parse_address, input::RecordForm, step::StepSpec,
 };
 pub use records::unescape;
 pub use shared::{NodeArgs, SharedArgs};
@@ -40,7 +40,7 @@ pub fn warn_unused(flags: &[(&str, bool)], reason: &str) {
 }
 
 /// For a job that cuts no keys from its records, though `-t` may still describe its input.
-pub fn warn_of_unused_separator(keys: &KeyArgs, spec: &JobSpec, reason: &str) {
+pub fn warn_of_unused_separator(keys: &KeyArgs, spec: &StepSpec, reason: &str) {
     let describes_input = spec.input.form != RecordForm::Lines || spec.input.header.first_record;
     warn_unused(&[("-t", keys.field_separator.is_some() && !describes_input)], reason);
 }

@@ -14,9 +14,9 @@ use plimsoll_common::{
     input::{
         Cleaning, Decompression, HIGHEST_MAX_RECORD_BYTES, Header, IndexSpec, RecordForm, Table,
     },
-    job::{JobSpec, Mapper, Target},
     keys::{Cells, Fields},
     location::Location,
+    step::{Mapper, StepSpec, Target},
 };
 use plimsoll_engine::input::{OutputFraming, Unpack};
 
@@ -177,7 +177,7 @@ impl RecordArgs {
     /// `has_keys` tells whether `-k` was given.
     pub fn apply(
         &self,
-        spec: &mut JobSpec,
+        spec: &mut StepSpec,
         separator: Option<&[u8]>,
         has_keys: bool,
     ) -> Result<()> {
@@ -228,7 +228,7 @@ impl RecordArgs {
     }
 
     /// A mapper's input and output each have a separator, and one `-t` must not stand for both.
-    fn check_separator(&self, spec: &JobSpec, separator: Option<&[u8]>) -> Result<()> {
+    fn check_separator(&self, spec: &StepSpec, separator: Option<&[u8]>) -> Result<()> {
         let cuts_output = matches!(spec.mapper, Mapper::Program(_)) && spec.shuffle.is_some();
         let Some(separator) = separator else { return Ok(()) };
         let problem = match &self.csv_separator {
@@ -246,7 +246,7 @@ impl RecordArgs {
     }
 
     /// Makes keys and totals read cells strictly, in a table and wherever a flag describes them.
-    fn apply_cells(&self, spec: &mut JobSpec) -> Result<()> {
+    fn apply_cells(&self, spec: &mut StepSpec) -> Result<()> {
         let is_described = self.decimal_comma || !self.missing.is_empty();
         if is_described && spec.shuffle.is_none() {
             return Err(Error::usage(
@@ -332,7 +332,7 @@ impl IndexArgs {
     }
 }
 
-fn check_index_output(spec: &JobSpec) -> Result<()> {
+fn check_index_output(spec: &StepSpec) -> Result<()> {
     if spec.output.target == Target::Stdout {
         Err(Error::usage("--index-output writes two files: name the first with -o"))
     } else if spec.writes_input_records()

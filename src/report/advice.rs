@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use plimsoll_common::{
-    job::{JobSpec, Target},
     size::Size,
     status::PoolState,
+    step::{StepSpec, Target},
     summary::{AttemptResult, AttemptSummary, JobSummary, TaskKind},
 };
 
@@ -15,7 +15,7 @@ use crate::terminal::{count, time};
 /// What was seen, and what to do. Text between backticks is a flag or key.
 type Advice = Option<(String, &'static str)>;
 
-pub(super) fn section(spec: &JobSpec, job: &JobSummary) -> Markup {
+pub(super) fn section(spec: &StepSpec, job: &JobSummary) -> Markup {
     let in_parts = matches!(spec.output.target, Target::Folder { .. }) && spec.shuffle.is_some();
     let mut advice = vec![spills(job), scarcity(job), evictions(job), failures(job), rounds(job)];
     advice.extend([separate_sorts(job), few_maps(job)]);

@@ -12,8 +12,8 @@ use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plimsoll_common::{
     Context, Result,
-    job::{Aggregate, JobSpec, Mapper, Reducer, Target},
     size::Size,
+    step::{Aggregate, Mapper, Reducer, StepSpec, Target},
     summary::{AttemptSummary, JobSummary, NodeSummary},
 };
 use plimsoll_engine::program::describe;
@@ -37,11 +37,11 @@ fn is_report(head: &[u8]) -> bool {
     head.starts_with(DOCTYPE.0.as_bytes()) && head.contains_str(format!("{TITLE_END}</title>"))
 }
 
-pub fn write(file: &SideFile<'_>, spec: &JobSpec, job: &JobSummary) -> Result<()> {
+pub fn write(file: &SideFile<'_>, spec: &StepSpec, job: &JobSummary) -> Result<()> {
     file.write(page(spec, job).0.as_bytes()).context(|| "the job succeeded, but its report failed")
 }
 
-fn page(spec: &JobSpec, job: &JobSummary) -> Markup {
+fn page(spec: &StepSpec, job: &JobSummary) -> Markup {
     let output = match &spec.output.target {
         Target::Folder { location, .. } | Target::File(location) => {
             printable(&location.to_string())
@@ -188,7 +188,7 @@ fn counters(job: &JobSummary) -> Markup {
     }
 }
 
-fn description(spec: &JobSpec) -> Markup {
+fn description(spec: &StepSpec) -> Markup {
     let inputs = &spec.input.locations;
     let mut rows: Vec<_> =
         inputs.iter().take(LISTED_INPUTS).map(|it| ("Input", printable(&it.to_string()))).collect();

@@ -10,8 +10,8 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use plimsoll_common::{
-    job::Target,
     size::Size,
+    step::Target,
     summary::{PhaseProgress, Progress},
 };
 

@@ -5,8 +5,10 @@ use std::{ffi::OsString, os::unix::ffi::OsStrExt, process::ExitCode};
 use clap::Args;
 use plimsoll_common::{
     Context, Result,
-    job::{Aggregate, JobSpec, Mapper, Partitioning, ProgramSettings, Reducer, ShuffleSpec, Ties},
     keys::KeySpec,
+    step::{
+        Aggregate, Mapper, Partitioning, ProgramSettings, Reducer, ShuffleSpec, StepSpec, Ties,
+    },
 };
 
 use crate::{
@@ -48,7 +50,7 @@ pub fn run(args: CountArgs) -> Result<ExitCode> {
         }
         None => Aggregate::Count,
     };
-    let spec = JobSpec {
+    let spec = StepSpec {
         input: args.job.input(&args.inputs)?,
         mapper: if args.words { Mapper::Words } else { Mapper::Identity },
         shuffle: Some(ShuffleSpec {

@@ -17,11 +17,11 @@ use clap::{
 use plimsoll_common::{
     Context, Error, Result,
     config::parse_positive_size,
-    job::{
-        Aggregate, Command, JobSpec, Mapper, Partitioning, ProgramSettings, Reducer, ShippedFile,
-        ShuffleSpec, Target, Ties,
-    },
     keys::{Fields, KeySpec},
+    step::{
+        Aggregate, Command, Mapper, Partitioning, ProgramSettings, Reducer, ShippedFile,
+        ShuffleSpec, StepSpec, Target, Ties,
+    },
 };
 
 use crate::{
@@ -130,12 +130,12 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
 }
 
 impl RunArgs {
-    pub fn spec(&self, output: &OsStr) -> Result<JobSpec> {
+    pub fn spec(&self, output: &OsStr) -> Result<StepSpec> {
         if self.inputs.is_empty() {
             return Err(Error::usage("no input: name files with -i, or standard input with -i -"));
         }
         let target = Target::Folder { location: output.into(), overwrite: self.overwrite };
-        let spec = JobSpec {
+        let spec = StepSpec {
             input: self.job.input(&self.inputs)?,
             mapper: self.mapper().context(|| "--mapper")?,
             shuffle: self.shuffle()?,
@@ -234,7 +234,7 @@ impl RunArgs {
 }
 
 impl ProgramArgs {
-    fn warn_about_unused(&self, spec: &JobSpec) {
+    fn warn_about_unused(&self, spec: &StepSpec) {
         if !matches!(spec.mapper, Mapper::Program(_)) {
             warn_unused(&[("--per-file", self.per_file)], "the mapper is not a program");
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use bzip2::write::BzEncoder;
 use flate2::write::{GzEncoder, ZlibEncoder};
-use plimsoll_common::job::Compression;
+use plimsoll_common::step::Compression;
 
 use super::bgzf;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use plimsoll_common::{Error, ErrorKind, Result, input::Decompression, job::Compression};
+use plimsoll_common::{Error, ErrorKind, Result, input::Decompression, step::Compression};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{Decoder, Detection, Encoder};

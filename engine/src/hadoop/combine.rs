@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use plimsoll_common::{
     Result,
     hadoop::HadoopSpec,
-    job::{Command, Mapper},
+    step::{Command, Mapper},
 };
 
 use super::{
@@ -28,7 +28,7 @@ pub(crate) fn combine(
     let run = Run { task, spec, role: Role::Combiner, number: task.id.0 };
     let has_one_separator = spec.map_output.separator == spec.reduce_input_separator
         && spec.reduce_output.separator == spec.reduce_input_separator;
-    if has_one_separator && matches!(task.job.spec.mapper, Mapper::Program(_)) {
+    if has_one_separator && matches!(task.step.spec.mapper, Mapper::Program(_)) {
         cut_as_the_mapper(&run, command, buffer, sink)
     } else {
         cut_at_first_separator(&run, command, buffer, sink)
@@ -49,7 +49,7 @@ fn cut_as_the_mapper(
     };
     let separator = &spec.reduce_input_separator[..];
     let splitter = Splitter::new(&spec.map_output, separator);
-    let mut keyer = PairKeyer::new(spec, task.job.hash_partitions);
+    let mut keyer = PairKeyer::new(spec, task.step.hash_partitions);
     run.pipe(command, feed, |block| {
         block.for_each_record(|line| {
             let mut pair = splitter.split(line);
@@ -86,7 +86,7 @@ fn cut_at_first_separator(
         })?;
         lines.finish()
     };
-    let mut keyer = PairKeyer::new(spec, task.job.hash_partitions);
+    let mut keyer = PairKeyer::new(spec, task.step.hash_partitions);
     run.pipe(command, feed, |block| {
         let mut sink = sink.lock();
         block.for_each_record(|line| {

@@ -6,7 +6,7 @@ use plimsoll_common::{
     Result,
     hadoop::{HadoopSpec, InputKey},
     input::{Piece, RecordForm},
-    job::Mapper,
+    step::Mapper,
     task::Outcome,
 };
 use xxhash_rust::xxh3::Xxh3;
@@ -27,7 +27,7 @@ pub(crate) fn collect<S: RecordSink + Send>(
     sink: &mut S,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let mut keyer = PairKeyer::new(spec, task.job.hash_partitions);
+    let mut keyer = PairKeyer::new(spec, task.step.hash_partitions);
     outcome.digest = map(task, spec, (number, pieces), &spec.reduce_input_separator, |pair| {
         outcome.counters.mapped_records += 1;
         sink.push(keyer.key(pair)?)
@@ -54,7 +54,7 @@ fn map(
     next_separator: &[u8],
     mut emit: impl FnMut(Pair<'_>) -> Result<()> + Send,
 ) -> Result<u64> {
-    let Mapper::Program(command) = &task.job.spec.mapper else {
+    let Mapper::Program(command) = &task.step.spec.mapper else {
         let mut selector = spec.map_selection.as_ref().map(Selector::new);
         for_each_input(task, spec, pieces, None, |key, value| match &mut selector {
             Some(selector) => emit(Pair::new(selector.select(key, value))),
@@ -84,7 +84,7 @@ fn feed(
     trail: &Trail<'_>,
     input: &mut dyn Write,
 ) -> Result<()> {
-    if spec.input_key == InputKey::None && task.job.spec.input.form == RecordForm::Lines {
+    if spec.input_key == InputKey::None && task.step.spec.input.form == RecordForm::Lines {
         return read(task, pieces, |block| {
             warn_of_lone_cr(task, &block)?;
             trail.note(&block);

@@ -12,7 +12,7 @@ use plimsoll_common::{
     Result,
     hadoop::HadoopSpec,
     input::{Cleaning, Piece},
-    job::Command,
+    step::Command,
 };
 
 use crate::{
@@ -47,7 +47,7 @@ impl Run<'_> {
     ) -> Result<()> {
         let task = self.task;
         let drain = |output: &mut dyn Read| {
-            let (bytes, limit) = (task.sizes.io_bytes, task.job.spec.input.max_record_bytes);
+            let (bytes, limit) = (task.sizes.io_bytes, task.step.spec.input.max_record_bytes);
             let mut lines =
                 LineReader::with_cleaning(output, &task.budget, bytes, limit, Cleaning::Hadoop)?;
             while let Some(block) = lines.next_block()? {
@@ -74,7 +74,7 @@ impl Run<'_> {
     /// Each fact has its present name and its old one.
     fn facts(&self) -> Vec<(OsString, OsString)> {
         let is_map = !matches!(self.role, Role::Reducer);
-        let job = format!("{}_0001", self.task.job.id.0 >> 24);
+        let job = format!("{}_0001", self.task.step.job.0 >> 24);
         let task = format!("{job}_{}_{:06}", if is_map { 'm' } else { 'r' }, self.number);
         let attempt = format!("attempt_{task}_{}", self.task.attempt.0);
         let mut facts: Vec<(_, _, OsString)> = vec![

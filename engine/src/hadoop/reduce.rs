@@ -5,7 +5,7 @@ use std::io::Write;
 use plimsoll_common::{
     Result,
     hadoop::{HadoopSpec, ReduceClass},
-    job::{self, Command},
+    step::{self, Command},
 };
 
 use super::{
@@ -24,7 +24,7 @@ use crate::{
 
 type Writer<'a> = PairWriter<'a, &'a mut (dyn Write + Send)>;
 
-pub(crate) struct Reduce<'a>(pub &'a HadoopSpec, pub &'a job::Reducer);
+pub(crate) struct Reduce<'a>(pub &'a HadoopSpec, pub &'a step::Reducer);
 
 impl Reducer for Reduce<'_> {
     fn reduce(
@@ -36,7 +36,7 @@ impl Reducer for Reduce<'_> {
         let Self(spec, reducer) = *self;
         let mut writer: Writer = PairWriter::new(part, &spec.output_separator);
         match (reducer, &spec.reduce_class) {
-            (job::Reducer::Program(command), _) => {
+            (step::Reducer::Program(command), _) => {
                 let number = records.number();
                 pipe(
                     &Run { task, spec, role: Role::Reducer, number },

@@ -1,8 +1,8 @@
 //! A last key that starts its record, as in `-k2,2n -k1,1`. The record can stand in for its copy.
 
 use plimsoll_common::{
-    job::Ties,
     keys::{Fields, KeySpec, Ordering, Span},
+    step::Ties,
 };
 
 use super::text::{escape, needs_escapes};

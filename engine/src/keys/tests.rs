@@ -5,8 +5,8 @@ use std::{fs, process::Command};
 use bstr::ByteSlice;
 use plimsoll_common::{
     csv::Dialect,
-    job::Ties,
     keys::{Fields, KeyFlags, KeySpec},
+    step::Ties,
 };
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 

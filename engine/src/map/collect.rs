@@ -3,7 +3,7 @@
 use plimsoll_common::{
     Result,
     input::{Piece, Split},
-    job::{self, Reducer, ShuffleSpec},
+    step::{self, Reducer, ShuffleSpec},
     task::Outcome,
 };
 use xxhash_rust::xxh3::Xxh3;
@@ -24,10 +24,10 @@ pub(crate) fn collect<S: RecordSink + Send>(
     sink: &mut S,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    if let Some(spec) = &task.job.spec.hadoop {
+    if let Some(spec) = &task.step.spec.hadoop {
         return hadoop::collect(task, spec, (number, pieces), sink, outcome);
     }
-    let mut keyer = Keyer::new(shuffle, task.job.hash_partitions);
+    let mut keyer = Keyer::new(shuffle, task.step.hash_partitions);
     let mut records = 0;
     outcome.digest = if let Reducer::Aggregate(aggregate) = &shuffle.reducer {
         let mut totals = Totals::new(task, aggregate, keyer, sink)?;
@@ -63,9 +63,9 @@ fn run_mapper(
     pieces: &[Piece],
     mut take: impl FnMut(&Batch<'_>) -> Result<()> + Send,
 ) -> Result<u64> {
-    let mapper = &task.job.spec.mapper;
-    let mut digest = matches!(mapper, job::Mapper::Program(_)).then(Xxh3::new);
-    let separator = SeparatorCheck::new(&task.job.spec, shuffle);
+    let mapper = &task.step.spec.mapper;
+    let mut digest = matches!(mapper, step::Mapper::Program(_)).then(Xxh3::new);
+    let separator = SeparatorCheck::new(&task.step.spec, shuffle);
     mapper_for(mapper).map(task, pieces, &mut |batch| {
         if let (Some(separator), Batch::Records(block)) = (&separator, batch) {
             separator.check(block)?;

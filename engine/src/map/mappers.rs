@@ -3,7 +3,7 @@
 use plimsoll_common::{
     Result,
     input::Piece,
-    job::{self, Command},
+    step::{self, Command},
 };
 
 use super::{Batch, Emit};
@@ -17,11 +17,11 @@ pub trait Mapper {
     fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()>;
 }
 
-pub fn mapper_for(mapper: &job::Mapper) -> Box<dyn Mapper + '_> {
+pub fn mapper_for(mapper: &step::Mapper) -> Box<dyn Mapper + '_> {
     match mapper {
-        job::Mapper::Identity => Box::new(BuiltIn { words: false }),
-        job::Mapper::Words => Box::new(BuiltIn { words: true }),
-        job::Mapper::Program(command) => Box::new(External(command)),
+        step::Mapper::Identity => Box::new(BuiltIn { words: false }),
+        step::Mapper::Words => Box::new(BuiltIn { words: true }),
+        step::Mapper::Program(command) => Box::new(External(command)),
     }
 }
 
@@ -41,7 +41,7 @@ struct External<'a>(&'a Command);
 
 impl Mapper for External<'_> {
     fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()> {
-        let per_file = task.job.spec.programs.per_file;
+        let per_file = task.step.spec.programs.per_file;
         for pieces in pieces.chunks(if per_file { 1 } else { pieces.len().max(1) }) {
             let file = per_file
                 .then(|| ("PLIMSOLL_INPUT_FILE".into(), pieces[0].source.location().0.clone()));
@@ -68,7 +68,7 @@ pub(crate) fn read(
     pieces: &[Piece],
     mut take: impl FnMut(Block<'_>) -> Result<()>,
 ) -> Result<()> {
-    let input = &task.job.spec.input;
+    let input = &task.step.spec.input;
     let mut reader =
         SplitReader::new(input, pieces, task.inputs, &task.budget, task.sizes.io_bytes)?;
     let mut reported = 0;

@@ -1,7 +1,7 @@
 //! Picks keys from sorted runs, from which the planner chooses key ranges.
 
 use plimsoll_common::{
-    job::ShuffleSpec,
+    step::ShuffleSpec,
     task::{BOUNDARY_BYTES, Sample},
 };
 

@@ -3,8 +3,8 @@
 use bstr::ByteSlice;
 use plimsoll_common::{
     Error, Result,
-    job::{JobSpec, Mapper, Reducer, ShuffleSpec},
     keys::Fields,
+    step::{Mapper, Reducer, ShuffleSpec, StepSpec},
 };
 
 use crate::{input::Block, text::excerpt};
@@ -19,7 +19,7 @@ pub(super) struct SeparatorCheck<'a> {
 impl<'a> SeparatorCheck<'a> {
     /// `None` where a header shows the separator, and for `sort` on plain lines, to which a field
     /// that is missing is simply empty.
-    pub fn new(spec: &JobSpec, shuffle: &'a ShuffleSpec) -> Option<Self> {
+    pub fn new(spec: &StepSpec, shuffle: &'a ShuffleSpec) -> Option<Self> {
         if spec.mapper == Mapper::Identity && spec.input.table.columns.is_some() {
             return None;
         }

@@ -5,7 +5,7 @@ use std::io::Write;
 use plimsoll_common::{
     Context, Result,
     input::RecordForm,
-    job::{Command, Mapper, Reducer, ShuffleSpec},
+    step::{Command, Mapper, Reducer, ShuffleSpec},
     task::{RunInfo, Sample},
 };
 
@@ -39,7 +39,7 @@ impl<'a> Sorter<'a> {
     pub fn new(task: &'a TaskContext<'a>, shuffle: &'a ShuffleSpec) -> Result<Self> {
         // A combiner may run zero times. It does so where a hash table has done its work, and
         // where records are not the lines that it would write back.
-        let spec = &task.job.spec;
+        let spec = &task.step.spec;
         let may_span_lines = spec.mapper == Mapper::Identity
             && spec.input.index.is_none()
             && matches!(
@@ -103,14 +103,14 @@ impl<'a> Sorter<'a> {
     /// The combiner's output is keyed and sorted afresh, so it may be in any order.
     fn combine(&mut self, combiner: &'a Command) -> Result<()> {
         let Self { task, shuffle, .. } = *self;
-        let mut keyer = Keyer::new(shuffle, task.job.hash_partitions);
+        let mut keyer = Keyer::new(shuffle, task.step.hash_partitions);
         let mut combined = RunWriter::new(task.scratch, &task.budget)?;
         let feed = |input: &mut dyn Write| {
             let mut lines = RecordWriter::new(task, input)?;
             self.buffer.drain_sorted(|record| lines.write(record.text()))?;
             lines.finish()
         };
-        match &task.job.spec.hadoop {
+        match &task.step.spec.hadoop {
             Some(spec) => hadoop::combine(task, spec, combiner, &mut self.buffer, &mut combined)?,
             None => task.run_program(combiner, "combiner", &[], feed, |output| {
                 task.read_lines(output, |block| {

@@ -2,7 +2,7 @@
 //!
 //! What leaves here is `label TAB number`, with the partial total of a key.
 
-use plimsoll_common::{Result, job::Aggregate};
+use plimsoll_common::{Result, step::Aggregate};
 
 use super::{
     Batch,

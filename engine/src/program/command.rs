@@ -14,7 +14,7 @@ use nix::{
     libc,
     unistd::{AccessFlags, Pid, access},
 };
-use plimsoll_common::job::Command;
+use plimsoll_common::step::Command;
 
 use super::{
     link::{Request, Streams},

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use plimsoll_common::job::Command;
+use plimsoll_common::step::Command;
 
 use super::{
     Program,

@@ -13,7 +13,7 @@ use nix::{
     fcntl::{FcntlArg, FdFlag, fcntl},
     sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg},
 };
-use plimsoll_common::job::Command;
+use plimsoll_common::step::Command;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// A program's standard input, output and error.

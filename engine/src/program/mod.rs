@@ -28,7 +28,7 @@ mod watch;
 
 use std::{ffi::OsString, path::Path};
 
-use plimsoll_common::job::{Command, ProgramSettings};
+use plimsoll_common::step::{Command, ProgramSettings};
 
 pub(crate) use self::launcher::is_secret;
 pub use self::{

@@ -145,7 +145,7 @@ impl Log<'_> {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_common::job::{Command, ProgramSettings};
+    use plimsoll_common::step::{Command, ProgramSettings};
 
     use super::*;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use nix::unistd::Pid;
-use plimsoll_common::job::Command;
+use plimsoll_common::step::Command;
 
 use super::command;
 use crate::platform::processes;

@@ -19,7 +19,7 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use plimsoll_common::{Error, ErrorKind, job::Command};
+use plimsoll_common::{Error, ErrorKind, step::Command};
 
 use super::{
     Program, Watch, command,

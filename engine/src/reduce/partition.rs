@@ -18,7 +18,7 @@ pub struct Partition<'a, 'm> {
 
 impl<'a, 'm> Partition<'a, 'm> {
     pub(crate) fn new(task: &'a TaskContext<'a>, merger: &'a mut Merger<'m>, part: u32) -> Self {
-        let number = if task.job.hash_partitions.0 > 1 { part } else { 0 };
+        let number = if task.step.hash_partitions.0 > 1 { part } else { 0 };
         let summary = PartSummary { number: part, ..PartSummary::default() };
         let mut partition = Self { task, merger, number, summary };
         if let Some(record) = partition.current() {
@@ -38,7 +38,7 @@ impl<'a, 'm> Partition<'a, 'm> {
 
     #[inline(always)]
     fn current(&self) -> Option<Record<'_>> {
-        let partitions = self.task.job.hash_partitions;
+        let partitions = self.task.step.hash_partitions;
         self.merger.current().filter(|record| partitions.read(record.padded) == self.number)
     }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use plimsoll_common::{
     Error, Result,
-    job::{self, Aggregate, Command, ShuffleSpec},
+    step::{self, Aggregate, Command, ShuffleSpec},
 };
 
 use super::Partition;
@@ -25,10 +25,10 @@ pub trait Reducer {
 
 pub fn reducer_for(shuffle: &ShuffleSpec) -> Box<dyn Reducer + '_> {
     match &shuffle.reducer {
-        job::Reducer::Identity => Box::new(Identity),
-        job::Reducer::First => Box::new(First(shuffle)),
-        job::Reducer::Aggregate(aggregate) => Box::new(Total(aggregate)),
-        job::Reducer::Program(command) => Box::new(External(command)),
+        step::Reducer::Identity => Box::new(Identity),
+        step::Reducer::First => Box::new(First(shuffle)),
+        step::Reducer::Aggregate(aggregate) => Box::new(Total(aggregate)),
+        step::Reducer::Program(command) => Box::new(External(command)),
     }
 }
 
@@ -67,7 +67,7 @@ impl Reducer for First<'_> {
         let mut writer = RecordWriter::new(task, part)?;
         if self.0.presorted {
             // A record that was out of order carries another's key, so its own is taken again.
-            let mut keyer = Keyer::new(self.0, task.job.hash_partitions);
+            let mut keyer = Keyer::new(self.0, task.step.hash_partitions);
             let (mut key, mut last) = (Vec::new(), Vec::new());
             records.for_each(|record, repeats| {
                 keyer.key(record.text()).copy_key(&mut key);

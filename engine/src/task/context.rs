@@ -10,8 +10,8 @@ use std::{
 use plimsoll_common::{
     Result,
     ids::{AttemptId, TaskId},
-    job::{Command, Mapper},
-    task::PlannedJob,
+    step::{Command, Mapper},
+    task::PlannedStep,
 };
 
 use super::Sizes;
@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub struct TaskContext<'a> {
-    pub job: &'a PlannedJob,
+    pub step: &'a PlannedStep,
     pub id: TaskId,
     pub attempt: AttemptId,
     pub budget: Budget,
@@ -55,8 +55,8 @@ impl TaskContext<'_> {
 
     /// The form of the mapper's output.
     pub(crate) fn framing(&self) -> OutputFraming {
-        match self.job.spec.mapper {
-            Mapper::Identity => OutputFraming::of(&self.job.spec.input),
+        match self.step.spec.mapper {
+            Mapper::Identity => OutputFraming::of(&self.step.spec.input),
             _ => OutputFraming::lines(),
         }
     }
@@ -102,7 +102,7 @@ impl TaskContext<'_> {
             role,
             folder,
             env: &env,
-            settings: &self.job.spec.programs,
+            settings: &self.step.spec.programs,
             log: log.as_deref(),
             echo_stderr: *echo_stderr,
             trail,
@@ -116,7 +116,7 @@ impl TaskContext<'_> {
         output: &mut dyn Read,
         mut take: impl FnMut(Block<'_>) -> Result<()>,
     ) -> Result<()> {
-        let limit = self.job.spec.input.max_record_bytes;
+        let limit = self.step.spec.input.max_record_bytes;
         let mut lines = LineReader::new(output, &self.budget, self.sizes.io_bytes, limit)?;
         while let Some(block) = lines.next_block()? {
             take(block)?;

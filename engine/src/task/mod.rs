@@ -11,7 +11,7 @@ pub use context::{ProgramHome, TaskContext};
 use plimsoll_common::{
     Error, Result,
     input::Split,
-    job::ShuffleSpec,
+    step::ShuffleSpec,
     summary::PartSummary,
     task::{MapOutput, Outcome, Work},
 };
@@ -28,7 +28,7 @@ use crate::{
 
 pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
     let mut outcome = Outcome::default();
-    let shuffle = || task.job.spec.shuffle.as_ref().ok_or_else(|| Error::usage("no shuffle"));
+    let shuffle = || task.step.spec.shuffle.as_ref().ok_or_else(|| Error::usage("no shuffle"));
     match work {
         Work::Map { number, split, output, .. } => {
             outcome.counters.input_bytes = split.bytes();
@@ -68,10 +68,10 @@ fn map_only(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let mut part = PartWriter::create(task, number)?;
-    if let Some(spec) = &task.job.spec.hadoop {
+    if let Some(spec) = &task.step.spec.hadoop {
         hadoop::map_only(task, spec, (number, &split.pieces), &mut part)?;
     } else {
-        mapper_for(&task.job.spec.mapper).map(task, &split.pieces, &mut |batch| match batch {
+        mapper_for(&task.step.spec.mapper).map(task, &split.pieces, &mut |batch| match batch {
             Batch::Records(block) => Ok(part.write_all(block.bytes())?),
             Batch::Words(_) => {
                 let mut writer = RecordWriter::new(task, &mut part)?;

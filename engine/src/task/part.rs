@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use plimsoll_common::{
     Result,
     checksum::Checksummer,
-    job::Parts,
+    step::Parts,
     summary::{PartFile, PartSummary},
     task::{Outcome, RunInfo},
 };
@@ -22,16 +22,16 @@ pub(super) struct PartWriter<'a> {
 
 impl<'a> PartWriter<'a> {
     pub fn create(task: &TaskContext<'a>, part: u32) -> Result<Self> {
-        let spec = &task.job.spec.output;
+        let spec = &task.step.spec.output;
         let mut writer = Self { output: None, kept: None, bytes: 0 };
         if spec.target.is_written() && spec.parts != Parts::None {
             writer.output = Some(Encoder::new(spec.compression, task.outputs.create(part)?));
         }
-        if task.job.is_read {
+        if task.step.is_read {
             writer.kept = Some((task.scratch.create()?, Checksummer::default()));
         }
-        if part == 0 && !task.job.header.is_empty() {
-            writer.write_all(&task.job.header)?;
+        if part == 0 && !task.step.header.is_empty() {
+            writer.write_all(&task.step.header)?;
         }
         Ok(writer)
     }

@@ -3,7 +3,7 @@
 use plimsoll_common::{
     Result,
     ids::RunId,
-    job::ShuffleSpec,
+    step::ShuffleSpec,
     task::{Chain, KeyRange, Outcome, RunInfo, ShuffleOutput},
 };
 
@@ -32,7 +32,7 @@ pub(super) fn run(
         }
         ShuffleOutput::Parts(parts) => {
             let mut merger = Merger::new(&sources, range, task.scratch, &mut memory)?;
-            let reducer = match &task.job.spec.hadoop {
+            let reducer = match &task.step.spec.hadoop {
                 Some(spec) => Box::new(hadoop::Reduce(spec, &shuffle.reducer)),
                 None => reducer_for(shuffle),
             };
@@ -58,7 +58,7 @@ fn narrow(
     range: &KeyRange,
     memory: &mut Buffer,
 ) -> Result<Vec<Chain>> {
-    let limit = task.job.merge_limit as usize;
+    let limit = task.step.merge_limit as usize;
     let mut own: Vec<RunId> = Vec::new();
     let mut next = 0;
     while widest_merge(&sources, limit, memory.len()) < sources.len() {

@@ -1,8 +1,8 @@
 //! How much memory a task asks for, and how it shares out what it gets.
 
 use plimsoll_common::{
-    job::{Mapper, Reducer},
-    task::{MapOutput, PlannedJob, ShuffleOutput, Work},
+    step::{Mapper, Reducer},
+    task::{MapOutput, PlannedStep, ShuffleOutput, Work},
 };
 
 use crate::{
@@ -55,13 +55,13 @@ pub struct Needs {
 impl Needs {
     /// `lent_bytes` is what the server holds for the task: connections, and an open part.
     pub fn of(
-        job: &PlannedJob,
+        step: &PlannedStep,
         work: &Work,
         limits: Limits,
         lent_bytes: usize,
         remote: bool,
     ) -> Self {
-        let spec = &job.spec;
+        let spec = &step.spec;
         let io_bytes = limits.buffer_bytes.clamp(4 << 10, IO_BYTES);
         let mut most = Sizes {
             io_bytes,
@@ -90,7 +90,7 @@ impl Needs {
                     MapOutput::Unsorted => fixed_bytes += RunWriter::MEMORY_BYTES,
                     MapOutput::Sorted => {
                         fixed_bytes += sorter_bytes;
-                        most.sort_bytes = sort_limit.min(job.sort_bytes as usize);
+                        most.sort_bytes = sort_limit.min(step.sort_bytes as usize);
                     }
                 }
             }

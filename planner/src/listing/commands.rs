@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use plimsoll_common::job::Command;
+use plimsoll_common::step::Command;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// A file with one of these endings is code, even if it is not executable.

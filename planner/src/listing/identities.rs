@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 
 use plimsoll_common::{
-    job::{Command, JobSpec, Mapper, Reducer, Target},
     pipeline::Pipeline,
+    step::{Command, Mapper, Reducer, StepSpec, Target},
 };
 
 use super::{StepFiles, commands};
@@ -39,7 +39,7 @@ pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles]) -> Vec<Identity> {
 }
 
 /// All that decides what map tasks make, apart from their programs and inputs.
-fn hash_map_settings(spec: &JobSpec) -> u128 {
+fn hash_map_settings(spec: &StepSpec) -> u128 {
     let mut shuffle = spec.shuffle.clone();
     // Only totals begin on the map side.
     if let Some(shuffle) = &mut shuffle
@@ -67,7 +67,7 @@ fn input_subjects(files: &StepFiles) -> Vec<(Subject, u128)> {
 /// A shipped file belongs to the commands that name it. If none does, it belongs to all.
 fn program_subjects(
     pipeline: &Pipeline,
-    spec: &JobSpec,
+    spec: &StepSpec,
     files: &StepFiles,
     own_commands: &[&Command],
 ) -> Vec<(Subject, u128)> {
@@ -97,7 +97,7 @@ fn is_named_anywhere(pipeline: &Pipeline, name: &OsStr) -> bool {
     })
 }
 
-fn map_commands(spec: &JobSpec) -> Vec<&Command> {
+fn map_commands(spec: &StepSpec) -> Vec<&Command> {
     let mut commands = Vec::new();
     if let Mapper::Program(command) = &spec.mapper {
         commands.push(command);
@@ -106,7 +106,7 @@ fn map_commands(spec: &JobSpec) -> Vec<&Command> {
     commands
 }
 
-fn reduce_commands(spec: &JobSpec) -> Vec<&Command> {
+fn reduce_commands(spec: &StepSpec) -> Vec<&Command> {
     match spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer) {
         Some(Reducer::Program(command)) => vec![command],
         _ => Vec::new(),

@@ -5,9 +5,9 @@ mod identities;
 
 use plimsoll_common::{
     Result,
-    job::Target,
     location::InputFile,
     pipeline::{Pipeline, Step},
+    step::Target,
 };
 use plimsoll_storage::{ListOptions, Storage};
 use plimsoll_taskserver::session::{Shipment, list_shipments};

@@ -14,8 +14,8 @@ use plimsoll_common::{
     Context, Error, Result,
     checksum::{Checksum, Checksummer},
     ids::AttemptId,
-    job::Target,
     location::Location,
+    step::Target,
 };
 use plimsoll_storage::{FileOutput, FolderOutput, Storage};
 use plimsoll_taskserver::store::Spooler;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use plimsoll_common::{Result, job::Layout, summary::JobSummary};
+use plimsoll_common::{Result, step::Layout, summary::JobSummary};
 use plimsoll_taskserver::session;
 
 use super::{Shell, mailbox::Message};

@@ -18,7 +18,7 @@ use plimsoll_common::{
     ids::AttemptId,
     io::ReadAt,
     location::InputFile,
-    task::{PlannedJob, TaskSpec},
+    task::{PlannedStep, TaskSpec},
 };
 use plimsoll_engine::output::PartSink;
 use plimsoll_storage::{Staging, Storage};
@@ -46,7 +46,7 @@ pub(super) struct JobHost {
 /// The planner as one attempt sees it.
 pub(super) struct AttemptHost {
     host: Arc<JobHost>,
-    job: Arc<PlannedJob>,
+    step: Arc<PlannedStep>,
     attempt: AttemptId,
     files: HashSet<InputFile>,
     chunk: Option<Arc<dyn ReadAt>>,
@@ -92,7 +92,7 @@ impl AttemptHost {
     pub fn new(host: &Arc<JobHost>, task: &TaskSpec, chunk: Option<Arc<dyn ReadAt>>) -> Self {
         Self {
             host: host.clone(),
-            job: task.job.clone(),
+            step: task.step.clone(),
             attempt: task.attempt,
             files: task.work.files().cloned().collect(),
             chunk,
@@ -128,9 +128,9 @@ impl Host for AttemptHost {
     }
 
     fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
-        match &self.host.targets[self.job.step.index()] {
+        match &self.host.targets[self.step.id.index()] {
             Some(PartTarget::Folder(staging)) if self.parts.contains(&part) => {
-                stage_part(&self.host.storage, staging, self.attempt, &self.job, part)
+                stage_part(&self.host.storage, staging, self.attempt, &self.step, part)
             }
             Some(PartTarget::Stream(stream)) if self.parts.contains(&part) => {
                 Ok(stream.create(self.attempt))

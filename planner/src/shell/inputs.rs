@@ -7,7 +7,7 @@ use plimsoll_common::{
     dataset::DatasetRuns,
     io::ReadAt,
     location::InputFile,
-    task::{PlannedJob, Work},
+    task::{PlannedStep, Work},
 };
 use plimsoll_storage::Storage;
 
@@ -33,7 +33,7 @@ pub(super) struct StepInput {
 }
 
 impl StepInput {
-    pub fn planned(&self) -> Arc<PlannedJob> {
+    pub fn planned(&self) -> Arc<PlannedStep> {
         self.open.as_ref().expect("a step is open before its tasks start").planned.clone()
     }
 

@@ -234,7 +234,7 @@ impl Shell {
         let (work, input) = (self.driver.work(task), &self.inputs[task.step.index()]);
         self.log.started(attempt, task, work.kind(), node, self.now());
         let peers = self.nodes.addresses(work.runs().map(|run| run.node), node);
-        let spec = TaskSpec { job: input.planned(), id: task.id, attempt, work, peers };
+        let spec = TaskSpec { step: input.planned(), id: task.id, attempt, work, peers };
         let host = AttemptHost::new(&self.host, &spec, input.chunk_of(&spec.work));
         let (session, sender) = (self.nodes.session(node)?, self.surroundings.mailbox.sender());
         mailbox::spawn("task", move || {

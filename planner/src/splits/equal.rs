@@ -5,8 +5,8 @@ use std::mem::take;
 use plimsoll_common::{
     Result,
     input::{Piece, Source, Split},
-    job::{JobSpec, Mapper},
     size::{KIB, MIB, Size},
+    step::{Mapper, StepSpec},
 };
 use plimsoll_engine::input::is_seekable;
 
@@ -28,7 +28,7 @@ pub(super) struct Sizing {
 }
 
 impl Sizing {
-    pub fn new(spec: &JobSpec, capacity: u32) -> Self {
+    pub fn new(spec: &StepSpec, capacity: u32) -> Self {
         let by_program = matches!(spec.mapper, Mapper::Program(_));
         let split_bytes = spec.tuning.split_bytes.map(|bytes| bytes.max(1));
         let min_bytes = if by_program { MIN_PROGRAM_SPLIT_BYTES } else { MIN_SPLIT_BYTES };

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use plimsoll_common::{
     Error, Result,
     input::InputSpec,
-    job::JobSpec,
     keys::Fields,
     location::{InputFile, Location},
+    step::StepSpec,
 };
 use plimsoll_engine::input::{BOM, Bytes, FileHeader, naming};
 
@@ -36,7 +36,7 @@ impl Headers {
     pub fn read_first(
         survey: &Survey,
         files: &[InputFile],
-        spec: &mut JobSpec,
+        spec: &mut StepSpec,
         is_on_top: bool,
     ) -> Result<Self> {
         let rule = &survey.input.header;

@@ -5,9 +5,9 @@ use std::ops::Range;
 use plimsoll_common::{
     Error, Result,
     input::{IndexEntries, IndexSpec, InputSpec, Piece, RecordForm, Source},
-    job::JobSpec,
     keys::{Fields, Span},
     location::InputFile,
+    step::StepSpec,
 };
 use plimsoll_engine::input::{IndexReader, naming};
 use plimsoll_storage::ListOptions;
@@ -22,7 +22,7 @@ pub(super) fn extents(
     survey: &Survey,
     spec: &IndexSpec,
     files: &[InputFile],
-    job: &mut JobSpec,
+    job: &mut StepSpec,
 ) -> Result<Vec<Extent>> {
     let indexes = survey.storage.list(&spec.locations, &ListOptions::default())?;
     if indexes.len() != files.len() {

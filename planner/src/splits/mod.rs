@@ -18,8 +18,8 @@ mod tests;
 use plimsoll_common::{
     Error, Result,
     input::{InputSpec, RecordForm, Split, Splitting},
-    job::{JobSpec, Layout, Mapper, Reducer},
     location::InputFile,
+    step::{Layout, Mapper, Reducer, StepSpec},
 };
 use plimsoll_engine::memory::{Budget, Buffer};
 use plimsoll_storage::Storage;
@@ -56,7 +56,7 @@ impl SplitPlan {
     /// Reads what it must of the files, and completes `spec` with what they say: the header,
     /// and the columns that keys name.
     pub fn new(
-        spec: &mut JobSpec,
+        spec: &mut StepSpec,
         files: Vec<InputFile>,
         capacity: u32,
         storage: &Storage,
@@ -67,7 +67,7 @@ impl SplitPlan {
 
     /// As [`Self::new`], with its buffers taken from `budget`.
     pub fn within(
-        spec: &mut JobSpec,
+        spec: &mut StepSpec,
         mut files: Vec<InputFile>,
         capacity: u32,
         storage: &Storage,
@@ -175,7 +175,7 @@ impl SplitPlan {
 
 /// Whether another record could be written after a file's last. If that were short of lines, it
 /// would shift all that follow.
-fn needs_whole_groups(spec: &JobSpec, files: usize) -> bool {
+fn needs_whole_groups(spec: &StepSpec, files: usize) -> bool {
     match (&spec.mapper, &spec.shuffle) {
         _ if spec.input.index.is_some() => false,
         (Mapper::Words, _) => false,
@@ -186,6 +186,6 @@ fn needs_whole_groups(spec: &JobSpec, files: usize) -> bool {
 }
 
 /// How many splits to expect for an input of this size, and why.
-pub fn expected_count(spec: &JobSpec, capacity: u32, bytes: u64) -> (u64, String) {
+pub fn expected_count(spec: &StepSpec, capacity: u32, bytes: u64) -> (u64, String) {
     Sizing::new(spec, capacity).count(bytes, 0)
 }

@@ -5,12 +5,12 @@ use plimsoll_common::{
     Error, Result,
     csv::Dialect,
     input::{Columns, RecordForm},
-    job::{JobSpec, Mapper},
     keys::{Fields, Key, KeySpec, Span},
+    step::{Mapper, StepSpec},
 };
 
 /// `header` is the row of names, without its terminator.
-pub(super) fn complete(spec: &mut JobSpec, header: &[u8]) -> Result<()> {
+pub(super) fn complete(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
     let is_table = spec.input.header.first_record;
     if spec.mapper != Mapper::Identity || spec.shuffle.is_none() {
         let fields = match spec.input.form {
@@ -62,7 +62,7 @@ pub(super) fn complete(spec: &mut JobSpec, header: &[u8]) -> Result<()> {
 }
 
 /// For a job whose keys see no header.
-pub(super) fn complete_without_names(spec: &mut JobSpec) -> Result<()> {
+pub(super) fn complete_without_names(spec: &mut StepSpec) -> Result<()> {
     let keys_see_input = spec.mapper == Mapper::Identity;
     let (header, form) = (spec.input.header.clone(), spec.input.form.clone());
     let keys_see_csv = keys_see_input && spec.input.index.is_none();
@@ -96,7 +96,7 @@ fn picks_columns(key: &Key) -> bool {
 }
 
 /// How the header is cut.
-fn fields_of(spec: &JobSpec, header: &[u8], keys: &[Key]) -> Fields {
+fn fields_of(spec: &StepSpec, header: &[u8], keys: &[Key]) -> Fields {
     let input = &spec.input;
     if let RecordForm::Csv(dialect) = input.form {
         return Fields::Csv(dialect);
@@ -153,7 +153,7 @@ fn resolve(keys: &mut KeySpec, header: &[u8], columns: usize) -> Result<()> {
 }
 
 /// Refuses a header that is a title, or that has another separator.
-fn check_columns(spec: &JobSpec, fields: &Fields, header: &[u8], keys: &[Key]) -> Result<()> {
+fn check_columns(spec: &StepSpec, fields: &Fields, header: &[u8], keys: &[Key]) -> Result<()> {
     let names = fields.values(header);
     let is_csv = matches!(fields, Fields::Csv(_));
     let table = &spec.input.table;

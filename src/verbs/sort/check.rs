@@ -12,8 +12,8 @@ use plimsoll_common::{
     Error, Result,
     input::{Source, Split},
     io::ReadAt,
-    job::{JobSpec, Reducer, Ties},
     size::MIB,
+    step::{Reducer, StepSpec, Ties},
 };
 use plimsoll_engine::{
     input::{Inputs, SplitReader},
@@ -31,7 +31,7 @@ use crate::args::JobArgs;
 
 const BUFFER_BYTES: usize = MIB as usize;
 
-pub(super) fn run(mut spec: JobSpec, report: Report, args: &JobArgs) -> Result<ExitCode> {
+pub(super) fn run(mut spec: StepSpec, report: Report, args: &JobArgs) -> Result<ExitCode> {
     let storage = args.shared.storage()?;
     let files = storage.list(&spec.input.locations, &ListOptions::default())?;
     if let Some(extra) = files.get(1) {
@@ -103,7 +103,7 @@ struct Order {
 }
 
 impl Order {
-    fn new(spec: &JobSpec) -> Self {
+    fn new(spec: &StepSpec) -> Self {
         let shuffle = spec.shuffle.as_ref().expect("a sort has a shuffle");
         Self {
             keys: KeyEncoder::new(&shuffle.keys),

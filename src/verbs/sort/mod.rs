@@ -19,9 +19,9 @@ pub use flags::SortArgs;
 use plimsoll_common::{
     Context, Error, Result,
     input::{RecordForm, Splitting},
-    job::{JobSpec, Mapper, Partitioning, ProgramSettings, Reducer, ShuffleSpec, Ties, Tuning},
     keys::{Fields, KeySpec, Ordering, Salt, Span},
     size::KIB,
+    step::{Mapper, Partitioning, ProgramSettings, Reducer, ShuffleSpec, StepSpec, Ties, Tuning},
 };
 use plimsoll_taskserver::probe::Probe;
 
@@ -74,7 +74,7 @@ fn apply_machine_flags(args: &mut SortArgs) -> Result<()> {
     Ok(())
 }
 
-fn merge(mut spec: JobSpec, args: &SortArgs) -> Result<ExitCode> {
+fn merge(mut spec: StepSpec, args: &SortArgs) -> Result<ExitCode> {
     // A pipe can be read only once, so mistakes are looked for first.
     execute::settle_outputs(&mut spec, &args.job)?;
     match SavedPipes::save(&mut spec.input, &args.job.shared)? {
@@ -86,7 +86,7 @@ fn merge(mut spec: JobSpec, args: &SortArgs) -> Result<ExitCode> {
     }
 }
 
-fn job(args: &SortArgs) -> Result<JobSpec> {
+fn job(args: &SortArgs) -> Result<StepSpec> {
     let mut input = args.job.input(&args.inputs)?;
     if args.zero_terminated {
         input.form = RecordForm::Delimited(vec![0]);
@@ -120,7 +120,7 @@ fn job(args: &SortArgs) -> Result<JobSpec> {
         }
     };
     let sort_bytes = args.buffer_size.iter().map(|size| bytes(size).max(MIN_SORT_BYTES)).max();
-    let mut spec = JobSpec {
+    let mut spec = StepSpec {
         input,
         mapper: Mapper::Identity,
         shuffle: Some(ShuffleSpec {

@@ -1,6 +1,6 @@
 //! The Java classes whose behaviour Plimsoll has built in. Any other is refused by name.
 
-use plimsoll_common::{Error, Result, job::Compression};
+use plimsoll_common::{Error, Result, step::Compression};
 
 /// The classes that can fill one role, by their names without a package.
 pub struct Classes<T: 'static> {

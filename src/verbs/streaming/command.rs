@@ -8,7 +8,7 @@ use std::{
 
 use plimsoll_common::{
     Error, Result,
-    job::{Command, ShippedFile},
+    step::{Command, ShippedFile},
 };
 
 use super::classes::{BuiltIn, Classes};

@@ -10,7 +10,7 @@ use std::{
 
 use bstr::ByteSlice;
 use flate2::read::MultiGzDecoder;
-use plimsoll_common::{Context, Error, ErrorKind, Result, job::ShippedFile};
+use plimsoll_common::{Context, Error, ErrorKind, Result, step::ShippedFile};
 use plimsoll_storage::{ListOptions, Storage};
 use tempfile::TempDir;
 use zip::read::{ExtractOptions, SymlinkExtractAction};

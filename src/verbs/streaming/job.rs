@@ -10,12 +10,12 @@ use bstr::ByteSlice;
 use plimsoll_common::{
     Context, Error, Result,
     input::RecordForm,
-    job::{
-        Compression, JobSpec, Mapper, OutputSpec, Partitioning, Parts, ProgramSettings, Reducer,
-        ShippedFile, ShuffleSpec, Target, Ties, Tuning,
-    },
     keys::KeySpec,
     location::Location,
+    step::{
+        Compression, Mapper, OutputSpec, Partitioning, Parts, ProgramSettings, Reducer,
+        ShippedFile, ShuffleSpec, StepSpec, Target, Ties, Tuning,
+    },
 };
 
 use super::{
@@ -36,7 +36,7 @@ pub fn translate(
     arguments: &Arguments,
     settings: &Settings,
     files: &[ShippedFile],
-) -> Result<JobSpec> {
+) -> Result<StepSpec> {
     refuse_what_needs_java(arguments, settings)?;
     let stage = |option, setting, classes| {
         let text = arguments.one(option)?.or(settings.get(setting).map(OsStr::from_bytes));
@@ -73,7 +73,7 @@ pub fn translate(
         reducer: reducer.program().map_or(Reducer::Identity, Reducer::Program),
         presorted: false,
     });
-    Ok(JobSpec {
+    Ok(StepSpec {
         input: input.spec,
         mapper: mapper.program().map_or(Mapper::Identity, Mapper::Program),
         shuffle,

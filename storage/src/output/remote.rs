@@ -19,7 +19,7 @@ use std::{
 };
 
 use plimsoll_common::{
-    Context, Error, Result, ids::AttemptId, location::Location, checksum::Checksum,
+    Context, Error, Result, checksum::Checksum, ids::AttemptId, location::Location,
 };
 use serde::{Deserialize, Serialize};
 

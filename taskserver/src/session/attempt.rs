@@ -14,8 +14,8 @@ use plimsoll_common::{
     ids::RunId,
     input::Source,
     io::ReadAt,
-    job::Layout,
     location::InputFile,
+    step::Layout,
     task::{Outcome, RunInfo, RunRef, TaskSpec, Work},
 };
 use plimsoll_engine::{
@@ -44,7 +44,7 @@ impl Session {
     /// Runs a task on this thread, or hands it back at once.
     pub fn run(&self, task: &TaskSpec, host: &dyn Host) -> Result<Outcome> {
         let place =
-            self.steps.get(task.job.step.index()).ok_or_else(|| Error::io("no such step"))?;
+            self.steps.get(task.step.id.index()).ok_or_else(|| Error::io("no such step"))?;
         let (watch, progress) = (Watch::new(), Arc::new(AtomicU64::new(0)));
         let mut attempts = self.attempts.lock();
         if attempts.cancelled.remove(&task.attempt) || !self.is_open() {
@@ -70,27 +70,27 @@ impl Session {
 impl Attempt<'_> {
     fn run(&self, watch: &Watch, progress: &AtomicU64) -> Result<Outcome> {
         let Self { session, place, task, .. } = *self;
-        let (node, job) = (&session.node, &*task.job);
+        let (node, step) = (&session.node, &*task.step);
         let channels = session.peers.as_ref().map_or(0, |_| 1 + self.parallel_reads());
         let lent_bytes = channels * Channel::BUFFER_BYTES
             + place
                 .staging
                 .as_ref()
-                .map_or(0, |staging| staging.writer_bytes() * job.part_names(0).len());
-        let needs = Needs::of(job, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
-        let runs_program = task.work.runs_program(&job.spec);
+                .map_or(0, |staging| staging.writer_bytes() * step.part_names(0).len());
+        let needs = Needs::of(step, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
+        let runs_program = task.work.runs_program(&step.spec);
         // A combiner runs while its mapper does.
-        let combines = job.spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_some());
+        let combines = step.spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_some());
         let programs = usize::from(runs_program) * (1 + usize::from(combines));
         let request = Request {
-            job: job.id,
-            task: job.step.task(task.id),
+            job: step.job,
+            task: step.id.task(task.id),
             kind: task.work.kind(),
             min_bytes: needs.min_bytes(),
             most_bytes: needs.most_bytes(),
-            program_bytes: runs_program.then(|| job.spec.programs.memory_bytes.unwrap_or(0)),
+            program_bytes: runs_program.then(|| step.spec.programs.memory_bytes.unwrap_or(0)),
             descriptors: descriptors::of_task(programs, channels),
-            stoppable: job.spec.output.target.layout() == Layout::Parts,
+            stoppable: step.spec.output.target.layout() == Layout::Parts,
         };
         let (ticket, budget) = node.admit(request, watch)?;
         let sizes = needs.sizes(budget.available() as u64);
@@ -107,7 +107,7 @@ impl Attempt<'_> {
             let (id, attempt) = (task.id, task.attempt);
             let (inputs, scratch, outputs) = (self, self, self);
             let context = TaskContext {
-                job,
+                step,
                 id,
                 attempt,
                 budget,
@@ -134,7 +134,7 @@ impl Attempt<'_> {
     fn keep_log(&self, log: &Path, error: Error) -> Error {
         let is_long = log.metadata().is_ok_and(|log| log.len() > SHOWN_LOG_BYTES);
         let folder = self.session.failure_logs();
-        let kept = folder.path().join(format!("task-{}-{}.log", self.task.job.step, self.task.id));
+        let kept = folder.path().join(format!("task-{}-{}.log", self.task.step.id, self.task.id));
         let is_kept = error.kind() == ErrorKind::Program
             && is_long
             && folder.keep().is_ok()
@@ -179,7 +179,7 @@ impl Inputs for Attempt<'_> {
 impl Outputs for Attempt<'_> {
     fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
         let Some(staging) = &self.place.staging else { return self.host.create(part) };
-        stage_part(&self.session.storage, staging, self.task.attempt, &self.task.job, part)
+        stage_part(&self.session.storage, staging, self.task.attempt, &self.task.step, part)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use plimsoll_common::{
-    Result, checksum::Checksummed, ids::AttemptId, summary::PartFile, task::PlannedJob,
+    Result, checksum::Checksummed, ids::AttemptId, summary::PartFile, task::PlannedStep,
 };
 use plimsoll_engine::{input::IndexWriter, output::PartSink};
 use plimsoll_storage::{PartWriter, Staging, Storage};
@@ -14,7 +14,7 @@ pub fn stage_part(
     storage: &Storage,
     staging: &Staging,
     attempt: AttemptId,
-    job: &PlannedJob,
+    step: &PlannedStep,
     part: u32,
 ) -> Result<Box<dyn PartSink>> {
     let create = |name: &str| -> Result<StagedFile> {
@@ -22,7 +22,7 @@ pub fn stage_part(
         Ok(StagedFile { name: name.into(), writer })
     };
     let buffered = |name| create(name).map(|file| BufWriter::with_capacity(BUFFER_BYTES, file));
-    Ok(Box::new(match &job.part_names(part)[..] {
+    Ok(Box::new(match &step.part_names(part)[..] {
         [data, index] => StagedPart::Indexed(IndexWriter::new(buffered(data)?, buffered(index)?)),
         names => StagedPart::Plain(create(&names[0])?),
     }))

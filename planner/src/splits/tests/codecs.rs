@@ -1,6 +1,6 @@
 //! Compressed inputs: whole, joined, cut short and damaged.
 
-use plimsoll_common::{input::Decompression, job::Compression};
+use plimsoll_common::{input::Decompression, step::Compression};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{Budget, Feed, Job, compressed};

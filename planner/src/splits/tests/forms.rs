@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 use plimsoll_common::{
     csv::Dialect,
     input::{Cleaning, RecordForm, Splitting},
-    job::{Compression, Mapper},
+    step::{Compression, Mapper},
 };
 use plimsoll_engine::input::OutputFraming;
 use rand::{Rng, SeedableRng, rngs::SmallRng};

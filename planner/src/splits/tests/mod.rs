@@ -13,7 +13,7 @@ use plimsoll_common::{
     Result,
     input::{Cleaning, InputSpec, RecordForm, Source, Split},
     io::ReadAt,
-    job::{Compression, JobSpec, Mapper, OutputSpec, Parts, Target},
+    step::{Compression, Mapper, OutputSpec, Parts, StepSpec, Target},
 };
 use plimsoll_engine::{
     codec::Encoder,
@@ -30,7 +30,7 @@ struct Job {
     folder: TempDir,
     storage: Storage,
     budget: Budget,
-    spec: JobSpec,
+    spec: StepSpec,
     capacity: u32,
     buffer_bytes: usize,
     /// Every file is listed without a size, as a pipe is.
@@ -56,7 +56,7 @@ impl Job {
         let folder = TempDir::new().unwrap();
         let settings =
             StorageSettings { folder: OsString::from(folder.path()), ..Default::default() };
-        let spec = JobSpec {
+        let spec = StepSpec {
             input: InputSpec { form, cleaning, ..InputSpec::default() },
             mapper: Mapper::Identity,
             shuffle: None,
@@ -88,7 +88,7 @@ impl Job {
         self
     }
 
-    fn plan(&self) -> Result<(JobSpec, SplitPlan)> {
+    fn plan(&self) -> Result<(StepSpec, SplitPlan)> {
         let mut files = self.storage.list(&self.spec.input.locations, &ListOptions::default())?;
         files.iter_mut().filter(|_| self.piped).for_each(|file| file.size = None);
         let mut spec = self.spec.clone();

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use plimsoll_common::{
     input::Split,
-    job::{Command, Compression, Mapper},
+    step::{Command, Compression, Mapper},
 };
 
 use super::{Job, compressed};

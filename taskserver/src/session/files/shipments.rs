@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plimsoll_common::{Error, Result, job::ShippedFile, location::Location};
+use plimsoll_common::{Error, Result, location::Location, step::ShippedFile};
 use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! The one description of a job, which `run`, `sort`, `count` and `streaming` all write.
+//! The one description of a step, which `run`, `sort`, `count` and `streaming` all write.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{hadoop::HadoopSpec, ids::JobId, input::InputSpec, keys::KeySpec, location::Location};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobSpec {
+pub struct StepSpec {
     pub input: InputSpec,
     pub mapper: Mapper,
     /// `None` makes the job map-only.
@@ -232,7 +232,7 @@ pub struct Tuning {
     pub maps_per_node: Option<u32>,
 }
 
-impl JobSpec {
+impl StepSpec {
     /// Whether the output is made of the input's own records.
     pub fn writes_input_records(&self) -> bool {
         let reducer = self.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
