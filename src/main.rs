@@ -15,11 +15,10 @@ mod verbs;
 use std::process::ExitCode;
 
 use plimsoll_common::ErrorKind;
-use plimsoll_engine::program;
 
 fn main() -> ExitCode {
-    if program::is_guard() {
-        program::guard_main();
+    if plimsoll_worker::is_guard() {
+        plimsoll_worker::guard_main();
     }
     let (outcome, failure) = match verbs::Verb::from_command_line() {
         Ok(verb) => {

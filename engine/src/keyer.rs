@@ -5,13 +5,13 @@ use plimsoll_common::{
     step::{ShuffleSpec, Ties},
     task::HashPartitions,
 };
+use plimsoll_format::text::Text;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     keys::{KeyEncoder, LeadingKey, PlainKey, encode_reversed},
     map::Batch,
     record::Keyed,
-    text::Text,
 };
 
 #[derive(Clone)]

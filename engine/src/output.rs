@@ -3,8 +3,10 @@
 use std::io::Write;
 
 use plimsoll_common::{Result, summary::PartFile};
+use plimsoll_format::{input::OutputFraming, text::Text};
+use plimsoll_memory::Buffer;
 
-use crate::{input::OutputFraming, memory::Buffer, task::TaskContext, text::Text};
+use crate::task::TaskContext;
 
 /// Where the finished parts of a task go.
 pub trait Outputs: Sync {

@@ -12,8 +12,7 @@
 //! ```
 
 use plimsoll_common::{Error, Result, size::Size};
-
-use crate::text::Text;
+use plimsoll_format::text::Text;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {

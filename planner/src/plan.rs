@@ -11,7 +11,7 @@ use plimsoll_common::{
     step::{Layout, Parts, StepSpec, Target},
     task::PlannedStep,
 };
-use plimsoll_engine::memory::{Budget, Pool};
+use plimsoll_memory::{Budget, Pool};
 use plimsoll_storage::Storage;
 use plimsoll_taskserver::session::Shipment;
 

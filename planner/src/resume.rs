@@ -10,7 +10,7 @@ use plimsoll_common::{
     task::RunInfo,
 };
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::{session::run_folder, store};
+use plimsoll_taskserver::session::run_folder;
 
 use crate::{
     driver::JournalUse,
@@ -52,7 +52,7 @@ impl EarlierRun {
     ) -> Result<Self> {
         if let Some(folder) = &options.work_dir {
             std::fs::create_dir_all(folder).map_err(Error::usage).context(|| folder.display())?;
-            store::sweep(folder);
+            plimsoll_memory::sweep(folder);
         }
         if !listing.is_repeatable() {
             return Ok(Self::default());

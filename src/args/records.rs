@@ -18,7 +18,7 @@ use plimsoll_common::{
     location::Location,
     step::{Mapper, StepSpec, Target},
 };
-use plimsoll_engine::input::{OutputFraming, Unpack};
+use plimsoll_format::input::{OutputFraming, Unpack};
 
 /// One value. Spelt as `Vec<u8>`, clap would take a field for a list of numbers.
 type Bytes = Vec<u8>;

@@ -16,8 +16,8 @@ use plimsoll_common::{
     step::{Aggregate, Mapper, Reducer, StepSpec, Target},
     summary::{AttemptSummary, JobSummary, NodeSummary},
 };
-use plimsoll_engine::program::describe;
 use plimsoll_taskserver::http::STYLE;
+use plimsoll_worker::describe;
 
 use crate::{
     side_file::{Kind, SideFile},

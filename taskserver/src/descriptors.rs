@@ -1,7 +1,7 @@
 //! The limit on open files, as one more resource that tasks share.
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use plimsoll_engine::program::DESCRIPTORS_PER_PROGRAM;
+use plimsoll_worker::DESCRIPTORS_PER_PROGRAM;
 
 /// Standard streams, locks, the journal, idle guards, and parts that are being synced.
 const OWN: u64 = 32;

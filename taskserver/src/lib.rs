@@ -9,7 +9,7 @@ mod platform;
 pub mod probe;
 mod server;
 pub mod session;
-pub mod store;
+mod store;
 
 pub mod transport;
 

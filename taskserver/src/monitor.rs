@@ -11,10 +11,8 @@ use plimsoll_common::{
     size::{GIB, MIB},
     status::PoolState,
 };
-use plimsoll_engine::{
-    codec::decoder_bytes,
-    memory::{Reservation, mapped_bytes},
-};
+use plimsoll_format::codec::decoder_bytes;
+use plimsoll_memory::{Reservation, mapped_bytes};
 
 use crate::{
     probe::{Probe, own_memory_bytes},

@@ -17,11 +17,9 @@ use plimsoll_common::{
     config::{Config, NodeSettings},
     status::{NodeStatus, Pools, TaskCounts, WaitReason},
 };
-use plimsoll_engine::{
-    memory::{Budget, Pool, Reservation},
-    program::{Launcher, Watch},
-    task::Limits,
-};
+use plimsoll_engine::task::Limits;
+use plimsoll_memory::{Budget, Disk, Pool, Reservation};
+use plimsoll_worker::{Launcher, Watch};
 
 use crate::{
     admission::{Admission, Capacity, Decision, Request, Ticket},
@@ -29,7 +27,6 @@ use crate::{
     monitor::Monitor,
     probe::{self, Machine, Overrides, Probe},
     session::{Ending, Session},
-    store::{self, Disk},
 };
 
 /// How long a drained server waits for its jobs to close.
@@ -85,7 +82,7 @@ impl Server {
         let (cores, ram_bytes) = (machine.cores.total, machine.memory.total_bytes);
         let settings = config.node_settings(&name, ram_bytes)?;
         let tmpdir = tmpdir.or(settings.tmpdir.clone()).unwrap_or_else(probe::default_tmpdir);
-        store::sweep(&tmpdir);
+        plimsoll_memory::sweep(&tmpdir);
         let (available_bytes, descriptors) = (u64::MAX, descriptors::for_tasks(cores));
         let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes, descriptors });
         let tasks = Tasks { admission, programs: BTreeMap::new(), counts: TaskCounts::default() };

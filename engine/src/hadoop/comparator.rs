@@ -1,11 +1,9 @@
 //! The order of Hadoop's `KeyFieldBasedComparator`, as bytes that compare with `memcmp`.
 
 use plimsoll_common::keys::{Key, KeySpec, OrderKind};
+use plimsoll_format::text::Text;
 
-use crate::{
-    keys::{Cutter, encode_scientific, encode_text, invert},
-    text::Text,
-};
+use crate::keys::{Cutter, encode_scientific, encode_text, invert};
 
 pub(super) struct Comparator {
     cutter: Cutter,

@@ -9,6 +9,8 @@ use plimsoll_common::{
     step::Mapper,
     task::Outcome,
 };
+use plimsoll_format::input::Block;
+use plimsoll_worker::Trail;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
@@ -17,7 +19,7 @@ use super::{
     program::{Role, Run, warn_of_lone_cr},
     selection::Selector,
 };
-use crate::{input::Block, map::read, program::Trail, record::RecordSink, task::TaskContext};
+use crate::{map::read, record::RecordSink, task::TaskContext};
 
 /// Sends the pairs of split `number` to the shuffle.
 pub(crate) fn collect<S: RecordSink + Send>(

@@ -4,8 +4,7 @@ use std::io::{BufWriter, Write};
 
 use memchr::memmem::Finder;
 use plimsoll_common::{Result, hadoop::KeyCut};
-
-use crate::text::Text;
+use plimsoll_format::text::Text;
 
 const WRITE_BUFFER_BYTES: usize = 64 << 10;
 

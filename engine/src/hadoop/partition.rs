@@ -2,8 +2,9 @@
 
 use bstr::ByteSlice;
 use plimsoll_common::{hadoop, keys::Span};
+use plimsoll_format::text::Text;
 
-use crate::{keys::Cutter, text::Text};
+use crate::keys::Cutter;
 
 pub(super) enum Partitioner {
     Text,

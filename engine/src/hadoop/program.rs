@@ -14,12 +14,10 @@ use plimsoll_common::{
     input::{Cleaning, Piece},
     step::Command,
 };
+use plimsoll_format::input::{Block, LineReader};
+use plimsoll_worker::{Trail, is_secret};
 
-use crate::{
-    input::{Block, LineReader},
-    program::{Trail, is_secret},
-    task::TaskContext,
-};
+use crate::task::TaskContext;
 
 /// The group of counters that tell of results which match Hadoop's, but may surprise.
 pub(super) const WARNINGS: &str = "Warnings";

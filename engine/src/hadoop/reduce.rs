@@ -7,6 +7,7 @@ use plimsoll_common::{
     hadoop::{HadoopSpec, ReduceClass},
     step::{self, Command},
 };
+use plimsoll_format::input::{Block, OutputFraming};
 
 use super::{
     aggregate::Fold,
@@ -16,7 +17,6 @@ use super::{
     selection::Selector,
 };
 use crate::{
-    input::{Block, OutputFraming},
     output::RecordWriter,
     reduce::{Partition, Reducer},
     task::TaskContext,

@@ -5,13 +5,13 @@ use plimsoll_common::{
     Error,
     keys::{Cells, KeySpec, OrderKind, Span},
 };
-
-use super::{Cutter, Digits, number, split_sign};
-use crate::{
-    decimal::{Literal, MAX_DIGITS, MAX_EXPONENT},
+use plimsoll_format::{
     input::Block,
     text::{Text, excerpt},
 };
+
+use super::{Cutter, Digits, number, split_sign};
+use crate::decimal::{Literal, MAX_DIGITS, MAX_EXPONENT};
 
 /// Less than the first byte of any number's encoding.
 const EMPTY: u8 = 0;

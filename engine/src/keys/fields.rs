@@ -5,9 +5,9 @@ use plimsoll_common::{
     csv::Dialect,
     keys::{Fields, Position, Span},
 };
+use plimsoll_format::text::Text;
 
 use super::{BLANKS, is_blank, split_while};
-use crate::text::Text;
 
 #[derive(Clone, Debug)]
 enum Form {

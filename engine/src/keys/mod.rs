@@ -20,9 +20,10 @@ use plimsoll_common::{
     Result,
     keys::{Ignored, Key, KeySpec, OrderKind},
 };
+use plimsoll_format::text::Text;
 
 use self::cells::{CellReader, not_a_number};
-use crate::{map::Batch, text::Text};
+use crate::map::Batch;
 
 pub use self::plain::PlainKey;
 pub(crate) use self::{

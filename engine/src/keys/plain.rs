@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use plimsoll_common::keys::{Fields, KeySpec, Ordering, Span};
-
-use crate::text::Text;
+use plimsoll_format::text::Text;
 
 /// Whole fields between one-byte separators, or the whole record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

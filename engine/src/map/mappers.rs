@@ -5,13 +5,11 @@ use plimsoll_common::{
     input::Piece,
     step::{self, Command},
 };
+use plimsoll_format::input::{Block, SplitReader};
+use plimsoll_worker::Trail;
 
 use super::{Batch, Emit};
-use crate::{
-    input::{Block, SplitReader},
-    program::Trail,
-    task::TaskContext,
-};
+use crate::task::TaskContext;
 
 pub trait Mapper {
     fn map(&self, task: &TaskContext<'_>, pieces: &[Piece], emit: &mut Emit<'_>) -> Result<()>;

@@ -15,9 +15,8 @@ pub(crate) use collect::collect;
 pub(crate) use mappers::read;
 pub use mappers::{Mapper, mapper_for};
 use plimsoll_common::Result;
+use plimsoll_format::{input::Block, text::Text};
 pub(crate) use sorter::Sorter;
-
-use crate::{input::Block, text::Text};
 
 /// Some of a mapper's output.
 pub enum Batch<'a> {

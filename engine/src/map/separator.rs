@@ -6,8 +6,7 @@ use plimsoll_common::{
     keys::Fields,
     step::{Mapper, Reducer, ShuffleSpec, StepSpec},
 };
-
-use crate::{input::Block, text::excerpt};
+use plimsoll_format::{input::Block, text::excerpt};
 
 pub(super) struct SeparatorCheck<'a> {
     separator: &'a [u8],

@@ -8,12 +8,12 @@ use plimsoll_common::{
     step::{Command, Mapper, Reducer, ShuffleSpec},
     task::{RunInfo, Sample},
 };
+use plimsoll_memory::Pool;
 
 use super::{Batch, sampler::Sampler};
 use crate::{
     hadoop,
     keyer::Keyer,
-    memory::Pool,
     output::RecordWriter,
     record::{Keyed, RecordSink},
     run::{RunReader, RunWriter},

@@ -9,12 +9,12 @@ use std::hash::BuildHasher;
 use bytemuck::{Pod, Zeroable};
 use foldhash::fast::RandomState;
 use plimsoll_common::Result;
+use plimsoll_format::text::Text;
+use plimsoll_memory::{Budget, Buffer};
 
 use crate::{
     bytes::{array_at, prefetch, u32_at},
     decimal::Small,
-    memory::{Budget, Buffer},
-    text::Text,
 };
 
 /// The top byte of a slot's key: 0 when empty, the length plus 1 when inline, or this.

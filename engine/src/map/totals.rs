@@ -3,6 +3,7 @@
 //! What leaves here is `label TAB number`, with the partial total of a key.
 
 use plimsoll_common::{Result, step::Aggregate};
+use plimsoll_format::text::Text;
 
 use super::{
     Batch,
@@ -15,7 +16,6 @@ use crate::{
     keys::NumberField,
     record::{Keyed, RecordSink},
     task::TaskContext,
-    text::Text,
 };
 
 pub(super) struct Totals<'a, S> {

@@ -1,9 +1,10 @@
 //! Finds the words of a text, 64 bytes at a time.
 
 use plimsoll_common::Result;
+use plimsoll_format::text::Text;
 use wide::u8x16;
 
-use crate::{bytes::array_at, text::Text};
+use crate::bytes::array_at;
 
 const STEP: usize = 64;
 

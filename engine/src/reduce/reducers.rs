@@ -6,11 +6,10 @@ use plimsoll_common::{
     Error, Result,
     step::{self, Aggregate, Command, ShuffleSpec},
 };
+use plimsoll_format::input::OutputFraming;
 
 use super::Partition;
-use crate::{
-    decimal::Decimal, input::OutputFraming, keyer::Keyer, output::RecordWriter, task::TaskContext,
-};
+use crate::{decimal::Decimal, keyer::Keyer, output::RecordWriter, task::TaskContext};
 
 type Part<'a> = dyn Write + Send + 'a;
 

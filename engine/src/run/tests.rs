@@ -8,13 +8,11 @@ use plimsoll_common::{
     io::ReadAt,
     task::{KeyRange, RunInfo, RunRef},
 };
+use plimsoll_memory::Budget;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{Extent, RunReader, RunSink, RunWriter, Scratch};
-use crate::{
-    memory::Budget,
-    record::{Keyed, RecordSink},
-};
+use crate::record::{Keyed, RecordSink};
 
 struct OneRun {
     bytes: Mutex<Vec<u8>>,

@@ -1,6 +1,7 @@
 //! Writes records as a run.
 
 use plimsoll_common::{Result, task::RunInfo};
+use plimsoll_memory::{Budget, Buffer};
 
 use super::{
     RunSink, Scratch,
@@ -9,7 +10,6 @@ use super::{
 };
 use crate::{
     bytes::{PADDING, common_prefix, copy_padded},
-    memory::{Budget, Buffer},
     record::{Keyed, Record, RecordSink, check_length},
 };
 

@@ -5,11 +5,11 @@
 //! ```
 
 use plimsoll_common::Result;
+use plimsoll_memory::{Budget, Buffer};
 
 use super::kernel::{self, Entry, PREFETCH_DISTANCE};
 use crate::{
     bytes::{PADDING, prefetch, u32_at},
-    memory::{Budget, Buffer},
     record::{Keyed, Record, check_length},
 };
 

@@ -13,15 +13,12 @@ use plimsoll_common::{
     step::{Command, Mapper},
     task::PlannedStep,
 };
+use plimsoll_format::input::{Block, Inputs, LineReader, OutputFraming};
+use plimsoll_memory::Budget;
+use plimsoll_worker::{Launcher, Program, Trail, Watch};
 
 use super::Sizes;
-use crate::{
-    input::{Block, Inputs, LineReader, OutputFraming},
-    memory::Budget,
-    output::Outputs,
-    program::{Launcher, Program, Trail, Watch},
-    run::Scratch,
-};
+use crate::{output::Outputs, run::Scratch};
 
 pub struct TaskContext<'a> {
     pub step: &'a PlannedStep,

@@ -9,10 +9,11 @@ use plimsoll_common::{
     summary::{PartFile, PartSummary},
     task::{Outcome, RunInfo},
 };
+use plimsoll_format::codec::Encoder;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::TaskContext;
-use crate::{codec::Encoder, output::PartSink, run::RunSink};
+use crate::{output::PartSink, run::RunSink};
 
 pub(super) struct PartWriter<'a> {
     output: Option<Encoder<Box<dyn PartSink>>>,

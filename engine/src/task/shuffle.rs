@@ -6,11 +6,11 @@ use plimsoll_common::{
     step::ShuffleSpec,
     task::{Chain, KeyRange, Outcome, RunInfo, ShuffleOutput},
 };
+use plimsoll_memory::Buffer;
 
 use super::{TaskContext, part::PartWriter};
 use crate::{
     hadoop,
-    memory::Buffer,
     merge::Merger,
     reduce::{Partition, reducer_for},
     run::{RunReader, RunWriter},

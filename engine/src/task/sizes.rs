@@ -4,10 +4,9 @@ use plimsoll_common::{
     step::{Mapper, Reducer},
     task::{MapOutput, PlannedStep, ShuffleOutput, Work},
 };
+use plimsoll_format::{codec::encoder_bytes, input::reader_bytes};
 
 use crate::{
-    codec::encoder_bytes,
-    input::reader_bytes,
     merge::Merger,
     run::{RunReader, RunWriter},
     sort::SortBuffer,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use plimsoll_common::{Context, Error, Result};
-use plimsoll_taskserver::store::ScratchFolder;
+use plimsoll_memory::ScratchFolder;
 
 use super::{Record, encode};
 

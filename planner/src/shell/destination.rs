@@ -17,8 +17,8 @@ use plimsoll_common::{
     location::Location,
     step::Target,
 };
+use plimsoll_memory::Spooler;
 use plimsoll_storage::{FileOutput, FolderOutput, Storage};
-use plimsoll_taskserver::store::Spooler;
 
 use super::{
     host::PartTarget,

@@ -11,9 +11,9 @@ use plimsoll_common::{
     input::{Source, Split},
     io::ReadAt,
 };
-use plimsoll_engine::memory::{Budget, Buffer};
+use plimsoll_memory::{Budget, Buffer, Spooler};
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::{Server, store::Spooler};
+use plimsoll_taskserver::Server;
 
 use super::mailbox::{Message, Sender, spawn};
 use crate::{

@@ -8,7 +8,7 @@ use std::{
 };
 
 use plimsoll_common::{Error, Result, io::ReadAt, location::Location};
-use plimsoll_engine::input::{IndexWriter, STEP_BYTES};
+use plimsoll_format::input::{IndexWriter, STEP_BYTES};
 use plimsoll_storage::{FileOutput, Storage};
 
 use crate::plan::StepPlan;

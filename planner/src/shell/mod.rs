@@ -27,9 +27,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use cluster::Cluster;
-pub(crate) use mailbox::Mailbox;
-pub use mailbox::Stopper;
 use plimsoll_common::{
     Result,
     ids::{AttemptId, NodeId, TaskRef},
@@ -37,8 +34,9 @@ use plimsoll_common::{
     summary::{JobSummary, Progress},
     task::TaskSpec,
 };
+use plimsoll_memory::Spooler;
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::{Server, session::Control, store::Spooler};
+use plimsoll_taskserver::{Server, session::Control};
 
 use self::{
     event_log::EventLog,
@@ -56,6 +54,10 @@ use crate::{
     plan::Plan,
     resume::EarlierRun,
 };
+
+pub(crate) use cluster::Cluster;
+pub(crate) use mailbox::Mailbox;
+pub use mailbox::Stopper;
 
 const TICK: Duration = Duration::from_millis(100);
 

@@ -18,8 +18,8 @@ use plimsoll_common::{
     summary::PartFile,
 };
 use plimsoll_engine::output::PartSink;
+use plimsoll_memory::{Spool, SpoolWriter, Spooler};
 use plimsoll_storage::{check_close, platform::start_writeback};
-use plimsoll_taskserver::store::{Spool, SpoolWriter, Spooler};
 
 use super::mailbox::{Sender, spawn};
 use crate::driver::{Event, Halt};

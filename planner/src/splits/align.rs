@@ -13,7 +13,7 @@ use plimsoll_common::{
     io::ReadAt,
     location::InputFile,
 };
-use plimsoll_engine::input::{
+use plimsoll_format::input::{
     Cursor, OutputFraming, STEP_BYTES, is_cut_at_terminators, naming, range_bytes,
 };
 

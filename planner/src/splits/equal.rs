@@ -8,7 +8,7 @@ use plimsoll_common::{
     size::{KIB, MIB, Size},
     step::{Mapper, StepSpec},
 };
-use plimsoll_engine::input::is_seekable;
+use plimsoll_format::input::is_seekable;
 
 use super::{Step, align, extent::Extent, survey::Survey};
 

@@ -14,7 +14,7 @@ use plimsoll_common::{
     location::{InputFile, Location},
     step::StepSpec,
 };
-use plimsoll_engine::input::{BOM, Bytes, FileHeader, naming};
+use plimsoll_format::input::{BOM, Bytes, FileHeader, naming};
 
 use super::{survey::Survey, table};
 

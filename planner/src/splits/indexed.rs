@@ -9,7 +9,7 @@ use plimsoll_common::{
     location::InputFile,
     step::StepSpec,
 };
-use plimsoll_engine::input::{IndexReader, naming};
+use plimsoll_format::input::{IndexReader, naming};
 use plimsoll_storage::ListOptions;
 
 use super::{align, extent::Extent, survey::Survey};

@@ -21,7 +21,7 @@ use plimsoll_common::{
     location::InputFile,
     step::{Layout, Mapper, Reducer, StepSpec},
 };
-use plimsoll_engine::memory::{Budget, Buffer};
+use plimsoll_memory::{Budget, Buffer};
 use plimsoll_storage::Storage;
 
 use self::{equal::Sizing, headers::Headers, stream::Chunker, survey::Survey};

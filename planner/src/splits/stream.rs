@@ -6,7 +6,7 @@ use plimsoll_common::{
     location::InputFile,
     size::MIB,
 };
-use plimsoll_engine::input::{Chunk, Cursor, STEP_BYTES, naming};
+use plimsoll_format::input::{Chunk, Cursor, STEP_BYTES, naming};
 
 use super::{Feed, equal::Sizing, headers::Headers, survey::Survey};
 

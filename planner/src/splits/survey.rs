@@ -9,11 +9,11 @@ use plimsoll_common::{
     location::InputFile,
     parallel,
 };
-use plimsoll_engine::{
+use plimsoll_format::{
     codec::{Codec, Detection, HEAD_BYTES},
     input::{Cursor, STEP_BYTES, naming},
-    memory::Budget,
 };
+use plimsoll_memory::Budget;
 use plimsoll_storage::Storage;
 
 /// More would not be faster, and each holds a buffer and a descriptor.

@@ -15,13 +15,12 @@ use plimsoll_common::{
     size::MIB,
     step::{Reducer, StepSpec, Ties},
 };
-use plimsoll_engine::{
+use plimsoll_engine::{keys::KeyEncoder, map::Batch};
+use plimsoll_format::{
     input::{Inputs, SplitReader},
-    keys::KeyEncoder,
-    map::Batch,
-    memory::Budget,
     text::Text,
 };
+use plimsoll_memory::Budget;
 use plimsoll_planner::splits::{Feed, SplitPlan};
 use plimsoll_storage::{ListOptions, Storage};
 use plimsoll_taskserver::probe::Probe;

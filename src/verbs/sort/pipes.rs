@@ -15,8 +15,9 @@ use plimsoll_common::{
     input::InputSpec,
     location::{InputFile, Location},
 };
+use plimsoll_memory::ScratchFolder;
 use plimsoll_storage::{ListOptions, Storage};
-use plimsoll_taskserver::{probe, store::ScratchFolder};
+use plimsoll_taskserver::probe;
 
 use crate::args::SharedArgs;
 

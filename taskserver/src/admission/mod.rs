@@ -17,7 +17,7 @@ use plimsoll_common::{
     status::WaitReason,
     summary::TaskKind,
 };
-use plimsoll_engine::memory::Ledger;
+use plimsoll_memory::Ledger;
 
 /// A job that was refused this recently is taken to be still waiting.
 const WAITING_FOR: Duration = Duration::from_millis(250);

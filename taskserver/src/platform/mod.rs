@@ -20,15 +20,3 @@ pub(crate) struct Room {
     pub available_bytes: u64,
     pub total_bytes: u64,
 }
-
-/// Claims blocks ahead of the writes, which makes those a third cheaper on ext4. Only a hint.
-pub fn preallocate(file: &std::fs::File, offset: u64, bytes: u64) {
-    #[cfg(target_os = "linux")]
-    let _ = nix::fcntl::fallocate(
-        file,
-        nix::fcntl::FallocateFlags::FALLOC_FL_KEEP_SIZE,
-        offset as _,
-        bytes as _,
-    );
-    let _ = (file, offset, bytes);
-}

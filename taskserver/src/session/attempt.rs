@@ -19,15 +19,16 @@ use plimsoll_common::{
     task::{Outcome, RunInfo, RunRef, TaskSpec, Work},
 };
 use plimsoll_engine::{
-    input::Inputs,
     output::{Outputs, PartSink},
-    program::Watch,
     run::{RunSink, Scratch},
     task::{self, Needs, ProgramHome, TaskContext},
 };
+use plimsoll_format::input::Inputs;
+use plimsoll_memory::SpoolWriter;
+use plimsoll_worker::Watch;
 
 use super::{Fetch, Host, Session, StepPlace, stage_part};
-use crate::{admission::Request, descriptors, store::SpoolWriter, transport::Channel};
+use crate::{admission::Request, descriptors, transport::Channel};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
 

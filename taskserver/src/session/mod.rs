@@ -15,28 +15,25 @@ use std::{
     },
 };
 
-pub use files::{Shipment, list_shipments};
-pub use host::{Fetch, Host};
-pub use messages::{Control, Ending, OpenJob, OpenStep, Reply, Report};
 use parking_lot::{Condvar, Mutex};
-pub use part::stage_part;
 use plimsoll_common::{
     Error, Result,
     ids::{AttemptId, JobId, NodeId, RunId, StepId},
     io::ReadAt,
     location::InputFile,
 };
-use plimsoll_engine::program::Watch;
+use plimsoll_memory::{ScratchFolder, Spooler};
 use plimsoll_storage::{Staging, Storage};
+use plimsoll_worker::Watch;
 
 use crate::{
-    Server,
-    net::Peers,
-    probe::own_memory_bytes,
-    server::Node,
-    store::{RunStore, ScratchFolder, Spooler},
-    transport::Closer,
+    Server, net::Peers, probe::own_memory_bytes, server::Node, store::RunStore, transport::Closer,
 };
+
+pub use files::{Shipment, list_shipments};
+pub use host::{Fetch, Host};
+pub use messages::{Control, Ending, OpenJob, OpenStep, Reply, Report};
+pub use part::stage_part;
 
 pub struct Session {
     node: Arc<Node>,

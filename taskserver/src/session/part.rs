@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Write};
 use plimsoll_common::{
     Result, checksum::Checksummed, ids::AttemptId, summary::PartFile, task::PlannedStep,
 };
-use plimsoll_engine::{input::IndexWriter, output::PartSink};
+use plimsoll_engine::output::PartSink;
+use plimsoll_format::input::IndexWriter;
 use plimsoll_storage::{PartWriter, Staging, Storage};
 
 const BUFFER_BYTES: usize = 64 << 10;

@@ -6,7 +6,7 @@ use plimsoll_common::{
     input::{Cleaning, RecordForm, Splitting},
     step::{Compression, Mapper},
 };
-use plimsoll_engine::input::OutputFraming;
+use plimsoll_format::input::OutputFraming;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{Job, compressed, reference, soup};

@@ -15,11 +15,11 @@ use plimsoll_common::{
     io::ReadAt,
     step::{Compression, Mapper, OutputSpec, Parts, StepSpec, Target},
 };
-use plimsoll_engine::{
+use plimsoll_format::{
     codec::Encoder,
     input::{Block, Inputs, SplitReader},
-    memory::Budget,
 };
+use plimsoll_memory::Budget;
 use plimsoll_storage::{ListOptions, Storage, StorageSettings};
 use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};
 use tempfile::TempDir;

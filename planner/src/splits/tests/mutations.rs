@@ -6,7 +6,8 @@ use plimsoll_common::{
     input::{Cleaning, RecordForm},
     keys::{Fields, KeyFlags, KeySpec},
 };
-use plimsoll_engine::{input::Unpack, keys::KeyEncoder};
+use plimsoll_engine::keys::KeyEncoder;
+use plimsoll_format::input::Unpack;
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 use super::{Job, indexed::indexed, reference};

@@ -10,15 +10,17 @@ use std::{
 };
 
 use plimsoll_common::{Context, Error, Result, ids::StepId};
-use plimsoll_engine::input::range_bytes;
+use plimsoll_format::input::range_bytes;
+use plimsoll_memory::ScratchFolder;
 
-pub use self::shipments::{Shipment, list_shipments};
 use self::{
     inventory::Inventory,
     shipments::{Content, copy},
 };
 use super::{Fetch, Host, OpenJob, OpenStep};
-use crate::{server::Node, store::ScratchFolder};
+use crate::server::Node;
+
+pub use self::shipments::{Shipment, list_shipments};
 
 const SHOWN_LEFTOVERS: usize = 20;
 

@@ -1,0 +1,174 @@
+//! Bytes that know what follows them in their buffer.
+//!
+//! Records are often a few bytes long, and a branch on their length is mispredicted half the time.
+//! With bytes to spare after it, a short record is searched, hashed or copied by one fixed load.
+
+use std::ops::{Deref, Range};
+
+use bstr::{BStr, ByteSlice};
+use wide::u8x16;
+
+/// What [`Text::copy_to`] moves in one step.
+const COPY_BYTES: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    /// The text, and whatever comes after it.
+    onward: &'a [u8],
+    len: usize,
+}
+
+impl<'a> Text<'a> {
+    /// The longest text that [`Self::packed`] takes.
+    pub const PACKED_BYTES: usize = 15;
+
+    #[inline(always)]
+    pub fn within(buffer: &'a [u8], place: Range<usize>) -> Self {
+        Self { onward: &buffer[place.start..], len: place.end - place.start }
+    }
+
+    #[inline(always)]
+    pub fn part(self, place: Range<usize>) -> Self {
+        Self::within(self.onward, place)
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.onward[..self.len]
+    }
+
+    /// The 16 bytes from `from` on. Those past the end of the text mean nothing.
+    #[inline(always)]
+    pub fn lanes(self, from: usize) -> [u8; 16] {
+        let rest = &self.onward[from..];
+        let near_the_end = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        rest.first_chunk().copied().unwrap_or_else(near_the_end)
+    }
+
+    /// A short text as one little-endian integer: its bytes, zeros, and on top its length plus 1.
+    #[inline(always)]
+    pub fn packed(self) -> Option<u128> {
+        const MASKS: [u128; 16] = {
+            let (mut masks, mut len) = ([0; 16], 0);
+            while len < 16 {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        let mask = MASKS.get(self.len)?;
+        Some(u128::from_le_bytes(self.lanes(0)) & mask | (self.len as u128 + 1) << 120)
+    }
+
+    /// The value of a text of 1 to 16 digits, which are joined in pairs, fours and eights.
+    #[inline(always)]
+    pub fn digits(self) -> Option<u64> {
+        const ONES: u128 = u128::MAX / 0xff;
+        let missing = 16usize.checked_sub(self.len).filter(|_| self.len > 0)?;
+        let values =
+            (u128::from_le_bytes(self.lanes(0)) ^ (ONES * u128::from(b'0'))) << (8 * missing);
+        let join = |values: u64| {
+            let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+            let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+            fours.wrapping_mul(10_000 << 32 | 1) >> 32
+        };
+        let are_below_ten = (values | values.wrapping_add(ONES * 6)) & (ONES * 0xf0) == 0;
+        are_below_ten.then(|| join(values as u64) * 100_000_000 + join((values >> 64) as u64))
+    }
+
+    /// The first of `separators` at or after `from`, or the text's length.
+    ///
+    /// Fields are short, so this inlined search beats a call of `memchr`.
+    #[inline(always)]
+    pub fn field_end<const N: usize>(self, mut from: usize, separators: [u8; N]) -> usize {
+        loop {
+            let lanes = u8x16::from_array(self.lanes(from));
+            let mark = |marks, separator| marks | lanes.simd_eq(u8x16::splat(separator));
+            let marks = separators.into_iter().fold(u8x16::splat(0), mark).to_bitmask();
+            let step = (marks | 1 << 16).trailing_zeros() as usize;
+            from += step;
+            if step < 16 || from >= self.len {
+                return from.min(self.len);
+            }
+        }
+    }
+
+    /// The field after `skipped` others, if there are that many.
+    #[inline(always)]
+    pub fn field(self, skipped: usize, separator: u8) -> Option<Self> {
+        let start = self.field_start(skipped, separator)?;
+        Some(self.part(start..self.field_end(start, [separator])))
+    }
+
+    #[inline(always)]
+    pub fn field_start(self, skipped: usize, separator: u8) -> Option<usize> {
+        let mut start = 0;
+        for _ in 0..skipped {
+            start = Some(self.field_end(start, [separator]) + 1).filter(|&at| at <= self.len)?;
+        }
+        Some(start)
+    }
+
+    /// Copies the text to the start of `to`, and may overwrite a few bytes after it.
+    #[inline(always)]
+    pub fn copy_to(self, to: &mut [u8]) {
+        match (to.first_chunk_mut::<COPY_BYTES>(), self.onward.first_chunk()) {
+            (Some(to), Some(from)) if self.len <= COPY_BYTES => *to = *from,
+            _ => to[..self.len].copy_from_slice(&self),
+        }
+    }
+}
+
+impl<'a> From<&'a [u8]> for Text<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { onward: bytes, len: bytes.len() }
+    }
+}
+
+impl<'a> From<&'a Vec<u8>> for Text<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a Vec<u8>) -> Self {
+        bytes.as_slice().into()
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
+/// As much of a text as a message shows.
+pub fn excerpt(text: &[u8]) -> &BStr {
+    text[..text.len().min(60)].as_bstr()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_follows_a_text_changes_no_result() {
+        let buffer = b"/:\xfa9876543210123456789\tabcdefghijklmnopqrstuvwxyz\t\0\0ABCDEFGHIJ";
+        for start in 0..buffer.len() {
+            for end in start..=buffer.len() {
+                let (text, alone) = (Text::within(buffer, start..end), &buffer[start..end]);
+                assert_eq!(text.packed(), Text::from(alone).packed());
+                let is_short_number = alone.len() <= 16 && alone.iter().all(u8::is_ascii_digit);
+                let number = String::from_utf8_lossy(alone).parse().ok();
+                assert_eq!(text.digits(), number.filter(|_| is_short_number));
+                for separator in [b'\t', 0] {
+                    let found = alone.iter().position(|&byte| byte == separator);
+                    assert_eq!(text.field_end(0, [separator]), found.unwrap_or(alone.len()));
+                }
+                let mut copy = [0xff; 96];
+                text.copy_to(&mut copy);
+                assert_eq!(&copy[..alone.len()], alone);
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Memory that is counted before it is used.
+//!
+//! A [`Pool`] keeps a [`Ledger`] against three watermarks. A task gets a [`Budget`] from it when
+//! admitted, and takes every large [`Buffer`] from that. Everything is returned when dropped.
+//! A [`Spool`] keeps bytes in a pool while that has room, and otherwise in a [`ScratchFolder`].
+
+mod budget;
+mod disk;
+mod folder;
+mod ledger;
+mod platform;
+mod pool;
+mod region;
+mod spool;
+
+pub use budget::{Budget, Buffer, Lease};
+pub use disk::Disk;
+pub use folder::{ScratchFolder, sweep};
+pub use ledger::Ledger;
+pub use pool::{Pool, Reservation};
+pub use region::mapped_bytes;
+pub use spool::{Spool, SpoolWriter, Spooler};

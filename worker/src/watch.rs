@@ -1,0 +1,148 @@
+//! The server's handle on one task: it stops the task, and measures and hears its programs.
+
+use std::{
+    mem,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use plimsoll_common::{Error, ErrorKind, Result, summary::UserCounters};
+
+use super::session::Session;
+use crate::processes::{self, Meter};
+
+/// The most counters that the programs of one task may name.
+const MAX_COUNTERS: usize = 1000;
+
+/// One for each attempt at a task. Clones are the same watch.
+#[derive(Clone, Default)]
+pub struct Watch(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    stopped: OnceLock<Error>,
+    first_program: OnceLock<Instant>,
+    sessions: Mutex<Vec<Arc<Session>>>,
+    memory: Mutex<Memory>,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Default)]
+struct Memory {
+    meter: Meter,
+    peak_bytes: u64,
+    /// The most pages of files that one process was seen to map.
+    largest_file_bytes: u64,
+}
+
+#[derive(Default)]
+struct Reports {
+    counters: UserCounters,
+    counter_count: usize,
+    status: Option<String>,
+    warnings: Vec<String>,
+}
+
+impl Watch {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Kills the task's programs. Their runs, and any later one, return the first such `reason`.
+    pub fn stop(&self, reason: Error) {
+        let reason = self.0.stopped.get_or_init(|| reason);
+        for session in self.0.sessions.lock().iter() {
+            session.fail(reason.clone());
+        }
+    }
+
+    /// Fails once the task has been stopped.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.0.stopped.get().map_or(Ok(()), |reason| Err(reason.clone()))
+    }
+
+    /// Measures the anonymous and shared memory of the running programs, guards included.
+    pub fn memory_bytes(&self) -> u64 {
+        let mut members: Vec<_> = self.0.sessions.lock().iter().map(|each| each.guard).collect();
+        for guard in members.clone() {
+            members.extend(processes::descendants(guard));
+        }
+        let mut memory = self.0.memory.lock();
+        let usage = memory.meter.measure(&members);
+        memory.peak_bytes = memory.peak_bytes.max(usage.held_bytes);
+        memory.largest_file_bytes = memory.largest_file_bytes.max(usage.largest_file_bytes);
+        usage.held_bytes
+    }
+
+    /// The most that was measured, or that the system saw a finished process hold.
+    pub fn peak_bytes(&self) -> u64 {
+        self.0.memory.lock().peak_bytes
+    }
+
+    pub fn take_counters(&self) -> UserCounters {
+        let mut reports = self.0.reports.lock();
+        reports.counter_count = 0;
+        mem::take(&mut reports.counters)
+    }
+
+    /// The latest `reporter:status:` line, if there is a new one.
+    pub fn take_status(&self) -> Option<String> {
+        self.0.reports.lock().status.take()
+    }
+
+    /// Has the job's user told, on whichever machine the task runs.
+    pub fn warn(&self, warning: String) {
+        let warnings = &mut self.0.reports.lock().warnings;
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        mem::take(&mut self.0.reports.lock().warnings)
+    }
+
+    pub(super) fn add(&self, session: &Arc<Session>) {
+        self.0.first_program.get_or_init(Instant::now);
+        self.0.sessions.lock().push(session.clone());
+        if let Err(reason) = self.check() {
+            session.fail(reason);
+        }
+    }
+
+    pub(super) fn remove(&self, session: &Arc<Session>) {
+        self.0.sessions.lock().retain(|other| !Arc::ptr_eq(other, session));
+    }
+
+    /// The time since the task's first program started.
+    pub(super) fn age(&self) -> Duration {
+        self.0.first_program.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    /// The system's figure catches a peak between two measurements, but counts mapped files too.
+    pub(super) fn note_resident_peak(&self, resident_bytes: u64) {
+        let mut memory = self.0.memory.lock();
+        let held_bytes = resident_bytes.saturating_sub(memory.largest_file_bytes);
+        memory.peak_bytes = memory.peak_bytes.max(held_bytes);
+    }
+
+    pub fn count(&self, group: &str, name: &str, amount: i64) -> Result<()> {
+        let mut reports = self.0.reports.lock();
+        if let Some(total) = reports.counters.get_mut(group).and_then(|names| names.get_mut(name)) {
+            *total = total.saturating_add(amount);
+        } else if reports.counter_count < MAX_COUNTERS {
+            reports.counter_count += 1;
+            reports.counters.entry(group.into()).or_default().insert(name.into(), amount);
+        } else {
+            let fault = format_args!("reported more than {MAX_COUNTERS} counters in one task");
+            return Err(Error::new(ErrorKind::Program, fault));
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_status(&self, status: String) {
+        self.0.reports.lock().status = Some(status);
+    }
+}
