@@ -22,6 +22,7 @@ pub struct Disk {
     pub published: BTreeMap<StepId, Vec<Record>>,
     /// The tasks that a finished checkpoint has covered, and whether each writes parts.
     pub covered: BTreeSet<(TaskRef, bool)>,
+    pub has_freed_runs: bool,
 }
 
 pub struct StoredRun {
@@ -76,6 +77,7 @@ impl Disk {
             journal: File::default(),
             published: BTreeMap::new(),
             covered: BTreeSet::new(),
+            has_freed_runs: false,
         }
     }
 

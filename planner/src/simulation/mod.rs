@@ -31,6 +31,8 @@ use self::{
 /// After this many runs of one job, nothing more goes wrong.
 const MOST_INTERRUPTIONS: u32 = 6;
 
+const SHOWN_SEEDS: usize = 8;
+
 static IS_TRACED: LazyLock<bool> = LazyLock::new(|| seeds().count() == 1);
 
 fn seeds() -> Range<u64> {
@@ -41,9 +43,9 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn every_record_is_published_once_whatever_fails() {
-    for seed in seeds() {
-        assert!(panic::catch_unwind(|| play(seed)).is_ok(), "seed {seed} fails");
-    }
+    let fails = |&seed: &u64| panic::catch_unwind(|| play(seed)).is_err();
+    let failing: Vec<_> = seeds().filter(fails).take(SHOWN_SEEDS).collect();
+    assert!(failing.is_empty(), "the seeds {failing:?} fail");
 }
 
 fn play(seed: u64) {
@@ -62,7 +64,8 @@ fn play(seed: u64) {
         }
         if random.random_bool(0.15) {
             let changed = model.change_a_step(&mut random);
-            disk.covered.retain(|&task| !changed.contains(task));
+            // What was freed after its last reader may be needed again now, and all that follows it.
+            disk.covered.retain(|&task| !changed.contains(task) && !disk.has_freed_runs);
         }
     }
     panic!("a run without interruptions did not succeed");

@@ -335,6 +335,7 @@ impl<'a> Run<'a> {
                 self.running.get_mut(&attempt).unwrap().is_cancelled = true;
             }
             Instruction::Release { node, runs } => {
+                self.disk.has_freed_runs = true;
                 if let Some(machine) = self.machine_of(node) {
                     self.disk.runs[machine].retain(|run, _| !runs.contains(run));
                 }
