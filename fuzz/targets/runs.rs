@@ -1,0 +1,120 @@
+//! Any records through a run file, and then any damage to it. They must come back as they were,
+//! or the run must be reported lost.
+
+#![no_main]
+
+use std::sync::{Arc, Mutex};
+
+use bstr::ByteSlice;
+use libfuzzer_sys::fuzz_target;
+use plimsoll_common::{
+    ErrorKind, Result,
+    ids::{NodeId, RunId},
+    io::ReadAt,
+    task::{KeyRange, RunInfo, RunRef},
+};
+use plimsoll_engine::{
+    record::{Keyed, RecordSink},
+    run::{Extent, RunReader, RunSink, RunWriter, Scratch},
+};
+use plimsoll_fuzz::{Input, budget};
+
+struct Disk {
+    bytes: Mutex<Vec<u8>>,
+    compresses: bool,
+}
+
+impl Scratch for Disk {
+    fn create(&self) -> Result<Box<dyn RunSink + '_>> {
+        Ok(Box::new(self))
+    }
+
+    fn open(&self, _: &RunRef) -> Result<Arc<dyn ReadAt>> {
+        Ok(Arc::new(self.bytes.lock().unwrap().clone()))
+    }
+
+    fn locate(&self, info: RunInfo) -> RunRef {
+        RunRef { info, node: NodeId(0) }
+    }
+
+    fn remove(&self, _: RunId) {}
+}
+
+impl RunSink for &Disk {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.bytes.lock().unwrap().extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn wants_compression(&self) -> bool {
+        self.compresses
+    }
+
+    fn finish(self: Box<Self>) -> Result<RunId> {
+        Ok(RunInfo::default().id)
+    }
+}
+
+fn read(disk: &Disk, run: RunRef, extents: &[Extent]) -> Result<Vec<Vec<u8>>> {
+    let (chain, mut records) = ([run], Vec::new());
+    for &extent in extents {
+        let mut memory = vec![0; RunReader::min_bytes(&chain)];
+        let mut reader = RunReader::new(&chain, extent, disk, &mut memory);
+        while reader.advance()?.is_some() {
+            records.push(reader.record().text().to_vec());
+        }
+    }
+    Ok(records)
+}
+
+/// Sorted records. A line's first byte says how often it is repeated, so that some fill blocks.
+fn records(text: &[u8]) -> Vec<Vec<u8>> {
+    let mut records = Vec::new();
+    for line in text.split_str("\n").take(30) {
+        let mut line = Input(line);
+        let times = usize::from(line.byte()).pow(2) / 16;
+        let mut record = line.0[..line.0.len().min(8)].repeat(times);
+        record.extend_from_slice(line.0);
+        records.push(record);
+    }
+    records.sort();
+    records
+}
+
+fuzz_target!(|bytes: &[u8]| {
+    let mut input = Input(bytes);
+    let disk = Disk { bytes: Mutex::default(), compresses: input.flag() };
+    let (slices, first) = (1 + input.below(4) as u32, input.below(30));
+    let place = usize::from(u16::from_le_bytes([input.byte(), input.byte()]));
+    let (from_end, damage) = (input.flag(), input.line());
+    let records = records(input.0);
+
+    let mut writer = RunWriter::new(&disk, &budget()).unwrap();
+    for text in &records {
+        writer.push(Keyed { head: &[], text: text.into(), key_len: text.len() }).unwrap();
+    }
+    let run = disk.locate(writer.finish().unwrap().expect("there is a record"));
+    let all: Vec<_> = (0..slices).map(|slice| Extent::Slice { slice, slices }).collect();
+    assert!(read(&disk, run, &all).unwrap() == records);
+
+    let mut start = records[first % records.len()].clone();
+    start.truncate(plimsoll_common::task::BOUNDARY_BYTES);
+    let range = KeyRange { start, end: None };
+    let found = read(&disk, run, &[Extent::Keys(&range)]).unwrap();
+    let left_out = &records[..records.len() - found.len()];
+    assert!(records.ends_with(&found) && left_out.iter().all(|record| *record < range.start));
+
+    let mut stored = disk.bytes.lock().unwrap();
+    let place = if from_end { stored.len().saturating_sub(place) } else { place % stored.len() };
+    if damage.is_empty() {
+        stored.truncate(place);
+    }
+    for (byte, change) in stored[place..].iter_mut().zip(damage.iter().take(4)) {
+        *byte ^= change;
+    }
+    drop(stored);
+    match read(&disk, run, &all) {
+        Ok(found) => assert!(found == records),
+        Err(error) => assert_eq!(error.kind(), ErrorKind::RunLost(run.info.id)),
+    }
+});
