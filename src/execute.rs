@@ -4,7 +4,7 @@ use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, process::ExitCode};
 
 use plimsoll_common::{
     Error, Result,
-    pipeline::Pipeline,
+    pipeline::{Pipeline, Step},
     step::{StepSpec, Target},
 };
 use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
@@ -13,16 +13,46 @@ use signal_hook::consts::SIGINT;
 
 use crate::{
     args::{JobArgs, listen},
-    compression, report,
+    report,
+    saved_pipes::SavedPipes,
     side_file::SideFile,
-    signals, slurm,
-    terminal::{self, progress::Display, summary::Closing},
+    signals, slurm, steps,
+    terminal::{
+        self,
+        progress::Display,
+        summary::{Closing, outputs},
+    },
 };
 
-pub fn execute(mut spec: StepSpec, args: &JobArgs) -> Result<ExitCode> {
-    let report_file = settle_outputs(&mut spec, args)?;
-    let (options, _servers) = options(args)?;
-    args.warn_about_unused(&spec, options.nodes.is_empty());
+/// Runs a job of one step.
+pub fn execute(spec: StepSpec, args: &JobArgs) -> Result<ExitCode> {
+    let step = Step { name: String::new(), from: Vec::new(), spec };
+    execute_pipeline(steps::pipeline(vec![step])?, args)
+}
+
+pub fn execute_pipeline(mut pipeline: Pipeline, args: &JobArgs) -> Result<ExitCode> {
+    if !pipeline.steps().any(|(_, step)| step.spec.output.target.is_written()) {
+        return Err(Error::usage("no output: name a folder with -o DIR"));
+    }
+    // A pipe can be read only once, so mistakes are looked for first.
+    let report_file = report_file(&pipeline, args)?;
+    let (mut options, _servers) = options(args)?;
+    args.warn_about_unused(&pipeline, options.nodes.is_empty());
+    let pipes = SavedPipes::save(&mut pipeline, &args.shared)?;
+    options.inputs_are_temporary = pipes.is_some();
+    let outcome = run(&pipeline, options, args, report_file);
+    match pipes {
+        Some(pipes) => outcome.map_err(|error| pipes.restore_names(error)),
+        None => outcome,
+    }
+}
+
+fn run(
+    pipeline: &Pipeline,
+    options: JobOptions,
+    args: &JobArgs,
+    report_file: Option<SideFile<'_>>,
+) -> Result<ExitCode> {
     let status_port = match &args.status_listen {
         Some(_) if !options.nodes.is_empty() => {
             return Err(Error::usage(
@@ -34,11 +64,8 @@ pub fn execute(mut spec: StepSpec, args: &JobArgs) -> Result<ExitCode> {
         }
         None => None,
     };
-    let target = spec.output.target.clone();
-    let reported = report_file.map(|file| (file, spec.clone()));
-
-    let job = Job::prepare(&Pipeline::single(spec), options)?;
-    if let Some((file, _)) = &reported {
+    let job = Job::prepare(pipeline, options)?;
+    if let Some(file) = &report_file {
         file.check_not_read_by(&job)?;
     }
     if let Some((listener, server)) = status_port.zip(job.local_server()) {
@@ -50,30 +77,36 @@ pub fn execute(mut spec: StepSpec, args: &JobArgs) -> Result<ExitCode> {
         SIGINT => stopper.interrupt(),
         _ => stopper.terminate(),
     })?;
+    let is_filter = pipeline.steps().all(|(_, step)| {
+        step.name.is_empty() && !matches!(step.spec.output.target, Target::Folder { .. })
+    });
     let summary = {
-        let mut display = Display::new(&target);
+        let to_stdout = pipeline.steps().any(|(_, step)| step.spec.output.target == Target::Stdout);
+        let mut display =
+            if is_filter { Display::for_filter(to_stdout) } else { Display::for_job() };
         job.run(&mut |progress| display.update(progress))?
     };
 
     if summary.was_current {
-        terminal::say("plimsoll: the output is complete and current; nothing to do");
+        let names =
+            outputs(pipeline.steps().filter_map(|(_, step)| step.spec.output.target.location()));
+        terminal::say(format_args!("plimsoll: {names}: complete and current; nothing to do"));
         return Ok(ExitCode::SUCCESS);
     }
-    if let (Target::Folder { location, .. }, None) = (&target, &args.replay) {
-        terminal::say(Closing { summary: &summary, output: location });
+    if !is_filter && args.replay.is_none() {
+        terminal::say(Closing(&summary));
     }
-    if let Some((file, spec)) = reported {
-        report::write(&file, &spec, &summary)?;
+    if let Some(file) = report_file {
+        report::write(&file, pipeline, &summary)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Chooses the output's compression, and returns the report's file once it is known to be safe.
-pub fn settle_outputs<'a>(spec: &mut StepSpec, args: &'a JobArgs) -> Result<Option<SideFile<'a>>> {
-    compression::choose(&mut spec.output)?;
+/// The report's file, once it is known to be safe.
+fn report_file<'a>(pipeline: &Pipeline, args: &'a JobArgs) -> Result<Option<SideFile<'a>>> {
     let Some(path) = &args.report else { return Ok(None) };
     let file = SideFile::new("--report", path, &report::KIND)?;
-    file.check_apart_from(spec)?;
+    file.check_apart_from(pipeline)?;
     Ok(Some(file))
 }
 
@@ -102,6 +135,7 @@ pub fn options(args: &JobArgs) -> Result<(JobOptions, Option<slurm::Servers>)> {
             (_, true) => SavedWorkUse::Discard,
             _ => SavedWorkUse::IfCertain,
         },
+        inputs_are_temporary: false,
         replay: args.replay.clone(),
         keep_history: args.report.is_some(),
     };

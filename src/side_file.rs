@@ -18,6 +18,7 @@ use bstr::ByteSlice;
 use nix::unistd::{AccessFlags, access};
 use plimsoll_common::{
     Context, Error, Result,
+    pipeline::Pipeline,
     step::{StepSpec, Target},
 };
 use plimsoll_planner::Job;
@@ -47,13 +48,15 @@ impl<'a> SideFile<'a> {
     }
 
     /// Fails if the file is, or would be, an output or a shipped file of the job.
-    pub fn check_apart_from(&self, spec: &StepSpec) -> Result<()> {
-        let is_shipped =
-            spec.programs.files.iter().any(|file| self.is(file.path.as_path().metadata()));
-        if is_shipped {
-            return Err(self.refusal("that is a shipped file"));
+    pub fn check_apart_from(&self, pipeline: &Pipeline) -> Result<()> {
+        for (_, step) in pipeline.steps() {
+            let shipped = &step.spec.programs.files;
+            if shipped.iter().any(|file| self.is(file.path.as_path().metadata())) {
+                return Err(self.refusal("that is a shipped file"));
+            }
+            self.check_output(&step.spec).map_err(|error| self.refusal(error))?;
         }
-        self.check_output(spec).map_err(|error| self.refusal(error))
+        Ok(())
     }
 
     pub fn check_not_read_by(&self, job: &Job) -> Result<()> {

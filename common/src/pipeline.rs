@@ -8,6 +8,7 @@ use std::{collections::HashMap, fmt};
 use crate::{
     Error,
     ids::StepId,
+    location::Location,
     step::{Parts, StepSpec, Target},
 };
 
@@ -40,14 +41,17 @@ pub struct StepError {
 }
 
 impl StepError {
-    fn new(step: &Step, setting: Option<&'static str>, message: impl fmt::Display) -> Self {
+    pub fn new(step: &Step, setting: Option<&'static str>, message: impl fmt::Display) -> Self {
         Self { step: step.name.clone(), setting, message: message.to_string() }
     }
 }
 
 impl fmt::Display for StepError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "step {}: {}", self.step, self.message)
+        if !self.step.is_empty() {
+            write!(f, "step {}: ", self.step)?;
+        }
+        f.write_str(&self.message)
     }
 }
 
@@ -104,6 +108,17 @@ impl Pipeline {
 
     pub fn is_read(&self, id: StepId) -> bool {
         self.sources.iter().any(|sources| sources.contains(&id))
+    }
+
+    /// The steps that have no output, and that no other step reads.
+    pub fn dead_ends(&self) -> impl Iterator<Item = &Step> {
+        let unread = self.steps().filter(|(id, _)| !self.is_read(*id)).map(|(_, step)| step);
+        unread.filter(|step| !step.spec.output.target.is_written())
+    }
+
+    /// Has a step read `copies` in place of its own inputs.
+    pub fn replace_inputs(&mut self, id: StepId, copies: Vec<Location>) {
+        self.steps[id.index()].spec.input.locations = copies;
     }
 
     pub fn runs_programs(&self) -> bool {
@@ -168,7 +183,11 @@ fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
 
 fn check_output(step: &Step, earlier: &[Step]) -> Result<(), StepError> {
     let wrong = |message: String| Err(StepError::new(step, Some("output"), message));
-    if step.spec.output.target == Target::Stdout {
+    let output = &step.spec.output;
+    if output.indexed && !output.target.is_written() {
+        return Err(StepError::new(step, Some("index-output"), "the step has no output"));
+    }
+    if output.target == Target::Stdout || output.target.location().is_some_and(Location::is_stdin) {
         return wrong("a step cannot write to standard output; name a file".into());
     }
     let Some(location) = step.spec.output.target.location() else { return Ok(()) };

@@ -122,10 +122,6 @@ pub struct StepSummary {
 }
 
 impl JobSummary {
-    pub fn last_step(&self) -> &StepSummary {
-        &self.steps[self.steps.len() - 1]
-    }
-
     /// The node whose peak came closest to its RAM.
     pub fn fullest_node(&self) -> Option<&NodeSummary> {
         let load = |node: &NodeSummary| node.peak_bytes as f64 / node.memory_bytes.max(1) as f64;

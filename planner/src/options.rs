@@ -18,6 +18,8 @@ pub struct JobOptions {
     pub node_timeout: Option<Duration>,
     pub work_dir: Option<PathBuf>,
     pub saved_work: SavedWorkUse,
+    /// The inputs are copies that end with this run, so no later run could go on from its work.
+    pub inputs_are_temporary: bool,
     pub replay: Option<String>,
     /// The command as shell text, without `--resume` or `--fresh`. Messages add flags to it.
     pub command_line: Option<String>,

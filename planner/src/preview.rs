@@ -50,6 +50,8 @@ pub struct TaskPreview {
     pub round: u32,
     /// Empty in a step that reads others, whose splits are not known yet.
     pub inputs: Vec<Piece>,
+    /// In place of those, what a map task is expected to read.
+    pub expected_bytes: Option<u64>,
     /// Tasks of the same step.
     pub needs: Vec<TaskId>,
     /// The parts that the task writes.
@@ -105,8 +107,11 @@ fn play(step: &StepPlan, maps: &[MapInput<'_>], most_sort_bytes: u64) -> StepPre
 
     let (mut tasks, mut sorted_runs) = (Vec::new(), 0);
     while graph.has_work() {
-        let task = describe(graph, TaskId(tasks.len() as u32), maps);
+        let mut task = describe(graph, TaskId(tasks.len() as u32), maps);
         let bytes = graph.task(task.id).bytes;
+        if graph.task(task.id).is_map() && !step.sources.is_empty() {
+            task.expected_bytes = Some(bytes);
+        }
         let runs = match task.kind {
             _ if task.partitions.is_some() => 0,
             TaskKind::Emap => (bytes as f64 * SORT_OVERHEAD / sort_bytes as f64).ceil() as u64,
@@ -142,7 +147,15 @@ fn play(step: &StepPlan, maps: &[MapInput<'_>], most_sort_bytes: u64) -> StepPre
 
 fn describe(graph: &StepGraph, id: TaskId, maps: &[MapInput<'_>]) -> TaskPreview {
     let (kind, needs) = (graph.kind(id), graph.input_tasks(id).collect());
-    let mut task = TaskPreview { id, kind, round: 0, inputs: Vec::new(), needs, partitions: None };
+    let mut task = TaskPreview {
+        id,
+        kind,
+        round: 0,
+        inputs: Vec::new(),
+        expected_bytes: None,
+        needs,
+        partitions: None,
+    };
     match &graph.task(id).role {
         &Role::Map { number } => {
             task.inputs = maps[number as usize].0.to_vec();

@@ -54,7 +54,7 @@ impl EarlierRun {
             std::fs::create_dir_all(folder).map_err(Error::usage).context(|| folder.display())?;
             plimsoll_memory::sweep(folder);
         }
-        if !listing.is_repeatable() {
+        if options.inputs_are_temporary || !listing.is_repeatable() {
             return Ok(Self::default());
         }
         let root = options.work_dir.as_deref().unwrap_or(tmpdir);
@@ -202,7 +202,7 @@ pub(crate) fn output_states(
 ) -> Vec<OutputState> {
     let mut states = vec![OutputState::Stale; listing.steps.len()];
     let is_asked = options.saved_work == SavedWorkUse::Resume && options.replay.is_none();
-    if !is_asked || !listing.is_repeatable() {
+    if !is_asked || options.inputs_are_temporary || !listing.is_repeatable() {
         return states;
     }
     let mut outputs = Vec::new();

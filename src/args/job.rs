@@ -1,24 +1,19 @@
-//! The flags of `run`, `sort` and `count` alike.
+//! The settings of a whole job: where it runs, how it is watched, and how it resumes.
 
-use std::{ffi::OsString, os::unix::fs::FileTypeExt, path::PathBuf, time::Duration};
+use std::{os::unix::fs::FileTypeExt, path::PathBuf, time::Duration};
 
-use clap::{Args, ValueEnum, value_parser};
-use plimsoll_common::{
-    Result,
-    config::parse_positive_size,
-    input::{InputSpec, Splitting},
-    location::Location,
-    step::{Compression, OutputSpec, Parts, StepSpec, Target, Tuning},
+use clap::Args;
+use plimsoll_common::{location::Location, pipeline::Pipeline};
+
+use super::{
+    environment::is_in_environment,
+    shared::{NodeArgs, SharedArgs},
+    unused::warn_unused,
+    values::duration,
 };
-
-use super::{NodeArgs, SharedArgs, duration, is_in_environment, records::RecordArgs, warn_unused};
 
 #[derive(Args, Clone, Debug)]
 pub struct JobArgs {
-    /// Compress the output [default: as the output file's extension says]
-    #[arg(long, value_name = "CODEC", help_heading = None)]
-    compress: Option<Codec>,
-
     /// Write a page about the job: its timeline, memory, partitions, and advice
     #[arg(long, value_name = "FILE.html", help_heading = "Watching")]
     pub report: Option<PathBuf>,
@@ -57,82 +52,15 @@ pub struct JobArgs {
     pub replay: Option<String>,
 
     #[command(flatten)]
-    pub records: RecordArgs,
-
-    #[command(flatten)]
-    tuning: TuningArgs,
-
-    #[command(flatten)]
     pub shared: SharedArgs,
 }
 
-#[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Planning")]
-struct TuningArgs {
-    /// Cut the input into this many splits
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    map_tasks: Option<u32>,
-
-    /// Cut the input into splits of at most this size
-    #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
-    split_size: Option<u64>,
-
-    /// The most runs that one Shuffle task merges
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..))]
-    merge_limit: Option<u32>,
-
-    /// The most partition ranges that one Shuffle task writes
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    split_limit: Option<u32>,
-
-    /// Map and sort in separate tasks rather than in one pass
-    #[arg(long)]
-    no_emap: bool,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Codec {
-    Gzip,
-    Bgzf,
-    Zstd,
-    Bzip2,
-}
-
 impl JobArgs {
-    /// No names mean standard input.
-    pub fn input(&self, names: &[OsString]) -> Result<InputSpec> {
-        let locations = match names {
-            [] => vec![Location::stdin()],
-            names => names.iter().map(Location::from).collect(),
-        };
-        Ok(InputSpec { locations, ..InputSpec::default() })
-    }
-
-    pub fn output(&self, target: Target) -> OutputSpec {
-        let compression = self.compress.map(|codec| match codec {
-            Codec::Gzip => Compression::Gzip,
-            Codec::Bgzf => Compression::Bgzf,
-            Codec::Zstd => Compression::Zstd,
-            Codec::Bzip2 => Compression::Bzip2,
-        });
-        OutputSpec { target, compression, parts: Parts::All, indexed: false }
-    }
-
-    /// One stream: to the file of `-o`, or else to standard output.
-    pub fn stream_output(&self, file: Option<&OsString>) -> OutputSpec {
-        self.output(file.map_or(Target::Stdout, |file| Target::File(file.into())))
-    }
-
     /// Names the flags that this job has no use for.
-    pub fn warn_about_unused(&self, spec: &StepSpec, is_local: bool) {
-        if spec.shuffle.is_none() {
-            warn_unused(&self.sorting_flags(), "a job without a reducer is not sorted");
-        }
-        if spec.input.splitting == Splitting::WholeFiles {
-            warn_unused(&self.splitting_flags(), "each file is one split");
-        }
-        if self.resume && spec.input.locations.iter().any(is_pipe) {
-            self.warn_that_pipes_cannot_resume();
+    pub fn warn_about_unused(&self, pipeline: &Pipeline, is_local: bool) {
+        let mut inputs = pipeline.steps().flat_map(|(_, step)| &step.spec.input.locations);
+        if self.resume && inputs.any(is_pipe) {
+            warn_unused(&[("--resume", true)], "a job that reads a pipe always starts afresh");
         }
         // A replay repeats the whole command of a job, but runs here.
         if is_local && self.replay.is_none() {
@@ -144,14 +72,9 @@ impl JobArgs {
         }
     }
 
-    pub fn warn_that_pipes_cannot_resume(&self) {
-        warn_unused(&[("--resume", self.resume)], "a job that reads a pipe always starts afresh");
-    }
-
     /// Names the flags that only a running job has a use for.
     pub fn warn_that_no_job_runs(&self, reason: &str) {
         let flags = [
-            ("--compress", self.compress.is_some()),
             ("--nodes", self.nodes.is_given()),
             ("--slurm", self.slurm && !is_in_environment("PLIMSOLL_SLURM")),
             ("--work-dir", self.work_dir.is_some()),
@@ -162,8 +85,6 @@ impl JobArgs {
         warn_unused(&flags, reason);
         warn_unused(&self.watching_flags(), reason);
         warn_unused(&self.cluster_flags(), reason);
-        warn_unused(&self.splitting_flags(), reason);
-        warn_unused(&self.sorting_flags(), reason);
     }
 
     pub fn watching_flags(&self) -> [(&str, bool); 2] {
@@ -176,33 +97,6 @@ impl JobArgs {
         let has_secret =
             self.shared.secret_file.is_some() && !is_in_environment("PLIMSOLL_SECRET_FILE");
         [("--node-timeout", has_timeout), ("--secret-file", has_secret)]
-    }
-
-    fn splitting_flags(&self) -> [(&str, bool); 2] {
-        [
-            ("--map-tasks", self.tuning.map_tasks.is_some()),
-            ("--split-size", self.tuning.split_size.is_some()),
-        ]
-    }
-
-    fn sorting_flags(&self) -> [(&str, bool); 3] {
-        [
-            ("--merge-limit", self.tuning.merge_limit.is_some()),
-            ("--split-limit", self.tuning.split_limit.is_some()),
-            ("--no-emap", self.tuning.no_emap),
-        ]
-    }
-
-    pub fn tuning(&self) -> Tuning {
-        let TuningArgs { map_tasks, split_size, merge_limit, split_limit, no_emap } = self.tuning;
-        Tuning {
-            map_tasks,
-            split_bytes: split_size,
-            merge_limit,
-            split_limit,
-            no_emap,
-            ..Tuning::default()
-        }
     }
 }
 

@@ -5,14 +5,14 @@ use std::{ffi::OsString, os::unix::ffi::OsStrExt};
 use clap::Args;
 use plimsoll_common::{
     Result,
-    input::Cleaning,
+    input::{Cleaning, RecordForm},
     keys::{Fields, KeyFlags, KeySpec},
     step::StepSpec,
 };
 
-use super::{JobArgs, records::unescape};
+use super::{records::RecordArgs, values::unescape};
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 pub struct KeyArgs {
     /// Cut fields at SEP rather than at tabs; escapes such as \0 and \x1f work
     #[arg(short = 't', long, value_name = "SEP", alias = "separator", allow_hyphen_values = true)]
@@ -31,11 +31,18 @@ impl KeyArgs {
     }
 
     /// A job on lines as the record flags change it. Lines lose a BOM and end in LF.
-    pub fn with_record_form(&self, mut spec: StepSpec, job: &JobArgs) -> Result<StepSpec> {
+    pub fn with_record_form(&self, mut spec: StepSpec, records: &RecordArgs) -> Result<StepSpec> {
         spec.input.cleaning = Cleaning::Windows;
         let separator = self.field_separator.as_ref().map(unescape);
-        job.records.apply(&mut spec, separator.as_deref(), !self.keys.is_empty())?;
+        records.apply(&mut spec, separator.as_deref(), !self.keys.is_empty())?;
         Ok(spec)
+    }
+
+    /// Whether `-t` is given, and says nothing about how the input is read.
+    pub fn has_separator_for_keys_only(&self, spec: &StepSpec) -> bool {
+        let describes_input =
+            spec.input.form != RecordForm::Lines || spec.input.header.first_record;
+        self.field_separator.is_some() && !describes_input
     }
 
     /// The keys that `texts` name, or `None` if there are none.

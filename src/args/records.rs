@@ -2,7 +2,6 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStrExt};
 
-use bstr::ByteVec;
 use clap::{
     ArgGroup, Args,
     builder::{OsStringValueParser, RangedU64ValueParser, TypedValueParser},
@@ -20,10 +19,12 @@ use plimsoll_common::{
 };
 use plimsoll_format::input::{OutputFraming, Unpack};
 
+use super::values::unescape;
+
 /// One value. Spelt as `Vec<u8>`, clap would take a field for a list of numbers.
 type Bytes = Vec<u8>;
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Records")]
 #[command(group(ArgGroup::new("form").args([
     "record_open", "record_start", "lines_per_record", "fields_per_record", "record_length", "csv",
@@ -33,125 +34,120 @@ pub struct RecordArgs {
     /// End records at STR rather than at line ends; escapes such as \0, \r\n and \x1e work
     #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["record_open", "lines_per_record", "csv", "whole_files"])]
-    record_delimiter: Option<Bytes>,
+    pub record_delimiter: Option<Bytes>,
 
     /// A record is what stands between this marker and the next --record-close
     #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
     #[arg(requires = "record_close")]
-    record_open: Option<Bytes>,
+    pub record_open: Option<Bytes>,
 
     /// The marker that ends a record; text outside the markers is dropped
     #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
     #[arg(requires = "record_open")]
-    record_close: Option<Bytes>,
+    pub record_close: Option<Bytes>,
 
     /// A record begins at each line that starts with STR, such as > for FASTA
     #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["record_delimiter", "indexes"])]
-    record_start: Option<Bytes>,
+    pub record_start: Option<Bytes>,
 
     /// A record is N lines, such as 4 for FASTQ
     #[arg(long, value_name = "N", value_parser = count())]
-    lines_per_record: Option<usize>,
+    pub lines_per_record: Option<usize>,
 
     /// A record is N fields, each ended by the --record-delimiter, or else by -t or a tab
     #[arg(long, value_name = "N", value_parser = count())]
-    fields_per_record: Option<usize>,
+    pub fields_per_record: Option<usize>,
 
     /// A record is N bytes, followed by the --record-delimiter if there is one
     #[arg(long, value_name = "N", value_parser = count())]
-    record_length: Option<usize>,
+    pub record_length: Option<usize>,
 
     /// Read CSV, with quoted separators and line breaks; the header or -t shows the separator
     #[arg(long)]
-    csv: bool,
+    pub csv: bool,
 
     /// The separator of the CSV, where -t is that of a mapper's output
     #[arg(long, value_name = "SEP", value_parser = bytes(), requires = "csv")]
-    csv_separator: Option<Bytes>,
+    pub csv_separator: Option<Bytes>,
 
     /// A record is a file; each mapper process gets one, named in PLIMSOLL_INPUT_FILE
     #[arg(long, conflicts_with_all = ["header", "header_prefix", "header_to_mappers"])]
-    whole_files: bool,
+    pub whole_files: bool,
 
     /// Each file's first record names the columns: keys may use the names, and sort keeps it on top
     #[arg(long)]
-    header: bool,
+    pub header: bool,
 
     /// Each file's leading lines that start with STR are its header, as with # in VCF; repeatable
     #[arg(long, value_name = "STR", value_parser = bytes(), allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["record_length", "record_open"])]
-    header_prefix: Vec<Bytes>,
+    pub header_prefix: Vec<Bytes>,
 
     /// Drop the first N lines of each file, such as a title above the header
     #[arg(long, value_name = "N", conflicts_with = "indexes")]
-    skip_lines: Option<u64>,
+    pub skip_lines: Option<u64>,
 
     /// Read numbers such as 1.200,50
     #[arg(long)]
-    decimal_comma: bool,
+    pub decimal_comma: bool,
 
     /// A word that means an empty cell, such as NA; repeatable
     #[arg(long, value_name = "STR", allow_hyphen_values = true)]
-    missing: Vec<OsString>,
+    pub missing: Vec<OsString>,
 
     /// Start the input of every mapper process with the header
     #[arg(long)]
-    header_to_mappers: bool,
+    pub header_to_mappers: bool,
 
     /// Fail at a longer record [default: 256M; at most 1G]
     #[arg(long, value_name = "SIZE", value_parser = record_size)]
-    max_record_size: Option<u64>,
+    pub max_record_size: Option<u64>,
 
     /// Leave out, and list, each compressed file that is truncated or corrupt
     #[arg(long)]
-    skip_bad_files: bool,
+    pub skip_bad_files: bool,
 
     /// Read compressed files as the bytes that they are
     #[arg(long, conflicts_with = "skip_bad_files")]
-    no_decompress: bool,
+    pub no_decompress: bool,
 
     #[command(flatten)]
-    index: IndexArgs,
+    pub index: IndexArgs,
 }
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Indexed data")]
-struct IndexArgs {
+pub struct IndexArgs {
     /// Read the chunks of the input that this file names; a glob gives one index for each input
     #[arg(long = "index", value_name = "FILE", requires = "index_fields")]
     #[arg(conflicts_with_all = ["header", "header_prefix", "header_to_mappers", "skip_bad_files"])]
-    indexes: Vec<OsString>,
+    pub indexes: Vec<OsString>,
 
     /// The index's fields, counted from 1, that hold a chunk's byte offsets; the end is excluded
     #[arg(long, value_name = "START,END", value_delimiter = ',', value_parser = count())]
     #[arg(requires = "indexes")]
-    index_fields: Vec<usize>,
+    pub index_fields: Vec<usize>,
 
     /// Cut the index's fields at STR rather than at tabs
     #[arg(long, value_name = "STR", value_parser = bytes(), requires = "indexes")]
-    index_field_separator: Option<Bytes>,
+    pub index_field_separator: Option<Bytes>,
 
     /// End the index's entries at STR rather than at line ends
     #[arg(long, value_name = "STR", value_parser = bytes(), requires = "indexes")]
-    index_record_separator: Option<Bytes>,
+    pub index_record_separator: Option<Bytes>,
 
     /// Turn binary records into fields, by the directives of Ruby's String#unpack, such as 'N A8 G'
     #[arg(long, value_name = "SPEC", requires = "indexes")]
-    unpack: Option<String>,
+    pub unpack: Option<String>,
 
     /// Let several tasks share the records of a large chunk
     #[arg(long, requires = "indexes")]
-    split_chunks: bool,
+    pub split_chunks: bool,
 
     /// Write each line KEY TAB VALUE as a chunk of a data file and an entry of its index
     #[arg(long, conflicts_with = "compress")]
-    index_output: bool,
-}
-
-/// Text with its backslash escapes read.
-pub fn unescape(text: &OsString) -> Vec<u8> {
-    text.to_str().map_or_else(|| text.as_bytes().to_vec(), Vec::unescape_bytes)
+    pub index_output: bool,
 }
 
 fn bytes() -> impl TypedValueParser<Value = Bytes> {

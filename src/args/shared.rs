@@ -19,6 +19,8 @@ use plimsoll_taskserver::{
     transport::{Secret, expand_names},
 };
 
+use super::environment::is_in_environment;
+
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "This machine")]
 pub struct SharedArgs {
@@ -122,7 +124,7 @@ pub struct NodeArgs {
 
 impl NodeArgs {
     pub fn is_given(&self) -> bool {
-        !self.nodes.is_empty() && !super::is_in_environment("PLIMSOLL_NODES")
+        !self.nodes.is_empty() && !is_in_environment("PLIMSOLL_NODES")
     }
 
     /// Each as `host:port`. None means this process.

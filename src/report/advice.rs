@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use plimsoll_common::{
+    ids::StepId,
+    pipeline::Pipeline,
     size::Size,
     status::PoolState,
-    step::{StepSpec, Target},
-    summary::{AttemptResult, AttemptSummary, JobSummary, TaskKind},
+    step::Layout,
+    summary::{AttemptResult, AttemptSummary, JobSummary, StepSummary, TaskKind},
 };
 
 use crate::terminal::{count, time};
@@ -15,14 +17,20 @@ use crate::terminal::{count, time};
 /// What was seen, and what to do. Text between backticks is a flag or key.
 type Advice = Option<(String, &'static str)>;
 
-pub(super) fn section(spec: &StepSpec, job: &JobSummary) -> Markup {
-    let in_parts = matches!(spec.output.target, Target::Folder { .. }) && spec.shuffle.is_some();
-    let mut advice = vec![spills(job), scarcity(job), evictions(job), failures(job), rounds(job)];
-    advice.extend([separate_sorts(job), few_maps(job)]);
-    if in_parts {
-        advice.extend([skew(job), few_parts(job)]);
+pub(super) fn section(pipeline: &Pipeline, job: &JobSummary) -> Markup {
+    let general = [scarcity(job), evictions(job), failures(job), separate_sorts(job)];
+    let mut advice: Vec<_> = general.into_iter().flatten().collect();
+    for ((id, step), summary) in pipeline.steps().zip(&job.steps) {
+        let mut own = vec![spills(summary), rounds(summary), few_maps(job, id)];
+        if step.spec.output.target.layout() == Layout::Parts && step.spec.shuffle.is_some() {
+            own.extend([skew(job, summary), few_parts(job, id)]);
+        }
+        for (seen, remedy) in own.into_iter().flatten() {
+            let seen =
+                if step.name.is_empty() { seen } else { format!("Step {}: {seen}", step.name) };
+            advice.push((seen, remedy));
+        }
     }
-    let advice: Vec<_> = advice.into_iter().flatten().collect();
     html! {
         section #advice {
             h2 { "Advice" }
@@ -41,9 +49,8 @@ pub(super) fn section(spec: &StepSpec, job: &JobSummary) -> Markup {
     }
 }
 
-fn spills(job: &JobSummary) -> Advice {
-    let (spilled, all) =
-        (job.last_step().counters.spilled_bytes, job.last_step().counters.run_bytes);
+fn spills(step: &StepSummary) -> Advice {
+    let (spilled, all) = (step.counters.spilled_bytes, step.counters.run_bytes);
     (spilled > all / 10).then(|| {
         (
             format!("{} of {} of runs went to disk.", Size(spilled), Size(all)),
@@ -81,13 +88,10 @@ fn failures(job: &JobSummary) -> Advice {
     ))
 }
 
-fn rounds(job: &JobSummary) -> Advice {
-    (job.last_step().shuffle_rounds > 1).then(|| {
+fn rounds(step: &StepSummary) -> Advice {
+    (step.shuffle_rounds > 1).then(|| {
         (
-            format!(
-                "The shuffle took {} rounds, each a pass over the data.",
-                job.last_step().shuffle_rounds
-            ),
+            format!("The shuffle took {} rounds, each a pass over the data.", step.shuffle_rounds),
             "Raise `--merge-limit`, or make fewer runs with more `--memory` and `mr_sort_size`.",
         )
     })
@@ -101,13 +105,14 @@ fn separate_sorts(job: &JobSummary) -> Advice {
     ))
 }
 
-fn few_maps(job: &JobSummary) -> Advice {
+fn few_maps(job: &JobSummary, id: StepId) -> Advice {
+    let step = &job.steps[id.index()];
     let is_map = |attempt: &AttemptSummary| matches!(attempt.kind, TaskKind::Map | TaskKind::Emap);
-    (job.last_step().map_tasks < cores(job) && is_slow(job, is_map)).then(|| {
+    (step.map_tasks < cores(job) && is_slow(job, id, is_map)).then(|| {
         (
             format!(
                 "{} left some of {} cores idle.",
-                count(job.last_step().map_tasks, "map task"),
+                count(step.map_tasks, "map task"),
                 cores(job)
             ),
             "Raise `--map-tasks` or `mr_task_load_limit`.",
@@ -115,21 +120,23 @@ fn few_maps(job: &JobSummary) -> Advice {
     })
 }
 
-fn few_parts(job: &JobSummary) -> Advice {
-    let parts = job.last_step().parts.len() as u64;
-    (parts < cores(job) && is_slow(job, |attempt| attempt.kind == TaskKind::Shuffle)).then(|| {
-        (
-            format!("{} left some of {} cores idle.", count(parts, "partition"), cores(job)),
-            "Raise `--partitions`.",
-        )
-    })
+fn few_parts(job: &JobSummary, id: StepId) -> Advice {
+    let step = &job.steps[id.index()];
+    let parts = step.parts.len() as u64;
+    (parts < cores(job) && is_slow(job, id, |attempt| attempt.kind == TaskKind::Shuffle)).then(
+        || {
+            (
+                format!("{} left some of {} cores idle.", count(parts, "partition"), cores(job)),
+                "Raise `--partitions`.",
+            )
+        },
+    )
 }
 
-fn skew(job: &JobSummary) -> Advice {
-    let heaviest = job.last_step().parts.iter().max_by_key(|part| part.input_bytes)?;
-    let total: u64 = job.last_step().parts.iter().map(|part| part.input_bytes).sum();
-    let others =
-        (job.last_step().parts.len() as u64).checked_sub(1).filter(|&others| others > 0)?;
+fn skew(job: &JobSummary, step: &StepSummary) -> Advice {
+    let heaviest = step.parts.iter().max_by_key(|part| part.input_bytes)?;
+    let total: u64 = step.parts.iter().map(|part| part.input_bytes).sum();
+    let others = (step.parts.len() as u64).checked_sub(1).filter(|&others| others > 0)?;
     let typical = (total - heaviest.input_bytes) / others;
     // A partition holds the job up only if it is more than one core's share.
     (heaviest.input_bytes > (3 * typical).max(total / cores(job).max(1))).then(|| {
@@ -147,9 +154,10 @@ fn cores(job: &JobSummary) -> u64 {
 }
 
 /// Whether one of these attempts took long enough that sharing it out would show.
-fn is_slow(job: &JobSummary, chosen: impl Fn(&AttemptSummary) -> bool) -> bool {
+fn is_slow(job: &JobSummary, step: StepId, chosen: impl Fn(&AttemptSummary) -> bool) -> bool {
     let long = (job.elapsed / 4).max(Duration::from_millis(500));
-    job.attempts.iter().any(|it| chosen(it) && it.end.saturating_sub(it.start) > long)
+    let mut attempts = job.attempts.iter().filter(|attempt| attempt.task.step == step);
+    attempts.any(|it| chosen(it) && it.end.saturating_sub(it.start) > long)
 }
 
 /// How many such attempts there were and how long they took, if there were any.

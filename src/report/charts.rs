@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use plimsoll_common::{
     size::Size,
     status::{PoolState, PoolStatus, Pools},
-    summary::{AttemptResult, AttemptSummary},
+    summary::{AttemptResult, AttemptSummary, StepSummary},
 };
 
 use crate::terminal::time;
@@ -49,7 +49,11 @@ struct Bar<'a> {
     spilled_bytes: u64,
 }
 
-pub(super) fn timeline(axis: Axis, attempts: Vec<&AttemptSummary>) -> Markup {
+pub(super) fn timeline(
+    axis: Axis,
+    attempts: Vec<&AttemptSummary>,
+    steps: &[StepSummary],
+) -> Markup {
     let mut keys: Vec<_> = attempts.iter().map(|attempt| tone(attempt)).collect();
     keys.sort_unstable();
     keys.dedup();
@@ -63,7 +67,7 @@ pub(super) fn timeline(axis: Axis, attempts: Vec<&AttemptSummary>) -> Markup {
                 @let (x, y) = (axis.x(bar.first.start), round(lane as f64 * pitch));
                 @let width = round((axis.x(bar.end) - x - 0.8).max(0.8));
                 rect.task.(tone(bar.first)) x=(x) y=(y) width=(width) height=(height) rx="2" {
-                    title { (caption(bar)) }
+                    title { (caption(bar, &steps[bar.first.task.step.index()].name)) }
                 }
                 @if bar.spilled_bytes > 0 {
                     rect.spilled x=(x) y=(round(y + height * 0.82)) width=(width)
@@ -113,11 +117,16 @@ fn tone(attempt: &AttemptSummary) -> &'static str {
     }
 }
 
-fn caption(bar: &Bar<'_>) -> String {
+fn caption(bar: &Bar<'_>, step: &str) -> String {
     let others =
         if bar.attempts > 1 { format!(" and {} more", bar.attempts - 1) } else { "".into() };
     let (took, spilled) = (time(bar.end.saturating_sub(bar.first.start)), Size(bar.spilled_bytes));
-    format!("task {}{others} ({}): {took}, {spilled} spilled", bar.first.task.id, tone(bar.first))
+    let step = if step.is_empty() { String::new() } else { format!("step {step}, ") };
+    format!(
+        "{step}task {}{others} ({}): {took}, {spilled} spilled",
+        bar.first.task.id,
+        tone(bar.first)
+    )
 }
 
 /// A pool's use against its marks, shaded where it was scarce or exhausted.

@@ -12,16 +12,17 @@ use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plimsoll_common::{
     Context, Result,
+    pipeline::{Pipeline, Step},
     size::Size,
-    step::{Aggregate, Mapper, Reducer, StepSpec, Target},
-    summary::{AttemptSummary, JobSummary, NodeSummary},
+    step::{Aggregate, Mapper, Reducer},
+    summary::{AttemptSummary, Counters, JobSummary, NodeSummary, StepSummary},
 };
 use plimsoll_taskserver::http::STYLE;
 use plimsoll_worker::describe;
 
 use crate::{
     side_file::{Kind, SideFile},
-    terminal::{count, printable, time},
+    terminal::{count, printable, summary::outputs, time},
 };
 
 const HEAVIEST_PARTS: usize = 10;
@@ -37,17 +38,17 @@ fn is_report(head: &[u8]) -> bool {
     head.starts_with(DOCTYPE.0.as_bytes()) && head.contains_str(format!("{TITLE_END}</title>"))
 }
 
-pub fn write(file: &SideFile<'_>, spec: &StepSpec, job: &JobSummary) -> Result<()> {
-    file.write(page(spec, job).0.as_bytes()).context(|| "the job succeeded, but its report failed")
+pub fn write(file: &SideFile<'_>, pipeline: &Pipeline, job: &JobSummary) -> Result<()> {
+    file.write(page(pipeline, job).0.as_bytes())
+        .context(|| "the job succeeded, but its report failed")
 }
 
-fn page(spec: &StepSpec, job: &JobSummary) -> Markup {
-    let output = match &spec.output.target {
-        Target::Folder { location, .. } | Target::File(location) => {
-            printable(&location.to_string())
-        }
-        Target::Stdout | Target::Unwritten(_) => "standard output".into(),
-    };
+fn page(pipeline: &Pipeline, job: &JobSummary) -> Markup {
+    let mut output =
+        outputs(pipeline.steps().filter_map(|(_, step)| step.spec.output.target.location()));
+    if output.is_empty() {
+        output = "standard output".into();
+    }
     let mut attempts = vec![Vec::new(); job.nodes.len()];
     for attempt in &job.attempts {
         attempts[attempt.node].push(attempt);
@@ -75,29 +76,50 @@ fn page(spec: &StepSpec, job: &JobSummary) -> Markup {
                         }
                     }
                 }
-                (tiles(job))
-                (advice::section(spec, job))
+                (tiles(pipeline, job))
+                @if job.steps.len() > 1 { (steps(pipeline, job)) }
+                (advice::section(pipeline, job))
                 @for (index, (node, attempts)) in job.nodes.iter().zip(attempts).enumerate() {
                     (node_section(job, node, attempts, index < OPEN_NODES))
                 }
-                (partitions(job))
-                (counters(job))
-                (description(spec))
+                @for ((_, step), summary) in pipeline.steps().zip(&job.steps) {
+                    (partitions(summary))
+                    (counters(summary))
+                    (description(step))
+                }
             }
         }
     }
 }
 
-fn tiles(job: &JobSummary) -> Markup {
-    let counters = &job.last_step().counters;
+fn tiles(pipeline: &Pipeline, job: &JobSummary) -> Markup {
+    // What one step hands to another is neither input nor output of the job.
+    let (mut counters, mut map_tasks, mut parts) = (Counters::default(), 0, 0);
+    for ((_, step), summary) in pipeline.steps().zip(&job.steps) {
+        let mut own = summary.counters.clone();
+        for source in job.steps.iter().filter(|source| step.from.contains(&source.name)) {
+            own.input_bytes = own.input_bytes.saturating_sub(source.counters.output_bytes);
+        }
+        if step.spec.input.locations.is_empty() {
+            own.input_bytes = 0;
+        } else {
+            map_tasks += summary.map_tasks;
+        }
+        if step.spec.output.target.is_written() {
+            parts += summary.parts.len() as u64;
+        } else {
+            own.output_bytes = 0;
+        }
+        counters.add(&own);
+    }
     let size = |bytes| Size(bytes).to_string();
     let fullest = job.fullest_node();
     let tiles = [
         ("Time", time(job.elapsed), count(job.attempts.len() as u64, "attempt")),
-        ("Input", size(counters.input_bytes), count(job.last_step().map_tasks, "map task")),
+        ("Input", size(counters.input_bytes), count(map_tasks, "map task")),
         ("Shuffled", size(counters.run_bytes), count(counters.mapped_records, "record")),
         ("Spilled", size(counters.spilled_bytes), "runs written to disk".into()),
-        ("Output", size(counters.output_bytes), count(job.last_step().parts.len() as u64, "part")),
+        ("Output", size(counters.output_bytes), count(parts, "part")),
         (
             "Peak memory",
             size(fullest.map_or(0, |node| node.peak_bytes)),
@@ -111,6 +133,37 @@ fn tiles(job: &JobSummary) -> Markup {
             }
         }
     }
+}
+
+fn steps(pipeline: &Pipeline, job: &JobSummary) -> Markup {
+    html! {
+        section #steps {
+            h2 { "Steps" }
+            table {
+                tr {
+                    th { "Step" } th { "From" } th.number { "Read" } th.number { "Shuffled" }
+                    th.number { "Spilled" } th.number { "Result" } th { "Output" }
+                }
+                @for ((_, step), summary) in pipeline.steps().zip(&job.steps) {
+                    @let counters = &summary.counters;
+                    tr {
+                        td { (step.name) }
+                        td { (step.from.join(", ")) }
+                        td.number { (Size(counters.input_bytes)) }
+                        td.number { (Size(counters.run_bytes)) }
+                        td.number { (Size(counters.spilled_bytes)) }
+                        td.number { (Size(counters.output_bytes)) }
+                        td { code { (outputs(summary.output.iter())) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The id of a section that each step has.
+fn anchor(section: &str, step: &str) -> String {
+    if step.is_empty() { section.into() } else { format!("{section}-{step}") }
 }
 
 fn node_section(
@@ -129,7 +182,7 @@ fn node_section(
                     span.muted { (count(node.cores.into(), "core")) " · " (Size(node.memory_bytes)) }
                     span.aside { (Size(node.peak_bytes)) " at peak · " (spilled) " spilled" }
                 }
-                (charts::timeline(axis, attempts))
+                (charts::timeline(axis, attempts, &job.steps))
                 h3 { "buf " span.muted { "buffers, tables and programs" } }
                 (charts::pool(axis, &node.samples, |pools| &pools.buf))
                 h3 { "shm " span.muted { "runs that wait for their Shuffle" } }
@@ -139,16 +192,15 @@ fn node_section(
     }
 }
 
-fn partitions(job: &JobSummary) -> Markup {
-    let mut parts: Vec<_> =
-        job.last_step().parts.iter().filter(|part| part.input_bytes > 0).collect();
+fn partitions(step: &StepSummary) -> Markup {
+    let mut parts: Vec<_> = step.parts.iter().filter(|part| part.input_bytes > 0).collect();
     parts.sort_by_key(|part| Reverse(part.input_bytes));
     let Some(heaviest) = parts.first() else { return html! {} };
     html! {
-        section #partitions {
+        section id=(anchor("partitions", &step.name)) {
             div.heading {
-                h2 { "Heaviest partitions" }
-                span.aside { (parts.len().min(HEAVIEST_PARTS)) " of " (job.last_step().parts.len()) }
+                h2 { "Heaviest partitions" @if !step.name.is_empty() { " of " (step.name) } }
+                span.aside { (parts.len().min(HEAVIEST_PARTS)) " of " (step.parts.len()) }
             }
             table {
                 tr {
@@ -171,13 +223,13 @@ fn partitions(job: &JobSummary) -> Markup {
     }
 }
 
-fn counters(job: &JobSummary) -> Markup {
+fn counters(step: &StepSummary) -> Markup {
     html! {
-        @if !job.last_step().counters.user.is_empty() {
-            section #counters {
-                h2 { "Counters" }
+        @if !step.counters.user.is_empty() {
+            section id=(anchor("counters", &step.name)) {
+                h2 { "Counters" @if !step.name.is_empty() { " of " (step.name) } }
                 table {
-                    @for (group, values) in &job.last_step().counters.user {
+                    @for (group, values) in &step.counters.user {
                         @for (name, value) in values {
                             tr { th { (printable(group)) } td { (printable(name)) } td.number { (value) } }
                         }
@@ -188,10 +240,12 @@ fn counters(job: &JobSummary) -> Markup {
     }
 }
 
-fn description(spec: &StepSpec) -> Markup {
-    let inputs = &spec.input.locations;
-    let mut rows: Vec<_> =
-        inputs.iter().take(LISTED_INPUTS).map(|it| ("Input", printable(&it.to_string()))).collect();
+fn description(step: &Step) -> Markup {
+    let (spec, inputs) = (&step.spec, &step.spec.input.locations);
+    let mut rows: Vec<_> = step.from.iter().map(|source| ("From", source.clone())).collect();
+    for input in inputs.iter().take(LISTED_INPUTS) {
+        rows.push(("Input", printable(&input.to_string())));
+    }
     if inputs.len() > LISTED_INPUTS {
         rows.push(("Input", format!("and {} more", inputs.len() - LISTED_INPUTS)));
     }
@@ -219,8 +273,8 @@ fn description(spec: &StepSpec) -> Markup {
         ));
     }
     html! {
-        section #job {
-            h2 { "Job" }
+        section id=(anchor("job", &step.name)) {
+            h2 { @if step.name.is_empty() { "Job" } @else { "Step " (step.name) } }
             table { @for (name, text) in rows { tr { th { (name) } td { code { (text) } } } } }
         }
     }

@@ -9,6 +9,8 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
+use super::streams::Messages;
+
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum LogFormat {
     Text,
@@ -19,7 +21,7 @@ pub enum LogFormat {
 /// Warnings read as any other message of the command.
 pub fn show_warnings() {
     let builder = tracing_subscriber::fmt().with_max_level(level(LevelFilter::WARN));
-    builder.log_internal_errors(false).with_writer(|| super::Messages).event_format(Brief).init();
+    builder.log_internal_errors(false).with_writer(|| Messages).event_format(Brief).init();
 }
 
 pub fn start_server_log(format: LogFormat) {

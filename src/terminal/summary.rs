@@ -1,31 +1,34 @@
-//! The closing summary of a job that wrote a folder.
+//! The closing summary of a job that wrote a folder, or that has steps.
 
 use std::fmt;
 
-use plimsoll_common::{location::Location, size::Size, summary::JobSummary};
+use plimsoll_common::{
+    location::Location,
+    size::Size,
+    summary::{JobSummary, StepSummary},
+};
 
-use super::{Table, count, printable, time};
+use super::{
+    table::Table,
+    text::{count, printable, time},
+};
 
-pub struct Closing<'a> {
-    pub summary: &'a JobSummary,
-    pub output: &'a Location,
-}
+pub struct Closing<'a>(pub &'a JobSummary);
 
 impl fmt::Display for Closing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (job, counters) = (self.summary, &self.summary.last_step().counters);
+        let job = self.0;
         let mut table = Table::default();
         let mut row = |name: &str, value: String| table.row([format!("  {name}"), value]);
-        let maps = count(job.last_step().map_tasks, "map task");
-        row("input", format!("{} in {maps}", Size(counters.input_bytes)));
-        if job.last_step().shuffle_rounds > 0 {
-            let records = count(counters.mapped_records, "record");
-            let rounds = count(job.last_step().shuffle_rounds.into(), "round");
-            let (bytes, spilled) = (Size(counters.run_bytes), Size(counters.spilled_bytes));
-            row("shuffle", format!("{records}, {rounds}, {bytes} of runs, {spilled} spilled"));
+        for step in &job.steps {
+            if step.name.is_empty() {
+                for (name, value) in figures(step) {
+                    row(name, value);
+                }
+            } else {
+                row(&format!("step {}", step.name), in_brief(step));
+            }
         }
-        let parts = count(job.last_step().parts.len() as u64, "part");
-        row("output", format!("{} in {parts}", Size(counters.output_bytes)));
         if let Some(node) = job.fullest_node() {
             let (peak, total) = (Size(node.peak_bytes), Size(node.memory_bytes));
             let place = match job.nodes.len() {
@@ -41,19 +44,60 @@ impl fmt::Display for Closing<'_> {
             row("resumed", format!("{} from an earlier run", count(job.resumed_tasks, "task")));
         }
 
-        let output = printable(&self.output.to_string());
+        let output = outputs(job.steps.iter().filter_map(|step| step.output.as_ref()));
         write!(
             f,
             "plimsoll: wrote {output} in {}\n{}",
             time(job.elapsed),
             table.to_string().trim_end()
         )?;
-        for (group, values) in &counters.user {
-            write!(f, "\n  {}", printable(group))?;
-            for (name, value) in values {
-                write!(f, "\n    {}={value}", printable(name))?;
+        for step in &job.steps {
+            let owner =
+                if step.name.is_empty() { String::new() } else { format!("step {}: ", step.name) };
+            for (group, values) in &step.counters.user {
+                write!(f, "\n  {owner}{}", printable(group))?;
+                for (name, value) in values {
+                    write!(f, "\n    {}={value}", printable(name))?;
+                }
             }
         }
         Ok(())
+    }
+}
+
+/// The names of a job's outputs, on one line.
+pub fn outputs<'a>(locations: impl Iterator<Item = &'a Location>) -> String {
+    let names: Vec<_> = locations.map(|location| printable(&location.to_string())).collect();
+    names.join(", ")
+}
+
+fn figures(step: &StepSummary) -> Vec<(&'static str, String)> {
+    let counters = &step.counters;
+    let maps = count(step.map_tasks, "map task");
+    let mut rows = vec![("input", format!("{} in {maps}", Size(counters.input_bytes)))];
+    if step.shuffle_rounds > 0 {
+        let records = count(counters.mapped_records, "record");
+        let rounds = count(step.shuffle_rounds.into(), "round");
+        let (bytes, spilled) = (Size(counters.run_bytes), Size(counters.spilled_bytes));
+        rows.push(("shuffle", format!("{records}, {rounds}, {bytes} of runs, {spilled} spilled")));
+    }
+    let parts = count(step.parts.len() as u64, "part");
+    rows.push(("output", format!("{} in {parts}", Size(counters.output_bytes))));
+    rows
+}
+
+fn in_brief(step: &StepSummary) -> String {
+    let counters = &step.counters;
+    let mut text = format!("read {}", Size(counters.input_bytes));
+    if step.shuffle_rounds > 0 {
+        text += &format!(", shuffled {}", count(counters.mapped_records, "record"));
+    }
+    if counters.spilled_bytes > 0 {
+        text += &format!(", spilled {}", Size(counters.spilled_bytes));
+    }
+    let size = Size(counters.output_bytes);
+    match &step.output {
+        Some(output) => format!("{text}, wrote {size} to {output}"),
+        None => format!("{text}, made {size}"),
     }
 }

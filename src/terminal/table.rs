@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use super::text::printable;
+
 #[derive(Default)]
 pub struct Table(Vec<Vec<String>>);
 
 impl Table {
     /// A row's last cell may be of any length without widening its column.
     pub fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
-        self.0.push(cells.into_iter().map(|cell| super::printable(cell.as_ref())).collect());
+        self.0.push(cells.into_iter().map(|cell| printable(cell.as_ref())).collect());
     }
 }
 

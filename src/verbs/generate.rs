@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use bstr::ByteSlice;
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::{Generator, Shell};
 use clap_mangen::Man;
 use plimsoll_common::Result;
@@ -29,9 +29,9 @@ fn is_completions(head: &[u8]) -> bool {
         || head.contains_str("function __fish_plimsoll_")
 }
 
-pub fn run(args: GenerateArgs) -> Result<ExitCode> {
+pub fn run(args: GenerateArgs, definition: Command) -> Result<ExitCode> {
     let mut files = Vec::new();
-    let mut command = super::Verb::command().disable_help_subcommand(true);
+    let mut command = definition.clone().disable_help_subcommand(true);
     command.build();
     let mut verbs = vec![&command];
     while let Some(verb) = verbs.pop() {
@@ -42,7 +42,7 @@ pub fn run(args: GenerateArgs) -> Result<ExitCode> {
     }
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         let mut text = Vec::new();
-        clap_complete::generate(shell, &mut super::Verb::command(), "plimsoll", &mut text);
+        clap_complete::generate(shell, &mut definition.clone(), "plimsoll", &mut text);
         let path = args.folder.join("completions").join(shell.file_name("plimsoll"));
         files.push((path, &COMPLETIONS, text));
     }

@@ -1,39 +1,30 @@
-//! The verbs, one module each.
+//! The command line: each verb turns its arguments into a job or a question, and shows the answer.
 
 mod cluster;
-mod count;
 mod generate;
+mod job;
 mod plan;
 mod probe;
-mod run;
 mod serve;
 mod sort;
 mod status;
 mod streaming;
 
-use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{env, ffi::OsString, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser};
-use plimsoll_common::Result;
+use clap::{ArgMatches, Command, Subcommand};
+use plimsoll_common::{ErrorKind, Result};
 
 use crate::{
-    args::{SharedArgs, job_file, repeats},
-    slurm,
-    terminal::log,
+    args::{SharedArgs, repeats},
+    signals, slurm,
+    steps::{self, Sort, VERBS, Verb},
+    terminal::{self, log},
 };
 
-/// A MapReduce engine that stays inside its memory
-#[derive(Parser)]
-#[command(name = "plimsoll", version, args_override_self = true, max_term_width = 100)]
-pub enum Verb {
-    /// Run a job: map, sort by key and reduce, with your own programs or built-in ones
-    Run(run::RunArgs),
-    /// Show the tasks that `run` would make, and why, without running them
-    Plan(plan::PlanArgs),
-    /// Sort records, with the flags and the output of `LC_ALL=C sort`
-    Sort(sort::SortArgs),
-    /// Count or sum records by key, as `sort | uniq -c` would
-    Count(count::CountArgs),
+/// The verbs that are no steps.
+#[derive(Subcommand)]
+enum Tool {
     /// Run a Hadoop Streaming job, given its own arguments
     Streaming(streaming::StreamingArgs),
     /// Run this node's task server
@@ -52,57 +43,62 @@ pub enum Verb {
     Generate(generate::GenerateArgs),
 }
 
-impl Verb {
-    /// Exits after `--help`, or with status 2 at a wrong argument.
-    pub fn from_command_line() -> Result<Self> {
-        let mut arguments: Vec<OsString> = env::args_os().collect();
-        let flags = arguments.iter_mut().take_while(|word| *word != "--");
-        flags.for_each(keep_equals_as_separator);
-        let definition = Self::command();
-        let mut command = definition.clone();
-        let mut parse = |arguments: &[OsString]| {
-            command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit())
-        };
-        let mut matches = parse(&arguments);
-        if let Some((name @ ("run" | "plan"), given)) = matches.subcommand()
-            && let Some(verb) = definition.find_subcommand(name)
-        {
-            job_file::check_none_among_inputs(verb, given)?;
-            if let Some(path) = given.get_one::<PathBuf>("job_file") {
-                arguments.splice(2..2, job_file::flags(path, verb, given)?);
-                matches = parse(&arguments);
-            }
-        }
-        if let Some(verb) =
-            matches.subcommand_name().and_then(|name| definition.find_subcommand(name))
-        {
-            repeats::check(verb, &arguments[1..])?;
-        }
-        Ok(Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()))
+/// Runs the `plimsoll` command with this process's arguments.
+pub fn command_line() -> ExitCode {
+    let mut arguments: Vec<OsString> = env::args_os().collect();
+    for word in arguments.iter_mut().take_while(|word| *word != "--") {
+        keep_equals_as_separator(word);
     }
-
-    pub fn run(self) -> Result<ExitCode> {
-        if !matches!(self, Self::Serve(_)) {
-            log::show_warnings();
-        }
-        match self {
-            Self::Run(args) => run::run(args),
-            Self::Plan(args) => plan::run(args),
-            Self::Count(args) => count::run(args),
-            Self::Sort(args) => sort::run(args),
-            Self::Streaming(args) => streaming::run(args),
-            Self::Serve(args) => serve::run(args),
-            Self::Probe(args) => probe::run(args),
-            Self::Status(args) => status::run(args),
-            Self::Cluster(args) => cluster::run(args),
-            Self::SlurmNode(args) => slurm::run_node(args),
-            Self::Generate(args) => generate::run(args),
+    let definition = definition();
+    // Exits after `--help`, or with status 2 at a wrong argument.
+    let matches = definition.clone().get_matches_from(&arguments);
+    match run(definition, &arguments, &matches) {
+        Ok(status) => status,
+        Err(error) if error.kind() == ErrorKind::Closed => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::say(format_args!("plimsoll: {error}"));
+            signals::die_if_received();
+            // As in GNU's sort, 1 means only that `-c` found disorder.
+            let is_sort = matches.subcommand_name() == Some(Sort::NAME);
+            ExitCode::from(if is_sort || error.kind() == ErrorKind::Usage { 2 } else { 1 })
         }
     }
+}
 
-    /// The exit status of any failure but a wrong argument.
-    pub fn failure_status(&self) -> u8 {
-        if matches!(self, Self::Sort(_)) { 2 } else { 1 }
+fn definition() -> Command {
+    let command = Command::new("plimsoll")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args_override_self(true)
+        .max_term_width(100)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(VERBS.iter().map(job::command))
+        .subcommand(plan::command());
+    Tool::augment_subcommands(command).about(env!("CARGO_PKG_DESCRIPTION")).long_about(None)
+}
+
+fn run(definition: Command, arguments: &[OsString], matches: &ArgMatches) -> Result<ExitCode> {
+    let (name, flags) = matches.subcommand().expect("the parser requires a verb");
+    for warning in repeats::check(&definition, arguments)? {
+        terminal::say(format_args!("plimsoll: {warning}"));
+    }
+    if name != "serve" {
+        log::show_warnings();
+    }
+    if let Some(verb) = steps::find_verb(name) {
+        return job::run(verb, flags);
+    }
+    if name == plan::NAME {
+        return plan::run(flags);
+    }
+    match job::parse(matches)? {
+        Tool::Streaming(args) => streaming::run(args),
+        Tool::Serve(args) => serve::run(args),
+        Tool::Probe(args) => probe::run(args),
+        Tool::Status(args) => status::run(args),
+        Tool::Cluster(args) => cluster::run(args),
+        Tool::SlurmNode(args) => slurm::run_node(args),
+        Tool::Generate(args) => generate::run(args, definition),
     }
 }
 
@@ -121,6 +117,6 @@ mod tests {
 
     #[test]
     fn no_two_flags_clash() {
-        Verb::command().debug_assert();
+        definition().debug_assert();
     }
 }

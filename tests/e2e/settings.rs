@@ -140,9 +140,16 @@ fn wrong_flags_say_what_to_write() {
 }
 
 #[test]
-fn a_flag_may_be_repeated_only_with_the_same_value() {
+fn the_last_of_a_repeated_flag_wins_only_if_it_cannot_change_the_result() {
     let sandbox = Sandbox::new();
-    sandbox.plimsoll("cluster stop --cores 1 --cores 2").fails(2, &["--cores is given twice"]);
+    let probe = sandbox.plimsoll("probe --json --cores 1 --cores 4").succeeds();
+    assert_eq!(
+        probe.says(&["--cores is given twice", "the last one counts"]).json()["cores"]["total"],
+        4
+    );
+    let sort = sandbox.plimsoll("sort --memory 1M --map-tasks 3 --memory 64M --map-tasks 1");
+    assert_eq!(sort.stdin("b\na\n").succeeds().says(&["--memory is given twice"]).text(), "a\nb\n");
+    sandbox.plimsoll("count --sum 1 --sum 2").fails(2, &["--sum is given twice"]);
     let count = sandbox.plimsoll("count -k1,1 --sum 2 --sum=2 --no-emap --no-emap").stdin("a\t5\n");
     assert_eq!(count.succeeds().text(), "a\t5\n");
 }

@@ -68,16 +68,17 @@ impl Document {
 
     /// `FILE, line N: KEY: message`.
     pub fn error(&self, entry: &Entry, message: impl fmt::Display) -> Error {
-        let (path, line) = (self.path.display(), self.line(entry));
-        Error::usage(format_args!("{path}, line {line}: {}: {message}", entry.key.escape_debug()))
+        self.locate(entry, Error::usage(message).about(entry.key.escape_debug()))
+    }
+
+    /// Puts `FILE, line N: ` before the message.
+    pub fn locate(&self, entry: &Entry, error: Error) -> Error {
+        error.about(format_args!("{}, line {}", self.path.display(), self.line(entry)))
     }
 
     /// The error for a key that is none of `known`, with the nearest of them.
     pub fn unknown<'a>(&self, entry: &Entry, known: impl Iterator<Item = &'a str>) -> Error {
-        let key = entry.key.to_lowercase();
-        let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, &key));
-        let nearest = nearest.unwrap_or_default();
-        self.error(entry, format_args!("unknown key; did you mean {nearest}?"))
+        self.error(entry, entry.suggest(known))
     }
 
     /// The parser gives positions only with errors, so this parses again and fails at the key.
@@ -98,6 +99,15 @@ impl Document {
             }
         }
         Ok(())
+    }
+}
+
+impl Entry {
+    /// Says that the key is unknown, and names the nearest of `known`.
+    pub fn suggest<'a>(&self, known: impl Iterator<Item = &'a str>) -> String {
+        let key = self.key.to_lowercase();
+        let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, &key));
+        format!("unknown key; did you mean {}?", nearest.unwrap_or_default())
     }
 }
 

@@ -1,13 +1,15 @@
 //! The task graph as SVG: a column for each stage, with neighbouring tasks grouped when many.
+//!
+//! Steps stand below each other, with an arrow in the margin from each to those that read it.
 
 use std::collections::{BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 use maud::{Markup, html};
 use plimsoll_common::summary::TaskKind;
-use plimsoll_planner::{StepPreview, TaskPreview};
+use plimsoll_planner::{Preview, StepPreview, TaskPreview};
 
-use super::{sources, stages, work};
+use super::stages::{heading, sources, stages, work};
 use crate::side_file::Kind;
 use crate::terminal::{count, printable};
 
@@ -18,6 +20,11 @@ const COLUMN_PITCH: usize = 290;
 const ROW_PITCH: usize = 54;
 const MARGIN: usize = 24;
 const TOP: usize = 92;
+const TITLE_Y: usize = 34;
+/// About the width of a letter in a title.
+const TITLE_LETTER: usize = 9;
+/// The room for the arrows between steps.
+const GUTTER: usize = 90;
 
 struct Group<'a> {
     tasks: &'a [&'a TaskPreview],
@@ -31,7 +38,57 @@ fn is_graph(head: &[u8]) -> bool {
     head.starts_with(b"<svg ") && head.contains_str(", capacity ")
 }
 
-pub(super) fn draw(plan: &StepPreview) -> Markup {
+/// The drawing of one step.
+struct Panel {
+    content: Markup,
+    width: usize,
+    height: usize,
+}
+
+pub(super) fn draw(plan: &Preview) -> Markup {
+    let panels: Vec<_> = plan.steps.iter().map(panel).collect();
+    let gutter = if panels.len() > 1 { GUTTER } else { 0 };
+    let width = gutter + panels.iter().map(|panel| panel.width).max().unwrap_or(0);
+    let (mut tops, mut height) = (HashMap::new(), 0);
+    for (step, panel) in plan.steps.iter().zip(&panels) {
+        tops.insert(&step.name, height);
+        height += panel.height;
+    }
+    html! {
+        svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height)
+            viewBox={ "0 0 " (width) " " (height) }
+            font-family="Inter, system-ui, sans-serif" font-size="13" fill="#16232c"
+        {
+            rect width="100%" height="100%" fill="#fff" {}
+            @for (step, panel) in plan.steps.iter().zip(&panels) {
+                @let top = tops[&step.name];
+                @if gutter == 0 {
+                    (panel.content)
+                } @else {
+                    g transform={ "translate(" (gutter) " " (top) ")" } {
+                        rect x="8" y="6" width=(width - gutter - 16) height=(panel.height - 12)
+                            rx="10" fill="#f8fafb" stroke="#d5dde3" {}
+                        (panel.content)
+                    }
+                }
+                @for source in &step.from { (arrow(tops[source], top)) }
+            }
+        }
+    }
+}
+
+/// From the panel that starts at one height to that at another. A longer arrow swings wider.
+fn arrow(from_top: usize, to_top: usize) -> Markup {
+    let (x, y1, y2) = (GUTTER + 8, from_top + TOP, to_top + TITLE_Y - 5);
+    let swing = x - (30 + (y2 - y1) / 12).min(x);
+    html! {
+        path fill="none" stroke="#586a76" stroke-width="1.5"
+            d=(format!("M{x},{y1} C{swing},{y1} {swing},{y2} {},{y2}", x - 8)) {}
+        path fill="#586a76" d=(format!("M{x},{y2} l-9,-5 v10 z")) {}
+    }
+}
+
+fn panel(plan: &StepPreview) -> Panel {
     let stages = stages(plan);
     let columns: Vec<Vec<_>> = stages
         .iter()
@@ -53,29 +110,28 @@ pub(super) fn draw(plan: &StepPreview) -> Markup {
         edges.extend(task.needs.iter().filter_map(|need| Some((*homes.get(need)?, to))));
     }
 
-    let width = left(columns.len().max(2) - 1) + BOX_WIDTH + MARGIN;
-    let height = TOP + rows * ROW_PITCH + MARGIN / 2;
-    html! {
-        svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height)
-            viewBox={ "0 0 " (width) " " (height) }
-            font-family="Inter, system-ui, sans-serif" font-size="13" fill="#16232c"
-        {
-            rect width="100%" height="100%" fill="#fff" {}
-            text x=(MARGIN) y="34" font-size="16" font-weight="600" {
-                (count(plan.tasks.len() as u64, "task")) ", capacity " (plan.capacity) ", "
-                (count(plan.partitions.into(), "partition"))
-            }
-            @for (column, stage) in stages.iter().enumerate() {
-                text x=(left(column)) y=(TOP - 14) fill="#586a76" {
-                    (stage.name) ": " (count(stage.tasks.len() as u64, "task"))
-                }
-            }
-            g fill="none" stroke="#8496a3" stroke-opacity="0.45" {
-                @for (from, to) in edges { path d=(curve(&groups[from], &groups[to])) {} }
-            }
-            @for group in &groups { (boxed(group)) }
-        }
+    let tasks = count(plan.tasks.len() as u64, "task");
+    let partitions = count(plan.partitions.into(), "partition");
+    let mut title = format!("{tasks}, capacity {}, {partitions}", plan.capacity);
+    if let Some(heading) = heading(plan) {
+        title = format!("{heading}: {title}");
     }
+    let columns_end = left(columns.len().max(2) - 1) + BOX_WIDTH;
+    let width = columns_end.max(MARGIN + title.chars().count() * TITLE_LETTER) + MARGIN;
+    let height = TOP + rows * ROW_PITCH + MARGIN / 2;
+    let content = html! {
+        text x=(MARGIN) y=(TITLE_Y) font-size="16" font-weight="600" { (title) }
+        @for (column, stage) in stages.iter().enumerate() {
+            text x=(left(column)) y=(TOP - 14) fill="#586a76" {
+                (stage.name) ": " (count(stage.tasks.len() as u64, "task"))
+            }
+        }
+        g fill="none" stroke="#8496a3" stroke-opacity="0.45" {
+            @for (from, to) in edges { path d=(curve(&groups[from], &groups[to])) {} }
+        }
+        @for group in &groups { (boxed(group)) }
+    };
+    Panel { content, width, height }
 }
 
 fn curve(from: &Group<'_>, to: &Group<'_>) -> String {

@@ -1,16 +1,18 @@
 //! `plan`: the tasks that `run` would make, and the reason for each number.
 
 mod graph;
+mod stages;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::Args;
-use plimsoll_common::{Result, input::Piece, size::Size, summary::TaskKind};
-use plimsoll_planner::{Job, StepPreview, TaskPreview};
+use clap::{ArgMatches, Args, Command};
+use plimsoll_common::{Result, input::Piece};
+use plimsoll_planner::{Job, Preview, StepPreview, TaskPreview};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::run::RunArgs;
+use self::stages::{Stage, heading, sources, stages, work};
+use super::job;
 use crate::{
     args::warn_unused,
     execute,
@@ -18,11 +20,13 @@ use crate::{
     terminal::{self, Table, count},
 };
 
+pub const NAME: &str = "plan";
+
 /// The text lists this many tasks of each stage; the JSON has them all.
 const LISTED_TASKS: usize = 12;
 
 #[derive(Args)]
-pub struct PlanArgs {
+struct PlanArgs {
     /// Print the plan as JSON
     #[arg(long)]
     json: bool,
@@ -30,55 +34,53 @@ pub struct PlanArgs {
     /// Draw the task graph into this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-
-    #[command(flatten)]
-    run: RunArgs,
 }
 
-pub fn run(args: PlanArgs) -> Result<ExitCode> {
-    // Planning never touches the output, so any name will do.
-    let spec = args.run.spec(args.run.output.as_deref().unwrap_or("output".as_ref()))?;
+pub fn command() -> Command {
+    job::add_run_flags(PlanArgs::augment_args(Command::new(NAME)))
+        .about("Show the tasks that `run` would make, and why, without running them")
+        .long_about(None)
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
+    let args: PlanArgs = job::parse(matches)?;
+    let (pipeline, settings) = job::read_run(matches)?;
     let picture = args.svg.as_ref().map(|path| SideFile::new("--svg", path, &graph::KIND));
     let picture = picture.transpose()?;
     if let Some(file) = &picture {
-        file.check_apart_from(&spec)?;
+        file.check_apart_from(&pipeline)?;
     }
-    let (options, _servers) = execute::options(&args.run.job)?;
-    args.run.job.warn_about_unused(&spec, options.nodes.is_empty());
-    warn_unused(&args.run.job.watching_flags(), "plan runs no job");
-    let job = Job::prepare_preview(&plimsoll_common::pipeline::Pipeline::single(spec), options)?;
-    let plan = job.preview().steps.remove(0);
+    let (options, _servers) = execute::options(&settings)?;
+    settings.warn_about_unused(&pipeline, options.nodes.is_empty());
+    warn_unused(&settings.watching_flags(), "plan runs no job");
+    let job = Job::prepare_preview(&pipeline, options)?;
+    let plan = job.preview();
     if let Some(file) = &picture {
         file.check_not_read_by(&job)?;
         file.write(graph::draw(&plan).0.as_bytes())?;
     }
-    if args.json { terminal::print_json(&Json::of(&plan)) } else { terminal::print(text(&plan)) }
+    if args.json { print_json(&plan) } else { print_text(&plan) }
 }
 
-/// The tasks of one kind and round.
-struct Stage<'a> {
-    name: String,
-    tasks: Vec<&'a TaskPreview>,
+fn print_json(plan: &Preview) -> Result<ExitCode> {
+    match &plan.steps[..] {
+        [only] if only.name.is_empty() => terminal::print_json(&Json::of(only)),
+        steps => terminal::print_json(&StepsJson { steps: steps.iter().map(Json::of).collect() }),
+    }
 }
 
-fn stages(plan: &StepPreview) -> Vec<Stage<'_>> {
-    let place = |task: &TaskPreview| (task.kind as u8, task.round);
-    let mut tasks: Vec<_> = plan.tasks.iter().collect();
-    tasks.sort_by_key(|task| place(task));
-    let mut round = 0;
-    let stage = |tasks: &[&'_ TaskPreview]| match tasks[0].kind {
-        TaskKind::Shuffle => {
-            round += 1;
-            format!("shuffle, round {round}")
+fn print_text(plan: &Preview) -> Result<ExitCode> {
+    let mut sections = Vec::new();
+    for step in &plan.steps {
+        match heading(step) {
+            Some(title) => {
+                let rule = "=".repeat(title.chars().count());
+                sections.push(format!("{title}\n{rule}\n{}", text(step)));
+            }
+            None => sections.push(text(step)),
         }
-        kind => kind.name().to_owned(),
-    };
-    let groups = || tasks.chunk_by(|a, b| place(a) == place(b));
-    groups()
-        .map(stage)
-        .zip(groups())
-        .map(|(name, tasks)| Stage { name, tasks: tasks.to_vec() })
-        .collect()
+    }
+    terminal::print(sections.join("\n"))
 }
 
 fn text(plan: &StepPreview) -> String {
@@ -100,36 +102,15 @@ fn text(plan: &StepPreview) -> String {
     text
 }
 
-/// How much some tasks of one stage read, or which partitions they write.
-fn work(tasks: &[&TaskPreview]) -> String {
-    let ranges = || tasks.iter().filter_map(|task| task.partitions.as_ref());
-    let pieces = || tasks.iter().flat_map(|task| &task.inputs);
-    match ranges().map(|it| it.start).min().zip(ranges().map(|it| it.end).max()) {
-        _ if pieces().next().is_some() => {
-            Size(pieces().map(|piece| piece.length).sum()).to_string()
-        }
-        Some((start, end)) if start + 1 == end => format!("partition {start}"),
-        Some((start, end)) => format!("partitions {start}-{}", end.saturating_sub(1)),
-        None => "all partitions".into(),
-    }
-}
-
-fn sources(task: &TaskPreview) -> String {
-    let piece =
-        |it: &Piece| format!("{} {}..{}", it.source.location(), it.offset, it.offset + it.length);
-    match (&task.inputs[..], &task.needs[..]) {
-        ([], []) => "no input".into(),
-        ([], [only]) => format!("from task {only}"),
-        ([], [first, .., last]) => format!("from {} tasks, {first} to {last}", task.needs.len()),
-        (pieces @ ([_] | [_, _]), _) => pieces.iter().map(piece).collect::<Vec<_>>().join(", "),
-        ([first, .., last], _) => {
-            format!("{}, {} more, {}", piece(first), task.inputs.len() - 2, piece(last))
-        }
-    }
+#[derive(Serialize)]
+struct StepsJson<'a> {
+    steps: Vec<Json<'a>>,
 }
 
 #[derive(Serialize)]
 struct Json<'a> {
+    name: &'a str,
+    from: &'a [String],
     capacity: u32,
     partitions: u32,
     reasons: Vec<serde_json::Value>,
@@ -141,7 +122,14 @@ impl<'a> Json<'a> {
     fn of(plan: &'a StepPreview) -> Self {
         let reasons = plan.reasons.iter().map(|(what, why)| json!({"what": what, "why": why}));
         let StepPreview { capacity, partitions, .. } = *plan;
-        Self { capacity, partitions, reasons: reasons.collect(), tasks: &plan.tasks }
+        Self {
+            name: &plan.name,
+            from: &plan.from,
+            capacity,
+            partitions,
+            reasons: reasons.collect(),
+            tasks: &plan.tasks,
+        }
     }
 }
 

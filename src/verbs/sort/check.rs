@@ -25,12 +25,11 @@ use plimsoll_planner::splits::{Feed, SplitPlan};
 use plimsoll_storage::{ListOptions, Storage};
 use plimsoll_taskserver::probe::Probe;
 
-use super::flags::Report;
-use crate::args::JobArgs;
+use crate::{args::JobArgs, steps::CheckReport};
 
 const BUFFER_BYTES: usize = MIB as usize;
 
-pub(super) fn run(mut spec: StepSpec, report: Report, args: &JobArgs) -> Result<ExitCode> {
+pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Result<ExitCode> {
     let storage = args.shared.storage()?;
     let files = storage.list(&spec.input.locations, &ListOptions::default())?;
     if let Some(extra) = files.get(1) {
@@ -66,7 +65,7 @@ pub(super) fn run(mut spec: StepSpec, report: Report, args: &JobArgs) -> Result<
     if !order.is_broken {
         return read.map(|()| ExitCode::SUCCESS);
     }
-    if report == Report::DiagnoseFirst {
+    if report == CheckReport::DiagnoseFirst {
         let header_lines =
             spec.input.header.skipped_lines + plan.output_header().find_iter("\n").count() as u64;
         let place = format!(":{}: disorder: ", header_lines + order.records);

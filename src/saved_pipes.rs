@@ -12,8 +12,9 @@ use std::{
 
 use plimsoll_common::{
     Context, Error, Result,
-    input::InputSpec,
+    ids::StepId,
     location::{InputFile, Location},
+    pipeline::Pipeline,
 };
 use plimsoll_memory::ScratchFolder;
 use plimsoll_storage::{ListOptions, Storage};
@@ -25,25 +26,34 @@ use crate::args::SharedArgs;
 const READ_BYTES: usize = 64 << 10;
 
 /// The copies last until this is dropped.
-pub(super) struct SavedPipes {
+pub struct SavedPipes {
     _folder: ScratchFolder,
     copies: Vec<(Location, PathBuf)>,
 }
 
 impl SavedPipes {
-    /// Reads each pipe of `input` to its end, and names the copy in its place.
-    pub fn save(input: &mut InputSpec, args: &SharedArgs) -> Result<Option<Self>> {
-        let storage = args.storage()?;
-        let mut files = storage.list(&input.locations, &ListOptions::default())?;
-        if files.iter().all(|file| file.size.is_some()) {
+    /// Reads each pipe that a step merges to its end, and has the step read the copy in its place.
+    pub fn save(pipeline: &mut Pipeline, args: &SharedArgs) -> Result<Option<Self>> {
+        let mut merges: Vec<(StepId, Vec<InputFile>)> = Vec::new();
+        for (id, step) in pipeline.steps() {
+            if step.spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.presorted) {
+                let files =
+                    args.storage()?.list(&step.spec.input.locations, &ListOptions::default());
+                merges.push((id, files.map_err(|error| error.in_step(&step.name))?));
+            }
+        }
+        merges.retain(|(_, files)| files.iter().any(|file| file.size.is_none()));
+        if merges.is_empty() {
             return Ok(None);
         }
+        let storage = args.storage()?;
         // Machines that share a tmpdir may use the same process id.
         let name = format!("pipes-{}-{}", probe::node_name(), process::id());
         let folder = ScratchFolder::new(&args.scratch_root()?, &name);
         let mut copies = Vec::new();
         let (sender, results) = mpsc::channel();
-        for file in files.iter_mut().filter(|file| file.size.is_none()) {
+        let files = merges.iter_mut().flat_map(|(_, files)| files);
+        for file in files.filter(|file| file.size.is_none()) {
             // The base name stays, as its extension may name a codec.
             let base_name = file.location.as_path().file_name().unwrap_or_default();
             let path = folder.create()?.join(copies.len().to_string()).join(base_name);
@@ -58,7 +68,9 @@ impl SavedPipes {
         for _ in &copies {
             results.recv().map_err(|_| Error::io("the reader of a pipe has ended early"))??;
         }
-        input.locations = files.into_iter().map(|file| file.location).collect();
+        for (id, files) in merges {
+            pipeline.replace_inputs(id, files.into_iter().map(|file| file.location).collect());
+        }
         Ok(Some(Self { _folder: folder, copies }))
     }
 

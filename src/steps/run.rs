@@ -1,10 +1,9 @@
-//! `run`: a job from its flags.
+//! `run`: map, sort by key and reduce, with users' programs or built-in ones.
 
 use std::{
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    process::ExitCode,
+    path::Path,
     time::Duration,
 };
 
@@ -18,26 +17,21 @@ use plimsoll_common::{
     Context, Error, Result,
     config::parse_positive_size,
     keys::{Fields, KeySpec},
+    pipeline::Step,
     step::{
-        Aggregate, Command, Mapper, Partitioning, ProgramSettings, Reducer, ShippedFile,
+        Aggregate, Command, Layout, Mapper, Partitioning, ProgramSettings, Reducer, ShippedFile,
         ShuffleSpec, StepSpec, Target, Ties,
     },
 };
 
-use crate::{
-    args::{JobArgs, KeyArgs, duration, warn_of_unused_separator, warn_unused},
-    execute::execute,
-};
+use super::verb::{Place, Verb};
+use crate::args::{KeyArgs, StepArgs, duration};
 
-#[derive(Args)]
-pub struct RunArgs {
-    /// A file with the same settings as these flags; flags win
-    #[arg(value_name = "JOB.yaml")]
-    job_file: Option<PathBuf>,
-
+#[derive(Args, Clone, Debug, Default)]
+pub struct Run {
     /// Files, folders, globs or URLs; - is standard input
     #[arg(short, long = "input", value_name = "INPUT", num_args = 1..)]
-    inputs: Vec<OsString>,
+    pub inputs: Vec<OsString>,
 
     /// The folder for part-00000... and _SUCCESS
     #[arg(short, long, value_name = "DIR")]
@@ -45,113 +39,119 @@ pub struct RunArgs {
 
     /// Replace an earlier job's output, once this job has succeeded
     #[arg(long)]
-    overwrite: bool,
+    pub overwrite: bool,
 
     /// Shell text that turns records into lines, or @words [default: the identity]
     #[arg(long, value_name = "CMD")]
-    mapper: Option<OsString>,
+    pub mapper: Option<OsString>,
 
     /// Shell text that shortens sorted lines before the shuffle; it runs zero or more times
     #[arg(long, value_name = "CMD")]
-    combiner: Option<OsString>,
+    pub combiner: Option<OsString>,
 
     /// Shell text that reads lines sorted by key, or one of @identity, @first, @count, @sum, @min
     /// and @max [default: none, so the job is map-only]
     #[arg(long, value_name = "CMD")]
-    reducer: Option<OsString>,
+    pub reducer: Option<OsString>,
 
     /// The field that @sum, @min and @max read [default: 2]
     #[arg(long, value_name = "FIELD", visible_alias = "sum")]
-    value: Option<OsString>,
+    pub value: Option<OsString>,
 
     #[command(flatten)]
-    keys: KeyArgs,
+    pub keys: KeyArgs,
 
     /// The fields that decide the partition, in the syntax of -k [default: all keys]
     #[arg(long = "partition-key", value_name = "KEY")]
-    partition_keys: Vec<OsString>,
+    pub partition_keys: Vec<OsString>,
 
     /// The number of part files [default: the cluster's capacity]
     #[arg(long, value_name = "N", alias = "reducers")]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
-    partitions: Option<u32>,
+    pub partitions: Option<u32>,
 
     /// Partition by key range, so that the parts joined are in order
     #[arg(long)]
-    total_order: bool,
+    pub total_order: bool,
 
     #[command(flatten)]
-    programs: ProgramArgs,
+    pub programs: ProgramArgs,
 
     #[command(flatten)]
-    pub job: JobArgs,
+    pub step: StepArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Programs")]
-struct ProgramArgs {
+pub struct ProgramArgs {
     /// Ship this file to every node; programs find it in their folder under its base name
     #[arg(long = "file", value_name = "PATH")]
-    files: Vec<OsString>,
+    pub files: Vec<OsString>,
 
     /// Set a variable for the programs
     #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
-    env: Vec<(OsString, OsString)>,
+    pub env: Vec<(OsString, OsString)>,
 
     /// Give each mapper process one input file, named in PLIMSOLL_INPUT_FILE
     #[arg(long)]
-    per_file: bool,
+    pub per_file: bool,
 
     /// Take this exit status as success too, such as 1 for grep
     #[arg(long, value_name = "STATUS", value_delimiter = ',')]
-    ok_exit: Vec<u8>,
+    pub ok_exit: Vec<u8>,
 
     /// What one program is expected to need; otherwise it is learnt as the job runs
     #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
-    task_memory: Option<u64>,
+    pub task_memory: Option<u64>,
 
     /// Stop a task after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
-    task_timeout: Option<Duration>,
+    pub task_timeout: Option<Duration>,
 
     /// Fail the job when one task has failed this often [default: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    attempts: Option<u32>,
+    pub attempts: Option<u32>,
 
     /// Give slow tasks a second attempt beside the first; only for programs without side effects
     #[arg(long)]
-    backup_tasks: bool,
+    pub backup_tasks: bool,
 }
 
-pub fn run(args: RunArgs) -> Result<ExitCode> {
-    let output = args.output.as_ref();
-    let output = output.ok_or_else(|| Error::usage("no output: name a folder with -o DIR"))?;
-    execute(args.spec(output)?, &args.job)
-}
+impl Verb for Run {
+    const NAME: &str = "run";
+    const ABOUT: &str =
+        "Run a job: map, sort by key and reduce, with your own programs or built-in ones";
 
-impl RunArgs {
-    pub fn spec(&self, output: &OsStr) -> Result<StepSpec> {
-        if self.inputs.is_empty() {
+    fn steps(&self, place: &Place) -> Result<Vec<Step>> {
+        if self.inputs.is_empty() && place.is_whole_job() {
             return Err(Error::usage("no input: name files with -i, or standard input with -i -"));
         }
-        let target = Target::Folder { location: output.into(), overwrite: self.overwrite };
+        let target = match &self.output {
+            Some(folder) => Target::Folder { location: folder.into(), overwrite: self.overwrite },
+            None => Target::Unwritten(Layout::Parts),
+        };
         let spec = StepSpec {
-            input: self.job.input(&self.inputs)?,
+            input: place.input(&self.inputs),
             mapper: self.mapper().context(|| "--mapper")?,
-            shuffle: self.shuffle()?,
-            output: self.job.output(target),
+            shuffle: self.shuffle(place)?,
+            output: self.step.output(target),
             programs: self.programs.settings()?,
-            tuning: self.job.tuning(),
+            tuning: self.step.tuning(),
             hadoop: None,
         };
-        self.programs.warn_about_unused(&spec);
-        let spec = self.keys.with_record_form(spec, &self.job)?;
+        self.programs.warn_about_unused(&spec, place);
+        let spec = self.keys.with_record_form(spec, &self.step.records)?;
         if spec.shuffle.is_none() {
-            warn_of_unused_separator(&self.keys, &spec, "a job without a reducer has no keys");
+            let separator = [("-t", self.keys.has_separator_for_keys_only(&spec))];
+            place.warn_unused(&separator, "a job without a reducer has no keys");
+            let partitions = [("--partitions", self.partitions.is_some())];
+            place.warn_unused(&partitions, "without a reducer, each map writes a part");
         }
-        Ok(spec)
+        Ok(vec![place.step(spec, &self.step)])
     }
+}
 
+impl Run {
     fn mapper(&self) -> Result<Mapper> {
         match self.mapper.as_deref().map(OsStr::as_bytes) {
             None | Some(b"@identity") => Ok(Mapper::Identity),
@@ -162,7 +162,7 @@ impl RunArgs {
         }
     }
 
-    fn shuffle(&self) -> Result<Option<ShuffleSpec>> {
+    fn shuffle(&self, place: &Place) -> Result<Option<ShuffleSpec>> {
         let Some(reducer) = &self.reducer else {
             return self.check_map_only().map(|()| None);
         };
@@ -173,8 +173,11 @@ impl RunArgs {
         let combiner = combiner.map(|text| shell(text.as_bytes(), "built-in reducers need none"));
         let keys = KeyArgs::parse(&fields, &self.keys.keys)?;
         let reducer = self.reducer(reducer.as_bytes(), fields.clone())?;
-        if combiner.is_some() && matches!(reducer, Reducer::Aggregate(_)) {
-            tracing::warn!("--combiner has no effect: this reducer combines by itself");
+        if matches!(reducer, Reducer::Aggregate(_)) {
+            place.warn_unused(
+                &[("--combiner", combiner.is_some())],
+                "this reducer combines by itself",
+            );
         }
         Ok(Some(ShuffleSpec {
             keys: keys.unwrap_or_else(|| KeySpec::field(fields.clone(), 0)),
@@ -226,17 +229,14 @@ impl RunArgs {
                  add --reducer CMD, or --reducer @identity to keep every line"
             )));
         }
-        if self.partitions.is_some() {
-            tracing::warn!("--partitions has no effect without a reducer: each map writes a part");
-        }
         Ok(())
     }
 }
 
 impl ProgramArgs {
-    fn warn_about_unused(&self, spec: &StepSpec) {
+    fn warn_about_unused(&self, spec: &StepSpec, place: &Place) {
         if !matches!(spec.mapper, Mapper::Program(_)) {
-            warn_unused(&[("--per-file", self.per_file)], "the mapper is not a program");
+            place.warn_unused(&[("--per-file", self.per_file)], "the mapper is not a program");
         }
         if !spec.runs_programs() {
             let flags = [
@@ -248,7 +248,7 @@ impl ProgramArgs {
                 ("--attempts", self.attempts.is_some()),
                 ("--backup-tasks", self.backup_tasks),
             ];
-            warn_unused(&flags, "the job runs no program");
+            place.warn_unused(&flags, "the job runs no program");
         }
     }
 

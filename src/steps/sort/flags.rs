@@ -5,163 +5,163 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{ArgAction, Args, ValueEnum, value_parser};
 use plimsoll_common::{Result, keys::KeyFlags};
 
-use crate::args::JobArgs;
+use crate::args::StepArgs;
 
-#[derive(Args)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(disable_help_flag = true, infer_long_args = true)]
-pub struct SortArgs {
+pub struct Sort {
     /// Files, folders, globs or URLs [default: standard input]
     #[arg(value_name = "INPUT")]
-    pub(super) inputs: Vec<OsString>,
+    pub inputs: Vec<OsString>,
 
     /// Order by F[.C][FLAGS][,F[.C][FLAGS]], or by a header's NAME[:FLAGS]; repeatable
     #[arg(short, long = "key", value_name = "KEY")]
-    pub(super) keys: Vec<OsString>,
+    pub keys: Vec<OsString>,
 
     /// Read the inputs' names from FILE, each ended by NUL; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "inputs")]
-    pub(super) files0_from: Vec<OsString>,
+    pub files0_from: Vec<OsString>,
 
     /// Cut fields at SEP rather than before each run of blanks
     #[arg(short = 't', long, value_name = "SEP", allow_hyphen_values = true)]
-    pub(super) field_separator: Vec<OsString>,
+    pub field_separator: Vec<OsString>,
 
     #[command(flatten)]
-    pub(super) order: OrderArgs,
+    pub order: OrderArgs,
 
     /// Let the first 16 bytes of FILE decide the order of -R
     #[arg(long, value_name = "FILE")]
-    pub(super) random_source: Vec<PathBuf>,
+    pub random_source: Vec<PathBuf>,
 
     /// Keep records with equal keys in input order
     #[arg(short, long)]
-    pub(super) stable: bool,
+    pub stable: bool,
 
     /// Write only the first record of each key
     #[arg(short, long)]
-    pub(super) unique: bool,
+    pub unique: bool,
 
     /// Records end in NUL rather than in a line feed
     #[arg(short, long)]
-    pub(super) zero_terminated: bool,
+    pub zero_terminated: bool,
 
     /// Merge files that are sorted already
     #[arg(short, long)]
-    pub(super) merge: bool,
+    pub merge: bool,
 
     /// Check the order rather than sort; the first disorder is named, and the status is 1
     #[arg(short = 'c', group = "checking")]
-    check_aloud: bool,
+    pub check_aloud: bool,
 
     /// Check the order and print nothing
     #[arg(short = 'C', group = "checking")]
-    check_quietly: bool,
+    pub check_quietly: bool,
 
     /// The same as -c or -C
     #[arg(long, value_name = "HOW", group = "checking", require_equals = true)]
     #[arg(num_args = 0..=1, default_missing_value = "diagnose-first")]
-    check: Option<Report>,
+    pub check: Option<CheckReport>,
 
     /// Write to this file, which may be an input, and is replaced only when complete
     #[arg(short, long, value_name = "FILE", conflicts_with = "checking")]
-    pub(super) output: Vec<OsString>,
+    pub output: Vec<OsString>,
 
     /// The most that one sort buffer holds: KiB, or with a unit b, K, M, G, T or %
     #[arg(short = 'S', long, value_name = "SIZE", value_parser = BufferSize::parse)]
-    pub(super) buffer_size: Vec<BufferSize>,
+    pub buffer_size: Vec<BufferSize>,
 
     /// The same as --tmpdir
     #[arg(short = 'T', long, value_name = "DIR")]
-    pub(super) temporary_directory: Vec<PathBuf>,
+    pub temporary_directory: Vec<PathBuf>,
 
     /// Use no more than this many cores
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    pub(super) parallel: Vec<u32>,
+    pub parallel: Vec<u32>,
 
     /// Accepted for GNU sort's sake; --merge-limit bounds a merge
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(2..))]
-    batch_size: Vec<u64>,
+    pub batch_size: Vec<u64>,
 
     /// Accepted for GNU sort's sake; the program is not run
     #[arg(long, value_name = "PROGRAM")]
-    pub(super) compress_program: Vec<OsString>,
+    pub compress_program: Vec<OsString>,
 
     #[arg(long, hide = true)]
-    pub(super) debug: bool,
+    pub debug: bool,
 
     /// Print help
     #[arg(long, action = ArgAction::Help)]
-    help: Option<bool>,
+    pub help: Option<bool>,
 
     #[command(flatten)]
-    pub(super) job: JobArgs,
+    pub step: StepArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Report {
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum CheckReport {
     DiagnoseFirst,
     #[value(alias = "silent")]
     Quiet,
 }
 
-impl SortArgs {
-    pub(super) fn check(&self) -> Option<Report> {
-        let quietly = self.check_quietly.then_some(Report::Quiet);
-        self.check.or(quietly).or(self.check_aloud.then_some(Report::DiagnoseFirst))
+impl Sort {
+    pub fn check(&self) -> Option<CheckReport> {
+        let quietly = self.check_quietly.then_some(CheckReport::Quiet);
+        self.check.or(quietly).or(self.check_aloud.then_some(CheckReport::DiagnoseFirst))
     }
 }
 
 /// These apply to each key that has no flags of its own.
-#[derive(Args)]
-pub(super) struct OrderArgs {
+#[derive(Args, Clone, Debug, Default)]
+pub struct OrderArgs {
     /// Compare decimal numbers of any length
     #[arg(short, long)]
-    numeric_sort: bool,
+    pub numeric_sort: bool,
 
     /// Compare floating-point numbers, such as 1e-9 and inf
     #[arg(short, long)]
-    general_numeric_sort: bool,
+    pub general_numeric_sort: bool,
 
     /// Compare sizes, such as 2K and 1G
     #[arg(short, long)]
-    human_numeric_sort: bool,
+    pub human_numeric_sort: bool,
 
     /// Compare the numbers within text, as in versions
     #[arg(short = 'V', long)]
-    version_sort: bool,
+    pub version_sort: bool,
 
     /// Compare months: anything else, then JAN to DEC
     #[arg(short = 'M', long)]
-    month_sort: bool,
+    pub month_sort: bool,
 
     /// Shuffle, and keep equal keys together
     #[arg(short = 'R', long)]
-    random_sort: bool,
+    pub random_sort: bool,
 
     /// The same as -n, -g, -h, -M, -R or -V
     #[arg(long, value_name = "WORD")]
     #[arg(value_parser = ["numeric", "general-numeric", "human-numeric", "month", "random", "version"])]
-    sort: Vec<String>,
+    pub sort: Vec<String>,
 
     /// Compare only ASCII letters, digits and blanks
     #[arg(short, long)]
-    dictionary_order: bool,
+    pub dictionary_order: bool,
 
     /// Compare only printable ASCII
     #[arg(short, long)]
-    ignore_nonprinting: bool,
+    pub ignore_nonprinting: bool,
 
     /// Take ASCII's lower case for upper case
     #[arg(short = 'f', long)]
-    ignore_case: bool,
+    pub ignore_case: bool,
 
     /// Skip the blanks that a key starts with
     #[arg(short = 'b', long)]
-    ignore_leading_blanks: bool,
+    pub ignore_leading_blanks: bool,
 
     /// Reverse the order
     #[arg(short, long)]
-    reverse: bool,
+    pub reverse: bool,
 }
 
 impl OrderArgs {
@@ -185,7 +185,7 @@ impl OrderArgs {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum BufferSize {
+pub enum BufferSize {
     Bytes(u64),
     Percent(u64),
 }

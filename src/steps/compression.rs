@@ -10,6 +10,9 @@ const UNWRITABLE: [&str; 11] =
     ["7z", "deflate", "lz", "lz4", "lzma", "lzo", "snappy", "sz", "tgz", "xz", "zip"];
 
 pub fn choose(output: &mut OutputSpec) -> Result<()> {
+    if !output.target.is_written() {
+        output.compression = None;
+    }
     let Target::File(location) = &output.target else { return Ok(()) };
     let extension = location.as_path().extension().unwrap_or_default();
     let extension = extension.to_string_lossy().to_ascii_lowercase();
