@@ -9,7 +9,7 @@ use crate::{
     ids::{AttemptId, JobId, NodeId, RunId, StepId, TaskId},
     input::{Piece, Source, Split},
     location::InputFile,
-    step::{Compression, Mapper, Reducer, StepSpec},
+    step::{Compression, StepSpec},
     summary::{Counters, PartSummary, TaskKind},
 };
 
@@ -211,22 +211,6 @@ impl Work {
             Source::File(file) => Some(file),
             Source::Chunk { .. } => None,
         })
-    }
-
-    pub fn runs_program(&self, spec: &StepSpec) -> bool {
-        let shuffle = spec.shuffle.as_ref();
-        let combines = shuffle.is_some_and(|shuffle| shuffle.combiner.is_some());
-        match self {
-            Self::Map { output, .. } => {
-                matches!(spec.mapper, Mapper::Program(_))
-                    || combines && *output == MapOutput::Sorted
-            }
-            Self::Sort { .. } => combines,
-            Self::Shuffle { output, .. } => {
-                let reduces = shuffle.is_some_and(|s| matches!(s.reducer, Reducer::Program(_)));
-                reduces && *output != ShuffleOutput::Run
-            }
-        }
     }
 
     pub fn kind(&self) -> TaskKind {

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use bytemuck::{Pod, Zeroable};
 use num_bigint::{BigInt, BigUint, Sign};
 
-use crate::keys::{Digits, split_exponent, split_sign};
+use crate::digits::{Digits, split_exponent, split_sign};
 
 /// Text with a larger exponent or more digits is not taken for a number.
 pub const MAX_EXPONENT: i64 = 999;

@@ -9,8 +9,8 @@ use plimsoll_format::text::Text;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
+    batch::Batch,
     keys::{KeyEncoder, LeadingKey, PlainKey, encode_reversed},
-    map::Batch,
     record::Keyed,
 };
 

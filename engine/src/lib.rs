@@ -1,17 +1,21 @@
 //! What happens inside one task: mapping, keying, sorting, merging and reducing.
 //!
+//! [`task::execute`] runs a task with a set of [`operator`]s, such as the [`native`] ones.
 //! Everything here is synchronous and knows nothing of networks or scheduling.
 
+pub mod batch;
 mod bytes;
+pub mod context;
 pub mod decimal;
-mod hadoop;
+mod digits;
 pub mod keyer;
 pub mod keys;
-pub mod map;
 pub mod merge;
+pub mod native;
+pub mod operator;
 pub mod output;
 pub mod record;
-pub mod reduce;
 pub mod run;
 pub mod sort;
 pub mod task;
+pub mod writer;

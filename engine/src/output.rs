@@ -1,12 +1,8 @@
-//! Writing records out: to a program, or to a part of the output.
+//! Where the parts of a step's output go.
 
 use std::io::Write;
 
 use plimsoll_common::{Result, summary::PartFile};
-use plimsoll_format::{input::OutputFraming, text::Text};
-use plimsoll_memory::Buffer;
-
-use crate::task::TaskContext;
 
 /// Where the finished parts of a task go.
 pub trait Outputs: Sync {
@@ -16,71 +12,4 @@ pub trait Outputs: Sync {
 pub trait PartSink: Write + Send {
     /// Returns the files that the part became in an output folder.
     fn finish(self: Box<Self>) -> Result<Vec<PartFile>>;
-}
-
-/// Frames records, and gathers them into large writes.
-pub struct RecordWriter<'a> {
-    task: &'a TaskContext<'a>,
-    sink: &'a mut dyn Write,
-    framing: OutputFraming,
-    /// Set where the whole framing is one closing byte.
-    terminator: Option<u8>,
-    buffer: Buffer,
-    end: usize,
-}
-
-impl<'a> RecordWriter<'a> {
-    /// Records keep the form in which they left the mapper.
-    pub fn new(task: &'a TaskContext<'a>, sink: &'a mut dyn Write) -> Result<Self> {
-        Self::framed(task, sink, task.framing())
-    }
-
-    pub fn framed(
-        task: &'a TaskContext<'a>,
-        sink: &'a mut dyn Write,
-        framing: OutputFraming,
-    ) -> Result<Self> {
-        let terminator = match (framing.open(), framing.close()) {
-            ([], &[terminator]) => Some(terminator),
-            _ => None,
-        };
-        let buffer = task.budget.buffer(task.sizes.io_bytes)?;
-        Ok(Self { task, sink, framing, terminator, buffer, end: 0 })
-    }
-
-    #[inline(always)]
-    pub fn write(&mut self, text: Text<'_>) -> Result<()> {
-        let end = self.end + text.len() + 1;
-        if let Some(terminator) = self.terminator
-            && end <= self.buffer.len()
-        {
-            let place = &mut self.buffer[self.end..];
-            text.copy_to(place);
-            place[text.len()] = terminator;
-            self.end = end;
-            return Ok(());
-        }
-        self.write_slowly(&text)
-    }
-
-    #[inline(never)]
-    fn write_slowly(&mut self, text: &[u8]) -> Result<()> {
-        for mut bytes in [self.framing.open(), text, self.framing.close()] {
-            // Only full buffers are written, so that writes to a file stay aligned to its pages.
-            while self.end + bytes.len() > self.buffer.len() {
-                let (now, later) = bytes.split_at(self.buffer.len() - self.end);
-                self.buffer[self.end..].copy_from_slice(now);
-                self.sink.write_all(&self.buffer)?;
-                self.task.advance(0)?;
-                (self.end, bytes) = (0, later);
-            }
-            self.buffer[self.end..][..bytes.len()].copy_from_slice(bytes);
-            self.end += bytes.len();
-        }
-        Ok(())
-    }
-
-    pub fn finish(self) -> Result<()> {
-        Ok(self.sink.write_all(&self.buffer[..self.end])?)
-    }
 }

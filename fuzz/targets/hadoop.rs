@@ -6,7 +6,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../src/verbs/streaming"]
+#[path = "../../hadoop/src/streaming"]
 mod streaming {
     pub mod arguments;
     mod classes;

@@ -52,6 +52,7 @@ impl Pool {
     }
 
     /// Whether the state is other than normal.
+    #[inline]
     pub fn is_scarce(&self) -> bool {
         self.0.scarce.load(Relaxed)
     }

@@ -5,6 +5,7 @@ mod descriptors;
 pub mod http;
 mod monitor;
 pub mod net;
+mod operators;
 mod platform;
 pub mod probe;
 mod server;

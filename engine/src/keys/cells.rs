@@ -10,8 +10,11 @@ use plimsoll_format::{
     text::{Text, excerpt},
 };
 
-use super::{Cutter, Digits, number, split_sign};
-use crate::decimal::{Literal, MAX_DIGITS, MAX_EXPONENT};
+use super::{Cutter, number};
+use crate::{
+    decimal::{Literal, MAX_DIGITS, MAX_EXPONENT},
+    digits::{Digits, split_sign},
+};
 
 /// Less than the first byte of any number's encoding.
 const EMPTY: u8 = 0;

@@ -7,7 +7,8 @@ use plimsoll_common::{
 };
 use plimsoll_format::text::Text;
 
-use super::{BLANKS, is_blank, split_while};
+use super::{BLANKS, is_blank};
+use crate::digits::split_while;
 
 #[derive(Clone, Debug)]
 enum Form {
@@ -18,7 +19,7 @@ enum Form {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Cutter {
+pub struct Cutter {
     form: Form,
     separator: Vec<u8>,
     /// The bytes between one field's end and the next one's start.

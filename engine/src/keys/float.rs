@@ -2,7 +2,8 @@
 
 use rustc_apfloat::{Float, ieee::X87DoubleExtended as LongDouble};
 
-use super::{invert, number::Digits, split_while};
+use super::invert;
+use crate::digits::{Digits, split_exponent, split_marked_exponent, split_sign, split_while};
 
 /// What is no number comes first, then NaN, then the numbers.
 #[repr(u8)]
@@ -42,31 +43,6 @@ pub(super) fn encode(key: &[u8], out: &mut Vec<u8>) {
     }
     out.push(if negative { Class::Negative } else { Class::Positive } as u8);
     out.extend_from_slice(&bytes[6..]);
-}
-
-#[inline]
-pub(crate) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
-    match text {
-        [b'-', rest @ ..] => (true, rest),
-        [b'+', rest @ ..] => (false, rest),
-        _ => (false, text),
-    }
-}
-
-/// Reads `e[SIGN]DIGITS` and returns what follows. Anything else is an exponent of 0.
-pub(crate) fn split_exponent(text: &[u8]) -> (i64, &[u8]) {
-    split_marked_exponent(b'e', text)
-}
-
-fn split_marked_exponent(mark: u8, text: &[u8]) -> (i64, &[u8]) {
-    let signed = match text {
-        [first, signed @ ..] if first.to_ascii_lowercase() == mark => signed,
-        _ => return (0, text),
-    };
-    let (negative, unsigned) = split_sign(signed);
-    let (digits, rest) = split_while(unsigned, |byte| byte.is_ascii_digit());
-    let value = digits.iter().fold(0, |value, d| (value * 10 + i64::from(d - b'0')).min(1 << 50));
-    (if negative { -value } else { value }, if digits.is_empty() { text } else { rest })
 }
 
 /// Reads `0xDIGITS[.DIGITS][p[SIGN]DIGITS]`. Without any digit it is 0.

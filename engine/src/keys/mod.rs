@@ -23,16 +23,11 @@ use plimsoll_common::{
 use plimsoll_format::text::Text;
 
 use self::cells::{CellReader, not_a_number};
-use crate::map::Batch;
+use crate::batch::Batch;
 
-pub use self::plain::PlainKey;
-pub(crate) use self::{
-    cells::NumberField,
-    fields::Cutter,
-    float::{split_exponent, split_sign},
-    leading::LeadingKey,
-    number::{Digits, encode_scientific},
-    text::encode as encode_text,
+pub(crate) use self::{cells::NumberField, leading::LeadingKey};
+pub use self::{
+    fields::Cutter, number::encode_scientific, plain::PlainKey, text::encode as encode_text,
 };
 
 #[derive(Clone, Debug)]
@@ -200,7 +195,7 @@ fn encode_key(text: &[u8], key: &Key, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub(crate) fn invert(bytes: &mut [u8]) {
+pub fn invert(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 
@@ -210,10 +205,4 @@ const BLANKS: [u8; 3] = *b" \t\n";
 #[inline]
 fn is_blank(byte: u8) -> bool {
     BLANKS.into_iter().any(|blank| blank == byte)
-}
-
-/// Cuts `text` after the leading bytes that pass `test`.
-#[inline]
-pub(crate) fn split_while(text: &[u8], test: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().position(|&byte| !test(byte)).unwrap_or(text.len()))
 }

@@ -1,6 +1,7 @@
 //! `sort -M`: the first three letters of an English month's name, in either case.
 
-use super::{is_blank, split_while};
+use super::is_blank;
+use crate::digits::split_while;
 
 const MONTHS: [&[u8; 3]; 12] = [
     b"JAN", b"FEB", b"MAR", b"APR", b"MAY", b"JUN", b"JUL", b"AUG", b"SEP", b"OCT", b"NOV", b"DEC",

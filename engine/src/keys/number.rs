@@ -3,44 +3,17 @@
 //! A magnitude is a length byte, then twice the integer part in as few bytes as hold it, plus one
 //! if a fraction follows. A six-digit integer takes four bytes. A negative number is inverted.
 
-use super::{invert, is_blank, split_exponent, split_sign, split_while};
-use crate::decimal::{Literal, MAX_EXPONENT};
+use super::{invert, is_blank};
+use crate::{
+    decimal::{Literal, MAX_EXPONENT},
+    digits::{Digits, split_exponent, split_sign, split_while},
+};
 
 const ZERO: u8 = 0x80;
 /// The length byte of an integer part that is written digit by digit.
 const LONG: u8 = ZERO + 9;
 /// Twice a number of this many digits fits a `u64`.
 const SHORT_DIGITS: usize = 18;
-
-/// `DIGITS[.DIGITS]`, where either part may be empty.
-pub(crate) struct Digits<'a> {
-    pub integer: &'a [u8],
-    pub fraction: &'a [u8],
-    /// What follows the number.
-    pub rest: &'a [u8],
-}
-
-impl<'a> Digits<'a> {
-    #[inline]
-    pub fn read(text: &'a [u8]) -> Self {
-        let (integer, rest) = split_while(text, |byte| byte.is_ascii_digit());
-        let (fraction, rest) = match rest {
-            [b'.', rest @ ..] => split_while(rest, |byte| byte.is_ascii_digit()),
-            _ => (&[][..], rest),
-        };
-        Self { integer, fraction, rest }
-    }
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.integer.len() + self.fraction.len()
-    }
-
-    #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = u8> + Clone {
-        self.integer.iter().chain(self.fraction).copied()
-    }
-}
 
 #[inline]
 fn read(key: &[u8]) -> (bool, Digits<'_>) {
@@ -69,7 +42,7 @@ pub(super) fn encode_human(key: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Like [`encode`], but reads a plus sign and an exponent too. `shifted` is scratch space.
-pub(crate) fn encode_scientific(key: &[u8], shifted: &mut Vec<u8>, out: &mut Vec<u8>) {
+pub fn encode_scientific(key: &[u8], shifted: &mut Vec<u8>, out: &mut Vec<u8>) {
     let (negative, text) = split_sign(key.trim_ascii_start());
     let digits = Digits::read(text);
     let exponent = split_exponent(digits.rest).0.clamp(-MAX_EXPONENT, MAX_EXPONENT);

@@ -3,7 +3,7 @@
 use wide::u8x16;
 
 #[inline]
-pub(crate) fn encode(text: &[u8], out: &mut Vec<u8>) {
+pub fn encode(text: &[u8], out: &mut Vec<u8>) {
     if needs_escapes(text, 1) {
         escape(text, 1, out);
     } else {

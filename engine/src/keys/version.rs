@@ -1,6 +1,7 @@
 //! `sort -V`: runs of text and of digits in turn, first without the file name's extensions.
 
-use super::{number::encode_magnitude, split_while};
+use super::number::encode_magnitude;
+use crate::digits::split_while;
 
 /// The end of a run of text ranks after `~` and before every other byte.
 const END: u8 = 1;

@@ -16,7 +16,6 @@ use super::{
 use crate::{
     bytes::{PADDING, common_prefix, copy_padded, prefetch},
     record::Record,
-    task::TaskContext,
 };
 
 /// Which blocks of each run to read. Those of a key range may hold other keys at both ends.
@@ -94,22 +93,6 @@ impl<'a> RunReader<'a> {
         let mut reader = Self::new(&[], Extent::Slice { slice: 0, slices: 1 }, scratch, &mut []);
         (reader.record, reader.len, reader.key_len) = (memory, key.len(), key.len());
         reader
-    }
-
-    /// Calls `take` with each record of one slice of a run.
-    pub fn for_each(
-        task: &TaskContext<'_>,
-        run: &RunRef,
-        (slice, slices): (u32, u32),
-        mut take: impl FnMut(Record<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let (chain, extent) = (std::slice::from_ref(run), Extent::Slice { slice, slices });
-        let mut memory = task.budget.buffer(Self::min_bytes(chain).max(task.sizes.io_bytes))?;
-        let mut reader = RunReader::new(chain, extent, task.scratch, &mut memory);
-        while reader.advance()?.is_some() {
-            take(reader.record())?;
-        }
-        Ok(())
     }
 
     #[inline(always)]

@@ -48,6 +48,7 @@ impl SortBuffer {
         self.text_bytes
     }
 
+    #[inline]
     pub fn used_bytes(&self) -> usize {
         self.data_end + PADDING + 2 * ENTRY_BYTES * self.records
     }

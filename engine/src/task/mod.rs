@@ -1,54 +1,58 @@
 //! The four kinds of task, each from its inputs to its outcome.
 
-mod context;
+mod map;
+mod needs;
 mod part;
 mod shuffle;
-mod sizes;
 
-use std::io::Write;
-
-pub use context::{ProgramHome, TaskContext};
 use plimsoll_common::{
     Error, Result,
-    input::Split,
     step::ShuffleSpec,
-    summary::PartSummary,
     task::{MapOutput, Outcome, Work},
 };
-pub use sizes::{Limits, Needs, Sizes};
 
-use self::part::PartWriter;
+use self::map::MapTask;
+pub use self::needs::{Limits, Needs};
 use crate::{
-    hadoop,
-    map::{Batch, Sorter, collect, mapper_for},
-    output::RecordWriter,
+    context::TaskContext,
+    operator::{Operators, ShuffleOperators, Sink, Sorter},
     record::RecordSink,
-    run::{RunReader, RunWriter},
+    run::RunWriter,
 };
 
-pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
+pub fn execute(task: &TaskContext<'_>, operators: &Operators<'_>, work: &Work) -> Result<Outcome> {
     let mut outcome = Outcome::default();
-    let shuffle = || task.step.spec.shuffle.as_ref().ok_or_else(|| Error::usage("no shuffle"));
     match work {
         Work::Map { number, split, output, .. } => {
             outcome.counters.input_bytes = split.bytes();
+            let map = MapTask { task, mapper: &*operators.map, number: *number, split };
             match output {
-                MapOutput::Part => map_only(task, *number, split, &mut outcome)?,
-                MapOutput::Unsorted => map(task, shuffle()?, (*number, split), &mut outcome)?,
-                MapOutput::Sorted => emap(task, shuffle()?, (*number, split), &mut outcome)?,
+                MapOutput::Part => map.write_part(&mut outcome)?,
+                MapOutput::Unsorted => {
+                    let (_, shuffle) = shuffle_of(task, operators)?;
+                    let mut run = RunWriter::new(task.scratch, &task.budget)?;
+                    map.collect(&*shuffle.key, Sink::Unsorted(&mut run), &mut outcome)?;
+                    outcome.runs.extend(run.finish()?);
+                }
+                MapOutput::Sorted => {
+                    let (spec, shuffle) = shuffle_of(task, operators)?;
+                    let mut sorter = Sorter::new(task, spec, shuffle.combine.as_deref())?;
+                    map.collect(&*shuffle.key, Sink::Sorted(&mut sorter), &mut outcome)?;
+                    (outcome.runs, outcome.samples) = sorter.finish()?;
+                }
             }
         }
         Work::Sort { run, slice, slices } => {
-            let mut sorter = Sorter::new(task, shuffle()?)?;
+            let (spec, shuffle) = shuffle_of(task, operators)?;
+            let mut sorter = Sorter::new(task, spec, shuffle.combine.as_deref())?;
             if let Some(run) = run {
-                RunReader::for_each(task, run, (*slice, *slices), |record| {
-                    sorter.push(record.keyed())
-                })?;
+                task.read_run(run, (*slice, *slices), |record| sorter.push(record.keyed()))?;
             }
             (outcome.runs, outcome.samples) = sorter.finish()?;
         }
         Work::Shuffle { sources, range, output } => {
-            shuffle::run(task, shuffle()?, sources, range, output, &mut outcome)?;
+            let (_, shuffle) = shuffle_of(task, operators)?;
+            shuffle::run(task, &*shuffle.reduce, sources, range, output, &mut outcome)?;
         }
     }
     if outcome.parts.is_empty() {
@@ -61,51 +65,10 @@ pub fn execute(task: &TaskContext<'_>, work: &Work) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn map_only(
-    task: &TaskContext<'_>,
-    number: u32,
-    split: &Split,
-    outcome: &mut Outcome,
-) -> Result<()> {
-    let mut part = PartWriter::create(task, number)?;
-    if let Some(spec) = &task.step.spec.hadoop {
-        hadoop::map_only(task, spec, (number, &split.pieces), &mut part)?;
-    } else {
-        mapper_for(&task.step.spec.mapper).map(task, &split.pieces, &mut |batch| match batch {
-            Batch::Records(block) => Ok(part.write_all(block.bytes())?),
-            Batch::Words(_) => {
-                let mut writer = RecordWriter::new(task, &mut part)?;
-                batch.for_each(|word| writer.write(word))?;
-                writer.finish()
-            }
-        })?;
-    }
-    part.finish(
-        PartSummary { number, input_bytes: split.bytes(), ..PartSummary::default() },
-        outcome,
-    )
-}
-
-fn map(
-    task: &TaskContext<'_>,
-    shuffle: &ShuffleSpec,
-    split: (u32, &Split),
-    outcome: &mut Outcome,
-) -> Result<()> {
-    let mut writer = RunWriter::new(task.scratch, &task.budget)?;
-    collect(task, shuffle, split, &mut writer, outcome)?;
-    outcome.runs.extend(writer.finish()?);
-    Ok(())
-}
-
-fn emap(
-    task: &TaskContext<'_>,
-    shuffle: &ShuffleSpec,
-    split: (u32, &Split),
-    outcome: &mut Outcome,
-) -> Result<()> {
-    let mut sorter = Sorter::new(task, shuffle)?;
-    collect(task, shuffle, split, &mut sorter, outcome)?;
-    (outcome.runs, outcome.samples) = sorter.finish()?;
-    Ok(())
+fn shuffle_of<'a>(
+    task: &TaskContext<'a>,
+    operators: &'a Operators<'a>,
+) -> Result<(&'a ShuffleSpec, &'a ShuffleOperators<'a>)> {
+    let shuffle = task.step.spec.shuffle.as_ref().zip(operators.shuffle.as_ref());
+    shuffle.ok_or_else(|| Error::usage("no shuffle"))
 }

@@ -12,8 +12,7 @@ use plimsoll_common::{
 use plimsoll_format::codec::Encoder;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::TaskContext;
-use crate::{output::PartSink, run::RunSink};
+use crate::{context::TaskContext, output::PartSink, run::RunSink};
 
 pub(super) struct PartWriter<'a> {
     output: Option<Encoder<Box<dyn PartSink>>>,

@@ -3,22 +3,21 @@
 use plimsoll_common::{
     Result,
     ids::RunId,
-    step::ShuffleSpec,
     task::{Chain, KeyRange, Outcome, RunInfo, ShuffleOutput},
 };
 use plimsoll_memory::Buffer;
 
-use super::{TaskContext, part::PartWriter};
+use super::part::PartWriter;
 use crate::{
-    hadoop,
+    context::TaskContext,
     merge::Merger,
-    reduce::{Partition, reducer_for},
+    operator::{Partition, Reduce},
     run::{RunReader, RunWriter},
 };
 
 pub(super) fn run(
     task: &TaskContext<'_>,
-    shuffle: &ShuffleSpec,
+    reducer: &dyn Reduce,
     sources: &[Chain],
     range: &KeyRange,
     output: &ShuffleOutput,
@@ -32,10 +31,6 @@ pub(super) fn run(
         }
         ShuffleOutput::Parts(parts) => {
             let mut merger = Merger::new(&sources, range, task.scratch, &mut memory)?;
-            let reducer = match &task.step.spec.hadoop {
-                Some(spec) => Box::new(hadoop::Reduce(spec, &shuffle.reducer)),
-                None => reducer_for(shuffle),
-            };
             for part in parts.clone() {
                 let mut records = Partition::new(task, &mut merger, part);
                 let mut writer = PartWriter::create(task, part)?;

@@ -46,6 +46,7 @@ pub(super) struct Batch {
 impl Batch {
     const RECORDS: usize = 128;
 
+    #[inline]
     pub fn new() -> Self {
         Self { spans: [(0, 0); Self::RECORDS], count: 0 }
     }

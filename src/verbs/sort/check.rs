@@ -15,7 +15,7 @@ use plimsoll_common::{
     size::MIB,
     step::{Reducer, StepSpec, Ties},
 };
-use plimsoll_engine::{keys::KeyEncoder, map::Batch};
+use plimsoll_engine::{batch::Batch, keys::KeyEncoder};
 use plimsoll_format::{
     input::{Inputs, SplitReader},
     text::Text,

@@ -19,16 +19,17 @@ use plimsoll_common::{
     task::{Outcome, RunInfo, RunRef, TaskSpec, Work},
 };
 use plimsoll_engine::{
+    context::{ProgramHome, TaskContext},
     output::{Outputs, PartSink},
     run::{RunSink, Scratch},
-    task::{self, Needs, ProgramHome, TaskContext},
+    task::{self, Needs},
 };
 use plimsoll_format::input::Inputs;
 use plimsoll_memory::SpoolWriter;
 use plimsoll_worker::Watch;
 
 use super::{Fetch, Host, Session, StepPlace, stage_part};
-use crate::{admission::Request, descriptors, transport::Channel};
+use crate::{admission::Request, descriptors, operators, transport::Channel};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
 
@@ -78,11 +79,11 @@ impl Attempt<'_> {
                 .staging
                 .as_ref()
                 .map_or(0, |staging| staging.writer_bytes() * step.part_names(0).len());
-        let needs = Needs::of(step, &task.work, node.limits(), lent_bytes, !task.peers.is_empty());
-        let runs_program = task.work.runs_program(&step.spec);
-        // A combiner runs while its mapper does.
-        let combines = step.spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_some());
-        let programs = usize::from(runs_program) * (1 + usize::from(combines));
+        let operators = operators::for_step(&step.spec);
+        let has_peers = !task.peers.is_empty();
+        let needs = Needs::of(step, &operators, &task.work, node.limits(), lent_bytes, has_peers);
+        let programs = operators.outside_processes(&task.work);
+        let runs_program = programs > 0;
         let request = Request {
             job: step.job,
             task: step.id.task(task.id),
@@ -105,22 +106,20 @@ impl Attempt<'_> {
                 log,
                 echo_stderr: session.echo_stderr,
             };
-            let (id, attempt) = (task.id, task.attempt);
-            let (inputs, scratch, outputs) = (self, self, self);
             let context = TaskContext {
                 step,
-                id,
-                attempt,
+                id: task.id,
+                attempt: task.attempt,
                 budget,
                 sizes,
-                inputs,
-                scratch,
-                outputs,
+                inputs: self,
+                scratch: self,
+                outputs: self,
                 home,
                 watch,
                 progress,
             };
-            task::execute(&context, &task.work)
+            task::execute(&context, &operators, &task.work)
         };
         // A fault of ours must cost one task, and not hang the job or end the server.
         let result = catch_unwind(AssertUnwindSafe(execute))

@@ -1,0 +1,62 @@
+//! Takes the text of a number apart, for keys and for exact arithmetic alike.
+
+/// `DIGITS[.DIGITS]`, where either part may be empty.
+pub(crate) struct Digits<'a> {
+    pub integer: &'a [u8],
+    pub fraction: &'a [u8],
+    /// What follows the number.
+    pub rest: &'a [u8],
+}
+
+impl<'a> Digits<'a> {
+    #[inline]
+    pub fn read(text: &'a [u8]) -> Self {
+        let (integer, rest) = split_while(text, |byte| byte.is_ascii_digit());
+        let (fraction, rest) = match rest {
+            [b'.', rest @ ..] => split_while(rest, |byte| byte.is_ascii_digit()),
+            _ => (&[][..], rest),
+        };
+        Self { integer, fraction, rest }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.integer.len() + self.fraction.len()
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = u8> + Clone {
+        self.integer.iter().chain(self.fraction).copied()
+    }
+}
+
+#[inline]
+pub(crate) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+/// Reads `e[SIGN]DIGITS` and returns what follows. Anything else is an exponent of 0.
+pub(crate) fn split_exponent(text: &[u8]) -> (i64, &[u8]) {
+    split_marked_exponent(b'e', text)
+}
+
+pub(crate) fn split_marked_exponent(mark: u8, text: &[u8]) -> (i64, &[u8]) {
+    let signed = match text {
+        [first, signed @ ..] if first.to_ascii_lowercase() == mark => signed,
+        _ => return (0, text),
+    };
+    let (negative, unsigned) = split_sign(signed);
+    let (digits, rest) = split_while(unsigned, |byte| byte.is_ascii_digit());
+    let value = digits.iter().fold(0, |value, d| (value * 10 + i64::from(d - b'0')).min(1 << 50));
+    (if negative { -value } else { value }, if digits.is_empty() { text } else { rest })
+}
+
+/// Cuts `text` after the leading bytes that pass `test`.
+#[inline]
+pub(crate) fn split_while(text: &[u8], test: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().position(|&byte| !test(byte)).unwrap_or(text.len()))
+}

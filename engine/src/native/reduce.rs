@@ -1,0 +1,175 @@
+//! The reducers: built in, or a user's program. None of them holds a group in memory.
+
+use std::io::Write;
+
+use plimsoll_common::{
+    Error, Result,
+    step::{Aggregate, Command, Reducer, ShuffleSpec},
+};
+use plimsoll_format::input::OutputFraming;
+
+use crate::{
+    context::TaskContext,
+    decimal::Decimal,
+    keyer::Keyer,
+    operator::{Operator, Part, Partition, Reduce},
+    writer::RecordWriter,
+};
+
+pub(super) fn operator(shuffle: &ShuffleSpec) -> Box<dyn Reduce + '_> {
+    match &shuffle.reducer {
+        Reducer::Identity => Box::new(Identity),
+        Reducer::First => Box::new(First(shuffle)),
+        Reducer::Aggregate(aggregate) => Box::new(Total(aggregate)),
+        Reducer::Program(command) => Box::new(Program(command)),
+    }
+}
+
+struct Identity;
+
+impl Operator for Identity {}
+
+impl Reduce for Identity {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        copy_all(task, records, part)
+    }
+}
+
+fn copy_all(
+    task: &TaskContext<'_>,
+    records: &mut Partition<'_, '_>,
+    sink: &mut dyn Write,
+) -> Result<()> {
+    let mut writer = RecordWriter::new(task, sink)?;
+    records.for_each(|record, _| writer.write(record.text()))?;
+    writer.finish()
+}
+
+struct First<'a>(&'a ShuffleSpec);
+
+impl Operator for First<'_> {}
+
+impl Reduce for First<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        let mut writer = RecordWriter::new(task, part)?;
+        if self.0.presorted {
+            // A record that was out of order carries another's key, so its own is taken again.
+            let mut keyer = Keyer::new(self.0, task.step.hash_partitions);
+            let (mut key, mut last) = (Vec::new(), Vec::new());
+            records.for_each(|record, repeats| {
+                keyer.key(record.text()).copy_key(&mut key);
+                std::mem::swap(&mut key, &mut last);
+                if repeats && key == last { Ok(()) } else { writer.write(record.text()) }
+            })?;
+        } else {
+            records.for_each(
+                |record, repeats| if repeats { Ok(()) } else { writer.write(record.text()) },
+            )?;
+        }
+        writer.finish()
+    }
+}
+
+/// Folds the `label TAB number` lines that the map side wrote. An empty cell has no number.
+struct Total<'a>(&'a Aggregate);
+
+impl Operator for Total<'_> {}
+
+impl Reduce for Total<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        let mut writer = RecordWriter::framed(task, part, OutputFraming::lines())?;
+        // The key's first line. It is parsed only if a second one comes.
+        let mut line = Vec::new();
+        let mut total = None;
+        let mut end_key = |line: &mut Vec<u8>, total: Option<Decimal>| {
+            if let Some(total) = total {
+                line.truncate(number_start(line));
+                total.write(line);
+            }
+            if line.is_empty() { Ok(()) } else { writer.write((&*line).into()) }
+        };
+        records.for_each(|record, repeats| {
+            if repeats {
+                if total.is_none() {
+                    total = number(&line)?;
+                }
+                match (&mut total, number(&record.text())?) {
+                    (Some(total), Some(value)) => self.fold(total, value),
+                    (None, value) => total = value,
+                    (_, None) => {}
+                }
+            } else {
+                end_key(&mut line, total.take())?;
+                record.text().bytes().clone_into(&mut line);
+            }
+            Ok(())
+        })?;
+        end_key(&mut line, total)?;
+        writer.finish()
+    }
+}
+
+impl Total<'_> {
+    fn fold(&self, total: &mut Decimal, value: Decimal) {
+        match self.0 {
+            Aggregate::Count | Aggregate::Sum(_) => total.add(&value),
+            Aggregate::Min(_) if value.compare(total).is_lt() => *total = value,
+            Aggregate::Max(_) if value.compare(total).is_gt() => *total = value,
+            Aggregate::Min(_) | Aggregate::Max(_) => {}
+        }
+    }
+}
+
+fn number_start(line: &[u8]) -> usize {
+    line.iter().rposition(|&byte| byte == b'\t').map_or(0, |tab| tab + 1)
+}
+
+fn number(line: &[u8]) -> Result<Option<Decimal>> {
+    let text = &line[number_start(line)..];
+    match Decimal::parse_total(text) {
+        None if !text.is_empty() => Err(Error::io("a run holds a total that is no number")),
+        number => Ok(number),
+    }
+}
+
+struct Program<'a>(&'a Command);
+
+impl Operator for Program<'_> {
+    fn runs_outside(&self) -> bool {
+        true
+    }
+}
+
+impl Reduce for Program<'_> {
+    fn reduce(
+        &self,
+        task: &TaskContext<'_>,
+        records: &mut Partition<'_, '_>,
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        let number = records.number();
+        let env = [("PLIMSOLL_PARTITION".into(), number.to_string().into())];
+        task.run_program(
+            self.0,
+            "reducer",
+            &env,
+            |input| copy_all(task, records, input),
+            |output| task.read_lines(output, |block| Ok(part.write_all(block.bytes())?)),
+        )
+    }
+}

@@ -1,0 +1,35 @@
+//! The operator that gives each mapped record its partition and its place in the order.
+
+use plimsoll_common::Result;
+
+use super::{Operator, Sorter};
+use crate::{batch::Batch, context::TaskContext, run::RunWriter};
+
+pub trait Key: Operator {
+    /// Prepares to key the batches of one task into `sink`.
+    fn start<'a>(
+        &'a self,
+        task: &'a TaskContext<'a>,
+        sink: Sink<'a, '_>,
+    ) -> Result<Box<dyn BatchKeyer + 'a>>;
+
+    /// Whether it folds records in a hash table, and so wants a share of the task's memory.
+    fn uses_table(&self) -> bool {
+        false
+    }
+}
+
+/// A [`Key`] at work in one task.
+pub trait BatchKeyer: Send {
+    fn add(&mut self, batch: &Batch<'_>) -> Result<()>;
+
+    /// Hands on what it has held back, and returns how many records were added.
+    fn finish(self: Box<Self>) -> Result<u64>;
+}
+
+/// Where keyed records go. Each is a [`RecordSink`](crate::record::RecordSink): match on this once
+/// and stay generic over the sink, so that `push` is inlined into the loop over records.
+pub enum Sink<'a, 'task> {
+    Sorted(&'a mut Sorter<'task>),
+    Unsorted(&'a mut RunWriter<'task>),
+}

@@ -1,0 +1,38 @@
+//! The first operator: from a split to batches of records.
+
+use plimsoll_common::{Result, input::Piece};
+
+use super::{Operator, Part};
+use crate::{batch::Batch, context::TaskContext, writer::RecordWriter};
+
+/// Takes a mapper's output, on whichever thread reads it.
+pub type Emit<'a> = dyn FnMut(&Batch<'_>) -> Result<()> + Send + 'a;
+
+pub trait Map: Operator {
+    /// Maps the `pieces` of split `number`.
+    fn map(
+        &self,
+        task: &TaskContext<'_>,
+        number: u32,
+        pieces: &[Piece],
+        emit: &mut Emit<'_>,
+    ) -> Result<()>;
+
+    /// The same in a step without a shuffle, where the records make up a part.
+    fn map_to_part(
+        &self,
+        task: &TaskContext<'_>,
+        number: u32,
+        pieces: &[Piece],
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        self.map(task, number, pieces, &mut |batch| match batch {
+            Batch::Records(block) => Ok(part.write_all(block.bytes())?),
+            Batch::Words(_) => {
+                let mut writer = RecordWriter::new(task, part)?;
+                batch.for_each(|word| writer.write(word))?;
+                writer.finish()
+            }
+        })
+    }
+}

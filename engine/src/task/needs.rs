@@ -1,0 +1,133 @@
+//! How much memory a task asks for, and how it shares out what it gets.
+
+use plimsoll_common::task::{MapOutput, PlannedStep, ShuffleOutput, Work};
+use plimsoll_format::{codec::encoder_bytes, input::reader_bytes};
+
+use crate::{
+    context::Sizes,
+    merge::Merger,
+    operator::Operators,
+    run::{RunReader, RunWriter},
+    sort::SortBuffer,
+};
+
+/// Larger reads and writes are no faster, as they no longer stay in the processor's cache.
+const IO_BYTES: usize = 256 << 10;
+const MIN_SORT_BYTES: usize = 512 << 10;
+const MIN_MERGE_BYTES: usize = 512 << 10;
+/// What a merge reads from one run at a time, given the choice.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+/// The same from another node, where each read is a round trip.
+const REMOTE_READ_AHEAD_BYTES: usize = 512 << 10;
+/// Stacks, and the many small allocations that no buffer covers.
+const SMALL_CHANGE_BYTES: usize = 384 << 10;
+
+/// The node's configuration, in its present state.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub buffer_bytes: usize,
+    pub sort_bytes: usize,
+    /// The sort buffer's size while memory is scarce.
+    pub tight_sort_bytes: usize,
+}
+
+/// A task's fixed needs, and the most that it can put to use.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    fixed_bytes: usize,
+    min_flexible_bytes: usize,
+    most: Sizes,
+}
+
+impl Needs {
+    /// `lent_bytes` is what the server holds for the task: connections, and an open part.
+    pub fn of(
+        step: &PlannedStep,
+        operators: &Operators<'_>,
+        work: &Work,
+        limits: Limits,
+        lent_bytes: usize,
+        remote: bool,
+    ) -> Self {
+        let spec = &step.spec;
+        let io_bytes = limits.buffer_bytes.clamp(4 << 10, IO_BYTES);
+        let mut most = Sizes {
+            io_bytes,
+            sort_bytes: 0,
+            tight_sort_bytes: limits.tight_sort_bytes.max(MIN_SORT_BYTES),
+            table_bytes: 0,
+            merge_bytes: 0,
+            unseen_bytes: SMALL_CHANGE_BYTES + lent_bytes,
+        };
+        let sort_limit = limits.sort_bytes.min(spec.tuning.sort_bytes.unwrap_or(u64::MAX) as usize);
+        let shuffle = operators.shuffle.as_ref();
+        let combines = shuffle.is_some_and(|shuffle| shuffle.combine.is_some());
+        let uses_table = shuffle.is_some_and(|shuffle| shuffle.key.uses_table());
+        let part_bytes = encoder_bytes(spec.output.compression);
+        let sorter_bytes = RunWriter::MEMORY_BYTES
+            + SortBuffer::GROWTH_BYTES
+            + usize::from(combines) * 2 * io_bytes;
+        let (mut fixed_bytes, mut min_flexible_bytes) = (io_bytes, MIN_SORT_BYTES);
+        match work {
+            Work::Map { split, output, .. } => {
+                fixed_bytes += reader_bytes(&spec.input, &split.pieces);
+                fixed_bytes += usize::from(operators.map.runs_outside()) * io_bytes;
+                most.table_bytes = if uses_table { sort_limit } else { 0 };
+                match output {
+                    MapOutput::Part => most.unseen_bytes += part_bytes,
+                    MapOutput::Unsorted => fixed_bytes += RunWriter::MEMORY_BYTES,
+                    MapOutput::Sorted => {
+                        fixed_bytes += sorter_bytes;
+                        most.sort_bytes = sort_limit.min(step.sort_bytes as usize);
+                    }
+                }
+            }
+            Work::Sort { run, .. } => {
+                fixed_bytes += sorter_bytes + RunReader::min_bytes(run.as_slice());
+                most.sort_bytes = sort_limit;
+                min_flexible_bytes += run.map_or(0, |run| run.info.longest_record as usize);
+            }
+            Work::Shuffle { sources, output, .. } => {
+                fixed_bytes += io_bytes + RunWriter::MEMORY_BYTES;
+                most.unseen_bytes += if *output == ShuffleOutput::Run { 0 } else { part_bytes };
+                let widest = sources.iter().map(|chain| RunReader::min_bytes(chain)).max();
+                // Two runs at a time always make progress, and their result is written once more.
+                min_flexible_bytes = MIN_MERGE_BYTES + 2 * widest.unwrap_or(0);
+                fixed_bytes += widest.unwrap_or(0) / 2;
+                let read_ahead = if remote { REMOTE_READ_AHEAD_BYTES } else { READ_AHEAD_BYTES };
+                let read_ahead = (sources.len() * read_ahead).min(limits.buffer_bytes);
+                most.merge_bytes =
+                    (Merger::min_bytes(sources) + read_ahead).max(min_flexible_bytes);
+            }
+        }
+        let mut needs = Self { fixed_bytes, min_flexible_bytes, most };
+        needs.min_flexible_bytes = min_flexible_bytes.min(needs.most_flexible_bytes());
+        needs
+    }
+
+    pub fn min_bytes(&self) -> u64 {
+        (self.fixed_bytes + self.most.unseen_bytes + self.min_flexible_bytes) as u64
+    }
+
+    pub fn most_bytes(&self) -> u64 {
+        (self.fixed_bytes + self.most.unseen_bytes + self.most_flexible_bytes()) as u64
+    }
+
+    fn most_flexible_bytes(&self) -> usize {
+        self.most.sort_bytes + self.most.table_bytes + self.most.merge_bytes
+    }
+
+    /// Shares out a grant of at least [`Self::min_bytes`].
+    pub fn sizes(&self, granted_bytes: u64) -> Sizes {
+        let flexible = granted_bytes as usize - self.fixed_bytes - self.most.unseen_bytes;
+        // A table turns each byte into more saved work than a sort buffer does.
+        let sort_share = if self.most.table_bytes > 0 { flexible / 4 } else { flexible };
+        let sort_bytes = self.most.sort_bytes.min(sort_share);
+        Sizes {
+            sort_bytes,
+            table_bytes: self.most.table_bytes.min(flexible - sort_bytes),
+            merge_bytes: self.most.merge_bytes.min(flexible),
+            ..self.most
+        }
+    }
+}
