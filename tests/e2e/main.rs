@@ -16,6 +16,7 @@ mod services;
 mod settings;
 mod side_files;
 mod sort;
+mod steps;
 mod streaming;
 pub mod support;
 mod tables;

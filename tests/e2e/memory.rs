@@ -35,7 +35,7 @@ fn tree_bytes(root: i32) -> u64 {
 }
 
 #[track_caller]
-fn within(limit_mib: u64, job: Invocation) -> Outcome {
+pub fn within(limit_mib: u64, job: Invocation) -> Outcome {
     let mut job = job.args(["--memory", &format!("{limit_mib}M")]).spawn();
     let mut peak_bytes = 0;
     wait_until("the job ends", || {
@@ -48,7 +48,7 @@ fn within(limit_mib: u64, job: Invocation) -> Outcome {
 }
 
 /// 60 MB of lines with distinct second fields, whose first field is `key` of their number.
-fn large_input(key: impl Fn(u64) -> u64) -> Sandbox {
+pub fn large_input(key: impl Fn(u64) -> u64) -> Sandbox {
     let sandbox = Sandbox::new();
     let scattered = |number: u64| number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let line = |id| {
