@@ -41,6 +41,8 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    /// What the message opens with the name of, such as a file.
+    subject: Option<String>,
     /// The part of the output that a reducer was writing.
     part: Option<u32>,
 }
@@ -48,7 +50,7 @@ struct Details {
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), part: None }))
+        Self(Box::new(Details { kind, message: message.to_string(), subject: None, part: None }))
     }
 
     pub fn usage(message: impl fmt::Display) -> Self {
@@ -79,6 +81,17 @@ impl Error {
     /// Puts `subject: ` before the message.
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
         self.0.message = format!("{subject}: {self}");
+        self.with_subject(subject)
+    }
+
+    /// Like [`Self::about`], unless the error is about that subject already.
+    pub fn about_once(self, subject: impl fmt::Display) -> Self {
+        if self.0.subject == Some(subject.to_string()) { self } else { self.about(subject) }
+    }
+
+    /// Records the subject of a message that opens with its name.
+    pub fn with_subject(mut self, subject: impl fmt::Display) -> Self {
+        self.0.subject = Some(subject.to_string());
         self
     }
 
@@ -132,5 +145,19 @@ pub trait Context<T> {
 impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     fn context<S: fmt::Display>(self, subject: impl FnOnce() -> S) -> Result<T> {
         self.map_err(|error| error.into().about(subject()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subject_is_named_once_whatever_the_message_says() {
+        let named = Error::io("gone").about("a.txt");
+        assert_eq!(named.clone().about_once("a.txt").to_string(), "a.txt: gone");
+        assert_eq!(named.about_once("b.txt").to_string(), "b.txt: a.txt: gone");
+        let lookalike = Error::input("gzip: bad header");
+        assert_eq!(lookalike.about_once("gzip").to_string(), "gzip: gzip: bad header");
     }
 }

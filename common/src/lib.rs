@@ -3,7 +3,6 @@
 pub mod checksum;
 pub mod config;
 pub mod csv;
-pub mod dataset;
 pub mod error;
 pub mod hadoop;
 pub mod ids;

@@ -229,7 +229,9 @@ mod tests {
         ] {
             for terms in [terms.to_vec(), terms.iter().rev().copied().collect()] {
                 let (mut total, mut text) = (Decimal::default(), Vec::new());
-                terms.iter().for_each(|term| total.add(&number(term)));
+                for term in terms.iter() {
+                    total.add(&number(term));
+                }
                 total.write(&mut text);
                 assert_eq!(String::from_utf8(text).unwrap(), expected);
             }

@@ -3,3 +3,6 @@
 pub mod codec;
 pub mod input;
 pub mod text;
+
+/// The bytes of a source, decoded or not, read from front to back.
+pub type Bytes = Box<dyn std::io::Read + Send>;

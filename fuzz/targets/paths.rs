@@ -13,8 +13,8 @@ mod url;
 
 /// What `url` takes from the rest of its crate.
 #[allow(dead_code)]
-mod list {
-    pub enum Node {
+mod item {
+    pub enum Item {
         Folder { identity: u128 },
         File,
     }

@@ -215,7 +215,9 @@ impl Spool {
     }
 
     pub fn set_kept(&self, kept: bool) {
-        self.place.read().file.iter().for_each(|file| file.kept.store(kept, Relaxed));
+        if let Some(file) = &self.place.read().file {
+            file.kept.store(kept, Relaxed);
+        }
     }
 
     fn copy_to_disk(&self) -> Result<()> {

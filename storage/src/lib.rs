@@ -3,19 +3,24 @@
 //! [`Storage`] finds and reads inputs. [`FolderOutput`] and [`FileOutput`] gather a job's output
 //! out of sight, and publish all of it or nothing.
 
+mod item;
 mod list;
 mod local;
 mod output;
+mod part;
 pub mod platform;
 mod remote;
+mod settings;
 mod storage;
 #[cfg(test)]
 mod testing;
 
 pub use list::ListOptions;
-pub use output::{FileOutput, FolderOutput, PartWriter, Staging, check_close};
+pub use output::{FileOutput, FolderOutput, Staging, check_close};
+pub use part::PartWriter;
 pub use plimsoll_common::location::ListRules;
-pub use storage::{Storage, StorageSettings};
+pub use settings::StorageSettings;
+pub use storage::Storage;
 
 /// The cryptography behind all of Plimsoll's TLS.
 #[expect(deprecated, reason = "the post-quantum provider needs a large C library")]

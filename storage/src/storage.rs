@@ -2,60 +2,28 @@
 
 use std::{
     collections::HashMap,
-    env,
-    ffi::{OsStr, OsString},
     io::{self, Read},
     ops::Range,
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
 use plimsoll_common::{
     Context, Error, Result,
-    config::Config,
     io::ReadAt,
     location::{DatasetFile, InputFile, Location},
     parallel,
 };
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    list::{self, ListOptions},
-    local,
+    StorageSettings, local,
     remote::{self, Scheme, Store, Stores, Url},
 };
 
 const SAMPLES: u64 = 8;
 const SAMPLE_BYTES: u64 = 4096;
-
-/// What a node must know to take a location as the planner does.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StorageSettings {
-    /// Where relative paths start. Empty means this process's current folder.
-    pub folder: OsString,
-    /// The `NAME` in `hdfs://NAME/path` that stands for `name_nodes`.
-    pub cluster_name: Option<String>,
-    /// Each as `host:port`.
-    pub name_nodes: Vec<String>,
-    /// Credentials never travel: each node has its own, or reads through the planner.
-    pub s3_endpoint: Option<String>,
-}
-
-impl StorageSettings {
-    /// Those of a job that starts in this process.
-    pub fn here(config: &Config) -> Self {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let endpoints = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
-        Self {
-            folder: env::current_dir().unwrap_or_default().into(),
-            cluster_name: config.cluster_name.clone(),
-            name_nodes: config.name_nodes.clone(),
-            s3_endpoint: endpoints.into_iter().find_map(variable),
-        }
-    }
-}
 
 /// Clones share their connections.
 #[derive(Clone)]
@@ -81,14 +49,9 @@ impl Storage {
 
     /// Whether the local `path` is one of `inputs`, under whatever name.
     pub fn is_among(&self, path: &Path, inputs: &[InputFile]) -> bool {
-        path.metadata()
-            .is_ok_and(|file| inputs.iter().any(|input| local::is_same_file(self, input, &file)))
-    }
-
-    pub(crate) fn path(&self, location: &OsStr) -> PathBuf {
-        let location = location.as_bytes();
-        let path = location.strip_prefix(b"file:").filter(|path| path.starts_with(b"/"));
-        Path::new(&self.settings.folder).join(OsStr::from_bytes(path.unwrap_or(location)))
+        path.metadata().is_ok_and(|file| {
+            inputs.iter().any(|input| local::is_same_file(&self.settings, input, &file))
+        })
     }
 
     /// `None` for a local path.
@@ -97,15 +60,8 @@ impl Storage {
         Ok(Some((self.stores.get(&url, &self.settings)?, url)))
     }
 
-    /// The files of each location in turn; those of one location are in the order of their bytes.
-    pub fn list(&self, locations: &[Location], options: &ListOptions) -> Result<Vec<InputFile>> {
-        let files = list::list(self, locations, options)?;
-        self.check_closed(&files)?;
-        Ok(files)
-    }
-
     /// Only HDFS lists a file that is being written as shorter than it is.
-    fn check_closed(&self, files: &[InputFile]) -> Result<()> {
+    pub(crate) fn check_closed(&self, files: &[InputFile]) -> Result<()> {
         let urls = files.iter().filter_map(|file| Url::parse(file.location.0.as_bytes()).ok()?);
         let urls: Vec<_> = urls.filter(|url| url.scheme == Scheme::Hdfs).collect();
         parallel::try_each(&urls, remote::REQUESTS, |url| {
@@ -120,7 +76,7 @@ impl Storage {
             return self.datasets.get(dataset).cloned().ok_or_else(missing);
         }
         let Some((store, url)) = self.remote(&file.location)? else {
-            return Ok(Arc::new(local::Reader::open(self, file)?));
+            return Ok(Arc::new(local::Reader::open(&self.settings, file)?));
         };
         Ok(Arc::new(remote::Reader::open(store, url.exact_key, file)?))
     }
@@ -129,7 +85,7 @@ impl Storage {
     pub fn open_stream(&self, file: &InputFile) -> Result<Box<dyn Read + Send>> {
         Ok(match file.size {
             Some(_) => Box::new(Sequential { data: self.open(file)?, offset: 0 }),
-            None => Box::new(local::open(self, &file.location)?),
+            None => Box::new(local::open(&self.settings, &file.location)?),
         })
     }
 
@@ -139,7 +95,7 @@ impl Storage {
         }
         match self.remote(&file.location)? {
             Some((store, url)) => remote::check_unchanged(&*store, &url.exact_key, file),
-            None => local::check_unchanged(self, file),
+            None => local::check_unchanged(&self.settings, file),
         }
     }
 
@@ -174,10 +130,6 @@ impl Storage {
             _ => Vec::new(),
         }
     }
-}
-
-pub(crate) fn changed(location: &Location) -> Error {
-    Error::input(format_args!("{location} changed while the job was running"))
 }
 
 struct Sequential {

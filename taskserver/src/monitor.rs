@@ -95,7 +95,9 @@ impl Monitor {
         }
         while let Some((ticket, reason)) = tasks.admission.victim(&node.buf.ledger()) {
             tracing::info!(%reason, "stopping a task");
-            tasks.programs.get(&ticket).inspect(|(watch, _)| watch.stop(reason));
+            if let Some((watch, _)) = tasks.programs.get(&ticket) {
+                watch.stop(reason);
+            }
         }
         let buf = node.buf.ledger();
         let room = buf.marks().max.saturating_sub(buf.used());

@@ -146,7 +146,9 @@ impl Server {
         while !self.0.live_sessions().is_empty() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(10));
         }
-        self.0.live_sessions().iter().for_each(|session| session.close(Ending::Suspended));
+        for session in self.0.live_sessions() {
+            session.close(Ending::Suspended);
+        }
     }
 }
 
@@ -203,9 +205,10 @@ impl Node {
     pub fn limits(&self) -> Limits {
         let settings = &self.setup.read().settings;
         let tight_sort_bytes = settings.sort_bytes.min(settings.tight_buffer_bytes) as usize;
-        let (buffer_bytes, sort_bytes) = match self.buf.is_scarce() {
-            true => (settings.tight_buffer_bytes as usize, tight_sort_bytes),
-            false => (settings.buffer_bytes as usize, settings.sort_bytes as usize),
+        let (buffer_bytes, sort_bytes) = if self.buf.is_scarce() {
+            (settings.tight_buffer_bytes as usize, tight_sort_bytes)
+        } else {
+            (settings.buffer_bytes as usize, settings.sort_bytes as usize)
         };
         Limits { buffer_bytes, sort_bytes, tight_sort_bytes }
     }

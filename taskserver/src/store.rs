@@ -50,7 +50,9 @@ impl RunStore {
 
     pub fn remove(&self, runs: &[RunId]) {
         let removed: Vec<_> = runs.iter().filter_map(|run| self.runs.lock().remove(run)).collect();
-        removed.iter().for_each(|spool| spool.set_kept(false));
+        for spool in &removed {
+            spool.set_kept(false);
+        }
         free(removed);
     }
 

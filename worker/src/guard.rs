@@ -22,14 +22,13 @@ use nix::{
 use super::{
     command,
     link::{self, Report, Request},
+    shell::PROBE_ARGUMENT,
 };
 use crate::processes;
 
 /// It lacks "plimsoll", so that killing Plimsoll by name leaves the guards to clean up.
 pub(super) const NAME: &CStr = c"task-guard";
 pub(super) const ARGUMENT: &str = "--task-guard";
-/// Makes the process a mere probe, which succeeds if nobody reads its standard output any more.
-pub(super) const PROBE_ARGUMENT: &str = "--task-guard-probe";
 
 /// A process of another user, or one stuck in the kernel, does not die when told.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);

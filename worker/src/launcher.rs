@@ -45,7 +45,9 @@ impl Launcher {
     pub fn release_idle(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
         // All are told before any is waited for.
-        idle.iter().for_each(Guard::dismiss);
+        for guard in idle.iter() {
+            guard.dismiss();
+        }
     }
 
     /// Runs a program until it and all its descendants have ended.

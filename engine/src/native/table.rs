@@ -318,8 +318,10 @@ impl<F: Fold> Table<F> {
     fn drain(&mut self) -> Result<()> {
         let mut ahead = filled(&self.slots).skip(DRAIN_PREFETCH_DISTANCE);
         for slot in filled(&self.slots) {
-            if self.arena_end > 0 {
-                ahead.next().inspect(|later| later.prefetch_entry(&self.arena));
+            if self.arena_end > 0
+                && let Some(later) = ahead.next()
+            {
+                later.prefetch_entry(&self.arena);
             }
             hand_on(&mut self.fold, slot, &self.arena)?;
         }

@@ -117,10 +117,14 @@ fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
         prefetch(from);
         prefetch(from.wrapping_add(shared.min(32) + 31));
     };
-    group.iter().take(PREFETCH_DISTANCE).for_each(|entry| fetch(entry, 0));
+    for entry in group.iter().take(PREFETCH_DISTANCE) {
+        fetch(entry, 0);
+    }
     let (mut shared, mut stale) = (agreed(last, first.key_len as usize - depth), 0);
     for at in 0..group.len() {
-        group.get(at + PREFETCH_DISTANCE).inspect(|ahead| fetch(ahead, shared));
+        if let Some(ahead) = group.get(at + PREFETCH_DISTANCE) {
+            fetch(ahead, shared);
+        }
         if shared > 0
             && let less = agreed(&group[at], shared)
             && less < shared
@@ -129,7 +133,9 @@ fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
         }
         group[at].load(data, depth + shared);
     }
-    group[..stale].iter_mut().for_each(|entry| entry.load(data, depth + shared));
+    for entry in &mut group[..stale] {
+        entry.load(data, depth + shared);
+    }
     depth + shared
 }
 
@@ -191,7 +197,9 @@ fn radix_pass(
     let counts = &mut counts[..1 << bits];
     let digit = |entry: &Entry| (entry.word >> shift) as usize & ((1 << bits) - 1);
     counts.fill(0);
-    group.iter().for_each(|entry| counts[digit(entry)] += 1);
+    for entry in group.iter() {
+        counts[digit(entry)] += 1;
+    }
     let mut start = 0;
     for count in counts.iter_mut() {
         let end = start + *count;

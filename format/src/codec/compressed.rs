@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use crate::input::Bytes;
+use crate::Bytes;
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 

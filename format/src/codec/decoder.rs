@@ -16,7 +16,7 @@ use super::{
     window::Window,
     xz, zstandard,
 };
-use crate::input::Bytes;
+use crate::Bytes;
 
 /// The input buffer and the tables of any codec.
 const STATE_BYTES: usize = compressed::BUFFER_BYTES + (128 << 10);

@@ -1,10 +1,13 @@
 //! Whole records of one piece, ready for a mapper.
 
+use std::io::Read;
+
 use bstr::ByteSlice;
 use plimsoll_common::{Result, csv::Dialect, input::Source};
 
 use super::{
     BOM,
+    cursor::{Cursor, Passed},
     framing::{Batch, Framing},
     origin::Origin,
     scan,
@@ -27,6 +30,26 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// The records that `cursor` has just passed.
+    pub(super) fn passed<R: Read>(
+        cursor: &'a Cursor<R>,
+        passed: &Passed,
+        piece: usize,
+        origin: Origin<'a>,
+    ) -> Self {
+        let (bytes, offset) = (cursor.bytes(passed), passed.offset);
+        Self {
+            bytes,
+            searched: bytes.len() - passed.added,
+            framing: cursor.passed_framing(),
+            piece,
+            offset,
+            first_offset: if offset == cursor.bom_bytes { 0 } else { offset },
+            lone_crs: cursor.lone_crs,
+            origin,
+        }
+    }
+
     /// Records that do not stand in any source as they do here.
     pub(super) fn made(
         bytes: &'a [u8],

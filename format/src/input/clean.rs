@@ -7,8 +7,6 @@ use super::{
     scan,
 };
 
-pub const BOM: &[u8] = b"\xef\xbb\xbf";
-
 /// A byte order mark alone is not proof: bytes that are not text pass through.
 pub(super) fn is_utf16(head: &[u8]) -> bool {
     matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && head.contains(&0)

@@ -12,11 +12,11 @@ use plimsoll_common::{
 use plimsoll_memory::Budget;
 
 use super::{
-    Block, Bytes, clean,
+    clean,
     framing::{Framing, LINES},
-    origin::Origin,
     window::Window,
 };
+use crate::Bytes;
 
 /// Bytes read in steps of this size are still in the core's cache when they are searched.
 pub const STEP_BYTES: usize = 256 << 10;
@@ -36,7 +36,7 @@ pub struct Cursor<R = Bytes> {
     /// The record at the cursor's position has caused an error.
     pub(super) is_at_fault: bool,
     /// How many of the lines just cleaned a CR alone had ended.
-    lone_crs: usize,
+    pub(super) lone_crs: usize,
     pub(super) max_record_bytes: usize,
     /// The length of the BOM that the source began with.
     pub(super) bom_bytes: u64,
@@ -307,28 +307,11 @@ impl<R: Read> Cursor<R> {
         Ok(None)
     }
 
-    pub(super) fn block<'a>(
-        &'a self,
-        passed: &Passed,
-        piece: usize,
-        origin: Origin<'a>,
-    ) -> Block<'a> {
-        let (bytes, offset) = (self.bytes(passed), passed.offset);
-        let framing = match &self.framing {
+    /// The framing in which the records that have passed now stand.
+    pub(super) fn passed_framing(&self) -> &Framing {
+        match &self.framing {
             Framing::AnyLine if !self.keeps_offsets => &LINES,
             framing => framing,
-        };
-        let first_offset = if offset == self.bom_bytes { 0 } else { offset };
-        let searched = bytes.len() - passed.added;
-        Block {
-            bytes,
-            searched,
-            framing,
-            piece,
-            offset,
-            first_offset,
-            lone_crs: self.lone_crs,
-            origin,
         }
     }
 

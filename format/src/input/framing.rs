@@ -9,7 +9,7 @@ use plimsoll_common::{
     input::{Cleaning, InputSpec, RecordForm},
 };
 
-use super::{clean::BOM, scan};
+use super::{BOM, scan};
 
 pub(super) enum Framing {
     Byte(u8),

@@ -9,13 +9,7 @@ use plimsoll_common::{
     input::{Cleaning, Header, InputSpec, RecordForm},
 };
 
-use super::{
-    Cursor,
-    clean::{self, BOM},
-    framing::Framing,
-    origin::Origin,
-    rows::check_quotes,
-};
+use super::{BOM, Block, Cursor, clean, framing::Framing, origin::Origin, rows::check_quotes};
 
 const SNIFFED_BYTES: usize = 32;
 
@@ -203,7 +197,7 @@ impl<R: Read> Cursor<R> {
         if let Some(mut passed) = self.pass_one()?
             && self.clean(&mut passed)?
         {
-            let block = self.block(&passed, 0, Origin::Header);
+            let block = Block::passed(self, &passed, 0, Origin::Header);
             found.text.extend_from_slice(block.bytes());
             block.for_each_record(|record| {
                 if let Framing::Csv(dialect) = self.framing {

@@ -42,7 +42,7 @@ impl<R: Read> LineReader<R> {
         let Some(passed) = self.cursor.next_records(u64::MAX)? else { return Ok(None) };
         let origin = Origin::Program { lines_before: self.lines_before };
         self.lines_before += count_lines(self.cursor.bytes(&passed));
-        Ok(Some(self.cursor.block(&passed, 0, origin)))
+        Ok(Some(Block::passed(&self.cursor, &passed, 0, origin)))
     }
 
     pub fn bytes_read(&self) -> u64 {

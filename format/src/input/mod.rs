@@ -27,14 +27,16 @@ use plimsoll_common::{Error, Result, input::Source, io::ReadAt, location::Locati
 
 pub use block::Block;
 pub use chunk::Chunk;
-pub use clean::BOM;
 pub use cursor::{Cursor, STEP_BYTES};
 pub use framing::{OutputFraming, is_cut_at_terminators, is_seekable};
 pub use header::FileHeader;
 pub use indexed::{Entry, IndexReader, IndexWriter, Unpack};
 pub use lines::LineReader;
-pub use origin::{Bytes, range_bytes};
+pub use origin::range_bytes;
 pub use reader::{SplitReader, reader_bytes};
+
+/// The byte order mark of UTF-8.
+pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Where a task gets the bytes of its pieces.
 pub trait Inputs: Sync {
@@ -43,13 +45,5 @@ pub trait Inputs: Sync {
 
 /// Puts a file's name before an error, unless storage has done so.
 pub fn naming(location: &Location) -> impl Fn(Error) -> Error {
-    move |error| {
-        let (name, message) = (location.to_string(), error.to_string());
-        let rest = message.strip_prefix(&name).unwrap_or_default();
-        if rest.starts_with(": ") || rest.starts_with(" changed") {
-            error
-        } else {
-            error.about(name)
-        }
-    }
+    move |error| error.about_once(location)
 }

@@ -13,8 +13,11 @@ use plimsoll_common::{
 };
 use plimsoll_memory::Budget;
 
-use super::{Bytes, Cursor, framing::Framing, range_bytes};
-use crate::codec::{Decoder, Detection, HEAD_BYTES};
+use super::{Cursor, framing::Framing, range_bytes};
+use crate::{
+    Bytes,
+    codec::{Decoder, Detection, HEAD_BYTES},
+};
 
 impl Cursor {
     /// A cursor with nothing to read yet. Its buffer serves every source that it is given.

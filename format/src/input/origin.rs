@@ -15,8 +15,7 @@ use plimsoll_common::{
 use plimsoll_memory::Budget;
 
 use super::{Cursor, Inputs, STEP_BYTES};
-
-pub type Bytes = Box<dyn Read + Send>;
+use crate::Bytes;
 
 /// Reads exactly `range`, so a small file costs one call and a file that shrank is an error.
 pub fn range_bytes(data: Arc<dyn ReadAt>, range: Range<u64>) -> Bytes {

@@ -98,7 +98,7 @@ impl<'a> SplitReader<'a> {
             {
                 let (spec, inputs, budget) = (self.spec, self.inputs, &self.cursor.budget);
                 let origin = Origin::Source { spec, source, inputs, budget };
-                let block = self.cursor.block(&passed, self.piece, origin);
+                let block = Block::passed(&self.cursor, &passed, self.piece, origin);
                 if let Some(rows) = &mut self.rows {
                     rows.check(&block)?;
                 }

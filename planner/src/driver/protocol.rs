@@ -3,10 +3,9 @@
 use plimsoll_common::{
     Error, Result,
     checksum::Checksum,
-    dataset::DatasetRuns,
     ids::{AttemptId, NodeId, RunId, StepId, TaskRef},
     input::Split,
-    task::{Outcome, RunInfo},
+    task::{DatasetRuns, Outcome, RunInfo},
 };
 
 use crate::{

@@ -12,16 +12,15 @@ mod step;
 mod task;
 
 use plimsoll_common::{
-    dataset::DatasetRuns,
     ids::{NodeId, RunId, StepId, TaskRef},
     location::DatasetFile,
-    task::RunRef,
+    task::{DatasetRuns, RunRef},
 };
-pub use step::{Change, StepGraph};
-pub use task::{Role, ShuffleRole, State, Task, TaskResult, Turn};
 
 use self::lineage::Demand;
 use crate::shape::Cut;
+pub use step::{Change, StepGraph};
+pub use task::{Role, ShuffleRole, State, Task, TaskResult, Turn};
 
 /// One step as the job's graph is given it.
 pub struct StepNode {

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_common::{
-    dataset::DatasetRuns,
     ids::{NodeId, StepId, TaskId, TaskRef},
     input::{Source, Split},
-    task::Work,
+    task::{DatasetRuns, Work},
 };
 
 use super::{Decision, Scheduler};

@@ -4,10 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use plimsoll_common::{
     Result,
-    dataset::DatasetRuns,
     io::ReadAt,
     location::InputFile,
-    task::{PlannedStep, Work},
+    task::{DatasetRuns, PlannedStep, Work},
 };
 use plimsoll_storage::Storage;
 

@@ -2,12 +2,13 @@
 
 use plimsoll_common::{
     Error, ErrorKind, Result,
-    dataset::DatasetRuns,
     ids::{AttemptId, RunId, StepId},
     input::{Piece, Source, Split},
     location::InputFile,
     summary::{PartFile, PartSummary},
-    task::{KeyRange, MapOutput, Outcome, RunInfo, RunRef, Sample, ShuffleOutput, Work},
+    task::{
+        DatasetRuns, KeyRange, MapOutput, Outcome, RunInfo, RunRef, Sample, ShuffleOutput, Work,
+    },
 };
 use rand::Rng;
 

@@ -14,7 +14,10 @@ use plimsoll_common::{
     location::{InputFile, Location},
     step::StepSpec,
 };
-use plimsoll_format::input::{BOM, Bytes, FileHeader, naming};
+use plimsoll_format::{
+    Bytes,
+    input::{BOM, FileHeader, naming},
+};
 
 use super::{survey::Survey, table};
 

@@ -12,7 +12,7 @@ use plimsoll_common::{
     location::{InputFile, ListRules, Location},
 };
 
-use crate::{Storage, local, remote::Url};
+use crate::{Storage, item::Item, local, remote::Url};
 
 #[derive(Clone, Debug, Default)]
 pub struct ListOptions {
@@ -22,27 +22,21 @@ pub struct ListOptions {
     pub output: Option<Location>,
 }
 
-/// What stands at a path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Node {
-    /// Two paths to one folder give the same identity.
-    Folder {
-        identity: u128,
-    },
-    File {
-        size: Option<u64>,
-        version: u64,
-    },
-}
-
 impl Storage {
+    /// The files of each location in turn; those of one location are in the order of their bytes.
+    pub fn list(&self, locations: &[Location], options: &ListOptions) -> Result<Vec<InputFile>> {
+        let files = list(self, locations, options)?;
+        self.check_closed(&files)?;
+        Ok(files)
+    }
+
     /// Paths here are the bytes of a [`Location`].
-    pub(crate) fn node(&self, path: &[u8]) -> Result<Option<Node>> {
+    pub(crate) fn item(&self, path: &[u8]) -> Result<Option<Item>> {
         let Some((store, url)) = self.remote(&location(path))? else {
-            return local::Files(self).node(path);
+            return local::Files(self.settings()).item(path);
         };
-        let node = store.input_node(&url.exact_key).context(|| &url)?;
-        Ok(node.map(|node| url.identify(None, node)))
+        let item = store.input_item(&url.exact_key).context(|| &url)?;
+        Ok(item.map(|item| url.identify(None, item)))
     }
 
     /// The entries of `folder` whose names are `wanted`, in any order.
@@ -50,15 +44,15 @@ impl Storage {
         &self,
         folder: &[u8],
         wanted: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<(Vec<u8>, Node)>> {
+    ) -> Result<Vec<(Vec<u8>, Item)>> {
         let Some((store, url)) = self.remote(&location(folder))? else {
-            return local::Files(self).children(folder, wanted);
+            return local::Files(self.settings()).children(folder, wanted);
         };
         let children = store.children(&url.exact_key).context(|| &url)?.into_iter();
         let children = children.filter(|(name, _)| wanted(name.as_bytes()));
-        let identified = |(name, node): (String, Node)| {
-            let node = url.identify(Some(&name), node);
-            (name.into_bytes(), node)
+        let identified = |(name, item): (String, Item)| {
+            let item = url.identify(Some(&name), item);
+            (name.into_bytes(), item)
         };
         Ok(children.map(identified).collect())
     }
@@ -68,21 +62,21 @@ fn location(path: &[u8]) -> Location {
     OsStr::from_bytes(path).into()
 }
 
-pub(crate) fn list(
+fn list(
     storage: &Storage,
     locations: &[Location],
     options: &ListOptions,
 ) -> Result<Vec<InputFile>> {
     let output =
         options.output.as_ref().map(|path| Url::without_doubled_slashes(path.0.as_bytes()));
-    let output = output.and_then(|path| storage.node(&path).ok()?);
+    let output = output.and_then(|path| storage.item(&path).ok()?);
     let mut files = Vec::new();
     let mut stdin_taken = false;
     for location in locations {
         if location.is_stdin() {
             // Reading it once uses it up, so naming it again adds nothing.
             if !std::mem::replace(&mut stdin_taken, true) {
-                files.push(local::list_stdin(storage)?);
+                files.push(local::list_stdin(storage.settings())?);
             }
             continue;
         }
@@ -96,9 +90,4 @@ pub(crate) fn list(
         }
     }
     Ok(files)
-}
-
-pub(crate) fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
-    let slash: &[u8] = if folder.is_empty() || folder.ends_with(b"/") { b"" } else { b"/" };
-    [folder, slash, name].concat()
 }

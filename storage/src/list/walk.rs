@@ -9,13 +9,17 @@ use plimsoll_common::{
     parallel,
 };
 
-use super::{Node, join, pattern};
-use crate::{Storage, remote::Url};
+use super::pattern;
+use crate::{
+    Storage,
+    item::{Item, join},
+    remote::Url,
+};
 
 /// A listing mostly waits, for the disk or a service.
 const THREADS: usize = 8;
 
-type Found = Vec<(Vec<u8>, Node)>;
+type Found = Vec<(Vec<u8>, Item)>;
 
 /// What a job without output, or Git, leaves in a folder that is truly empty.
 const PLACEHOLDERS: [&[u8]; 4] = [b"_SUCCESS", b"._SUCCESS.crc", b".keep", b".gitkeep"];
@@ -23,13 +27,13 @@ const PLACEHOLDERS: [&[u8]; 4] = [b"_SUCCESS", b"._SUCCESS.crc", b".keep", b".gi
 pub struct Walk<'a> {
     storage: &'a Storage,
     rules: ListRules,
-    output: Option<&'a Node>,
+    output: Option<&'a Item>,
     /// One of the paths in folders that were passed over for their names.
     skipped: OnceLock<Vec<u8>>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(storage: &'a Storage, rules: ListRules, output: Option<&'a Node>) -> Self {
+    pub fn new(storage: &'a Storage, rules: ListRules, output: Option<&'a Item>) -> Self {
         Self { storage, rules, output, skipped: OnceLock::new() }
     }
 
@@ -37,8 +41,8 @@ impl<'a> Walk<'a> {
         if operand.is_empty() {
             return Err(Error::input("an input has an empty name"));
         }
-        let mut named = match self.storage.node(operand)? {
-            Some(node) => vec![(operand.to_vec(), node)],
+        let mut named = match self.storage.item(operand)? {
+            Some(item) => vec![(operand.to_vec(), item)],
             None => self.glob(operand)?,
         };
         let exists = !named.is_empty();
@@ -86,7 +90,7 @@ impl<'a> Walk<'a> {
         &self,
         base: &[u8],
         glob: &[u8],
-        ancestors: &mut Vec<Node>,
+        ancestors: &mut Vec<Item>,
         found: &mut Found,
     ) -> Result<()> {
         let names = glob.split_inclusive(|&byte| byte == b'/');
@@ -94,13 +98,13 @@ impl<'a> Walk<'a> {
         let (plain, glob) = glob.split_at(plain.map(<[u8]>::len).sum());
         let base = join(base, plain);
         if glob.is_empty() {
-            found.extend(self.storage.node(&base)?.map(|node| (base, node)));
+            found.extend(self.storage.item(&base)?.map(|item| (base, item)));
             return Ok(());
         }
         let (first, rest) = glob.split_once_str("/").map_or((glob, None), |(a, b)| (a, Some(b)));
         let any_depth = first == b"**" && self.rules == ListRules::Plain;
         if any_depth && let Some(rest) = rest {
-            match self.storage.node(&base)? {
+            match self.storage.item(&base)? {
                 Some(folder) if !ancestors.contains(&folder) => ancestors.push(folder),
                 _ => return Ok(()),
             }
@@ -110,12 +114,12 @@ impl<'a> Walk<'a> {
         let wanted = |name: &[u8]| {
             (!self.is_hidden(name) || name[0] == first[0]) && pattern::matches(first, name)
         };
-        for (name, node) in self.storage.children(&base, &wanted)? {
+        for (name, item) in self.storage.children(&base, &wanted)? {
             let path = join(&base, &name);
-            match (rest, &node) {
-                _ if self.is_output(&path, &node) => {}
-                (None, _) => found.push((path, node)),
-                (Some(_), Node::File { .. }) => {}
+            match (rest, &item) {
+                _ if self.is_output(&path, &item) => {}
+                (None, _) => found.push((path, item)),
+                (Some(_), Item::File { .. }) => {}
                 (Some(_), _) if any_depth => self.matching(&path, glob, ancestors, found)?,
                 (Some(rest), _) => self.matching(&path, rest, &mut Vec::new(), found)?,
             }
@@ -127,11 +131,11 @@ impl<'a> Walk<'a> {
     }
 
     /// The files among `found`, and those below its folders, which share the `threads`.
-    fn expand(&self, found: Found, ancestors: &[Node], threads: usize) -> Result<Vec<InputFile>> {
+    fn expand(&self, found: Found, ancestors: &[Item], threads: usize) -> Result<Vec<InputFile>> {
         let (mut files, mut folders) = (Vec::new(), Vec::new());
-        for (path, node) in found {
-            let Node::File { size, version } = node else {
-                folders.push((path, node));
+        for (path, item) in found {
+            let Item::File { size, version } = item else {
+                folders.push((path, item));
                 continue;
             };
             // A glob can find a file named `-`, which is not standard input.
@@ -144,7 +148,7 @@ impl<'a> Walk<'a> {
             });
         }
         let share = threads / folders.len().max(1);
-        let descend = |(path, node): (Vec<u8>, _)| self.descend(&path, node, ancestors, share);
+        let descend = |(path, item): (Vec<u8>, _)| self.descend(&path, item, ancestors, share);
         files.extend(parallel::try_map(folders, threads, descend)?.into_iter().flatten());
         Ok(files)
     }
@@ -152,8 +156,8 @@ impl<'a> Walk<'a> {
     fn descend(
         &self,
         path: &[u8],
-        folder: Node,
-        ancestors: &[Node],
+        folder: Item,
+        ancestors: &[Item],
         threads: usize,
     ) -> Result<Vec<InputFile>> {
         if ancestors.contains(&folder) {
@@ -172,13 +176,13 @@ impl<'a> Walk<'a> {
             !is_hidden
         };
         let children = self.storage.children(path, &wanted)?.into_iter();
-        let children = children.map(|(name, node)| (join(path, &name), node));
-        let found = children.filter(|(path, node)| !self.is_output(path, node)).collect();
+        let children = children.map(|(name, item)| (join(path, &name), item));
+        let found = children.filter(|(path, item)| !self.is_output(path, item)).collect();
         self.expand(found, &[ancestors, &[folder]].concat(), threads)
     }
 
-    fn is_output(&self, path: &[u8], node: &Node) -> bool {
-        let is_output = matches!(node, Node::Folder { .. }) && self.output == Some(node);
+    fn is_output(&self, path: &[u8], item: &Item) -> bool {
+        let is_output = matches!(item, Item::Folder { .. }) && self.output == Some(item);
         if is_output {
             tracing::warn!("not reading {}: it is this job's output", path.as_bstr());
         }

@@ -13,7 +13,10 @@ use plimsoll_common::{
 };
 
 use super::{identity, tree::describe, version};
-use crate::{Storage, list::Node, storage::changed};
+use crate::{
+    StorageSettings,
+    item::{Item, changed},
+};
 
 pub struct Reader {
     file: File,
@@ -21,8 +24,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn open(storage: &Storage, listed: &InputFile) -> Result<Self> {
-        let mut file = open(storage, &listed.location)?;
+    pub fn open(settings: &StorageSettings, listed: &InputFile) -> Result<Self> {
+        let mut file = open(settings, &listed.location)?;
         if listed.location.is_stdin() {
             // Whatever shares this standard input must find it used up, as after any other filter.
             compare(listed, file.metadata())?;
@@ -44,39 +47,39 @@ impl ReadAt for Reader {
     }
 }
 
-pub fn open(storage: &Storage, location: &Location) -> Result<File> {
-    let file = if location.is_stdin() { stdin() } else { File::open(storage.path(&location.0)) };
+pub fn open(settings: &StorageSettings, location: &Location) -> Result<File> {
+    let file = if location.is_stdin() { stdin() } else { File::open(settings.path(&location.0)) };
     file.map_err(|error| failed(location, error))
 }
 
 /// Standard input that is a whole regular file has a size, so tasks can read it in parallel.
-pub fn list_stdin(storage: &Storage) -> Result<InputFile> {
+pub fn list_stdin(settings: &StorageSettings) -> Result<InputFile> {
     let location = Location::stdin();
-    let mut file = open(storage, &location)?;
+    let mut file = open(settings, &location)?;
     let metadata = file.metadata().context(|| &location)?;
     let at_start = file.stream_position().is_ok_and(|position| position == 0);
     match describe(&metadata, || Ok(file)) {
-        Node::File { size, version } if at_start => {
+        Item::File { size, version } if at_start => {
             Ok(InputFile { location, size, version, dataset: None })
         }
-        Node::File { .. } => Ok(InputFile { location, size: None, version: 0, dataset: None }),
-        Node::Folder { .. } => Err(Error::input("standard input is a folder")),
+        Item::File { .. } => Ok(InputFile { location, size: None, version: 0, dataset: None }),
+        Item::Folder { .. } => Err(Error::input("standard input is a folder")),
     }
 }
 
-pub fn check_unchanged(storage: &Storage, listed: &InputFile) -> Result<()> {
-    compare(listed, metadata(storage, &listed.location))
+pub fn check_unchanged(settings: &StorageSettings, listed: &InputFile) -> Result<()> {
+    compare(listed, metadata(settings, &listed.location))
 }
 
-pub fn is_same_file(storage: &Storage, input: &InputFile, other: &Metadata) -> bool {
+pub fn is_same_file(settings: &StorageSettings, input: &InputFile, other: &Metadata) -> bool {
     let same_inode = |input: Metadata| identity(&input) == identity(other);
     other.is_file()
         && input.size.is_none_or(|size| size == other.len())
-        && metadata(storage, &input.location).is_ok_and(same_inode)
+        && metadata(settings, &input.location).is_ok_and(same_inode)
 }
 
-fn metadata(storage: &Storage, location: &Location) -> io::Result<Metadata> {
-    if location.is_stdin() { stdin()?.metadata() } else { fs::metadata(storage.path(&location.0)) }
+fn metadata(settings: &StorageSettings, location: &Location) -> io::Result<Metadata> {
+    if location.is_stdin() { stdin()?.metadata() } else { fs::metadata(settings.path(&location.0)) }
 }
 
 fn stdin() -> io::Result<File> {

@@ -16,8 +16,8 @@ use plimsoll_common::{Error, Result, parallel};
 
 use super::{identity, if_present, version};
 use crate::{
-    Storage,
-    list::{Node, join},
+    StorageSettings,
+    item::{Item, join},
 };
 
 const ENTRIES_PER_THREAD: usize = 2048;
@@ -25,14 +25,14 @@ const MAX_THREADS: usize = 8;
 /// Files of `/proc` claim no bytes and those of `/sys` one page, which is at most this.
 const MAX_CLAIMED_BYTES: u64 = 64 << 10;
 
-pub struct Files<'a>(pub &'a Storage);
+pub struct Files<'a>(pub &'a StorageSettings);
 
 impl Files<'_> {
     fn path(&self, path: &[u8]) -> PathBuf {
         self.0.path(OsStr::from_bytes(if path.is_empty() { b"." } else { path }))
     }
 
-    pub fn node(&self, name: &[u8]) -> Result<Option<Node>> {
+    pub fn item(&self, name: &[u8]) -> Result<Option<Item>> {
         let path = self.path(name);
         let metadata = if_present(fs::metadata(&path)).map_err(|error| unreadable(name, error))?;
         Ok(metadata.map(|metadata| describe(&metadata, || File::open(path))))
@@ -42,7 +42,7 @@ impl Files<'_> {
         &self,
         folder: &[u8],
         wanted: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<(Vec<u8>, Node)>> {
+    ) -> Result<Vec<(Vec<u8>, Item)>> {
         let failed = |error| unreadable(folder, error);
         let mut entries = Vec::new();
         for entry in
@@ -56,14 +56,14 @@ impl Files<'_> {
         let threads = entries.len().div_ceil(ENTRIES_PER_THREAD).min(MAX_THREADS);
         let children = parallel::map(&entries, threads, |entry| {
             let name = entry.file_name().into_vec();
-            let node = follow(entry).map_err(|error| unreadable(&join(folder, &name), error))?;
-            Ok((name, node))
+            let item = follow(entry).map_err(|error| unreadable(&join(folder, &name), error))?;
+            Ok((name, item))
         });
         children.into_iter().collect()
     }
 }
 
-fn follow(entry: &DirEntry) -> io::Result<Node> {
+fn follow(entry: &DirEntry) -> io::Result<Item> {
     let metadata = match entry.metadata()? {
         link if link.is_symlink() => fs::metadata(entry.path())?,
         metadata => metadata,
@@ -71,19 +71,19 @@ fn follow(entry: &DirEntry) -> io::Result<Node> {
     Ok(describe(&metadata, || File::open(entry.path())))
 }
 
-pub fn describe(metadata: &Metadata, open: impl FnOnce() -> io::Result<File>) -> Node {
+pub fn describe(metadata: &Metadata, open: impl FnOnce() -> io::Result<File>) -> Item {
     if metadata.is_dir() {
-        return Node::Folder { identity: identity(metadata) };
+        return Item::Folder { identity: identity(metadata) };
     }
     let size = metadata.len();
-    let doubtful = metadata.blocks() == 0 && size <= MAX_CLAIMED_BYTES;
+    let may_misstate_size = metadata.blocks() == 0 && size <= MAX_CLAIMED_BYTES;
     let ends_at_size = |file: File| {
         file.read_at(&mut [0; 2], size.saturating_sub(1)).is_ok_and(|n| n as u64 == size.min(1))
     };
-    if metadata.is_file() && (!doubtful || open().is_ok_and(ends_at_size)) {
-        Node::File { size: Some(size), version: version(metadata) }
+    if metadata.is_file() && (!may_misstate_size || open().is_ok_and(ends_at_size)) {
+        Item::File { size: Some(size), version: version(metadata) }
     } else {
-        Node::File { size: None, version: 0 }
+        Item::File { size: None, version: 0 }
     }
 }
 

@@ -16,7 +16,7 @@ use plimsoll_common::{
 };
 
 use super::claim::{self, parent};
-use crate::{Storage, list::Node, local::if_present, remote::Store};
+use crate::{Storage, item::Item, local::if_present, remote::Store};
 
 const MAX_LINKS: usize = 40;
 
@@ -74,7 +74,7 @@ impl FileOutput {
 
     fn open_remote(store: Arc<dyn Store>, key: String, location: &Location) -> Result<Self> {
         let ends_in_slash = location.0.as_encoded_bytes().ends_with(b"/");
-        if ends_in_slash || matches!(store.node(&key)?, Some(Node::Folder { .. })) {
+        if ends_in_slash || matches!(store.item(&key)?, Some(Item::Folder { .. })) {
             return Err(Error::usage("the output is a folder"));
         }
         Ok(Self::new(location, nameless_file()?, Route::Upload { store, key }, false))
@@ -86,7 +86,7 @@ impl FileOutput {
         inputs: &[InputFile],
         resume: bool,
     ) -> Result<Self> {
-        let named = storage.path(&location.0);
+        let named = storage.settings().path(&location.0);
         let existing = if_present(fs::metadata(&named))?;
         let replaces_data = existing.as_ref().is_some_and(|old| old.is_file() && old.len() > 0);
         let new = |file, route| Self::new(location, file, route, replaces_data);

@@ -15,8 +15,8 @@ use std::{
 use parking_lot::Mutex;
 use plimsoll_common::{Error, Result};
 
-use super::{claim::busy, random};
-use crate::remote::Store;
+use super::claim::busy;
+use crate::{part::random, remote::Store};
 
 const RENEWAL: Duration = Duration::from_secs(2);
 const EXPIRY: Duration = Duration::from_secs(12);
@@ -44,11 +44,11 @@ impl Claim {
     }
 
     fn take_over(&self) -> Result<bool> {
-        let (first, start) = (self.store.node(&self.key)?, Instant::now());
+        let (first, start) = (self.store.item(&self.key)?, Instant::now());
         tracing::warn!("another job has claimed this output; watching whether it still runs");
         while start.elapsed() < EXPIRY {
             thread::sleep(RENEWAL / 4);
-            match self.store.node(&self.key)? {
+            match self.store.item(&self.key)? {
                 None => return self.write(false),
                 now if now != first => return Ok(false),
                 _ => {}

@@ -32,12 +32,16 @@ use plimsoll_common::{
 };
 
 use super::{
-    SUCCESS, check_close,
+    check_close,
     claim::{self, parent},
-    folder::{PartWriter, Stage, Staging, check_replaceable, staged_name},
-    random,
+    stage::{Stage, Staging, check_replaceable, staged_name},
 };
-use crate::{Storage, local::if_present, platform};
+use crate::{
+    PartWriter, Storage,
+    local::if_present,
+    part::{SUCCESS, random},
+    platform,
+};
 
 const TOKEN: &str = "token";
 const READY: &str = "ready";
@@ -65,7 +69,7 @@ impl Folder {
         if location.0.is_empty() || location.is_stdin() {
             return Err(Error::usage("the output must be the name of a folder"));
         }
-        let named = std::path::absolute(storage.path(&location.0))?;
+        let named = std::path::absolute(storage.settings().path(&location.0))?;
         let output = if_present(fs::canonicalize(&named))?;
         let output = output.unwrap_or_else(|| named.components().collect());
         check_output(&output, overwrite)?;

@@ -24,13 +24,14 @@ use plimsoll_common::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    PartWriter, SUCCESS, Staging,
-    folder::{Stage, check_replaceable, staged_name},
+    Staging,
     lease::Lease,
-    random,
+    stage::{Stage, check_replaceable, staged_name},
 };
 use crate::{
-    list::Node,
+    PartWriter,
+    item::Item,
+    part::{SUCCESS, hidden_key, random},
     remote::{Commit, Store},
 };
 
@@ -45,11 +46,6 @@ struct Decision {
     parts: Vec<(String, String)>,
     /// Whether there was an output before.
     replaces: bool,
-}
-
-pub fn hidden_key(key: &str) -> String {
-    let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
-    format!("{folder}.{name}.plimsoll")
 }
 
 fn attempts(output: &str, token: u64) -> String {
@@ -143,13 +139,13 @@ impl Folder {
 
     /// Whether the output exists. It is an error if it does and may not be replaced.
     fn check_output(&self, overwrite: bool, half_published: bool) -> Result<bool> {
-        let is_file = |node| matches!(node, Node::File { .. });
-        let Some(node) = self.store.node(&self.output)? else { return Ok(false) };
-        if is_file(node) {
+        let is_file = |item| matches!(item, Item::File { .. });
+        let Some(item) = self.store.item(&self.output)? else { return Ok(false) };
+        if is_file(item) {
             return Err(Error::usage("the output already exists, and is not a folder"));
         }
         let entries = self.store.children(&self.output)?.into_iter();
-        let entries = entries.map(|(name, node)| (name.into_bytes(), is_file(node)));
+        let entries = entries.map(|(name, item)| (name.into_bytes(), is_file(item)));
         let assumed = half_published.then(|| (SUCCESS.into(), true));
         check_replaceable(&entries.chain(assumed).collect::<Vec<_>>(), overwrite).map(|()| true)
     }
@@ -192,7 +188,7 @@ impl Stage for Folder {
 
     fn remove(&mut self) {
         let root = hidden_key(&self.output);
-        let removed = match self.store.node(&self.key(COMMIT)) {
+        let removed = match self.store.item(&self.key(COMMIT)) {
             Ok(None) => self.lease.release(Some(&root)),
             unfinished => unfinished.map(drop),
         };
@@ -203,7 +199,7 @@ impl Stage for Folder {
 }
 
 pub fn sees(store: &dyn Store, output: &str, staging: &Staging) -> bool {
-    matches!(store.node(&format!("{}/{TOKEN}", attempts(output, staging.token))), Ok(Some(_)))
+    matches!(store.item(&format!("{}/{TOKEN}", attempts(output, staging.token))), Ok(Some(_)))
 }
 
 pub fn create_part(
@@ -214,7 +210,7 @@ pub fn create_part(
     name: &str,
 ) -> Result<Box<dyn PartWriter>> {
     let attempts = attempts(output, staging.token);
-    if store.node(&format!("{attempts}/{TOKEN}"))?.is_none() {
+    if store.item(&format!("{attempts}/{TOKEN}"))?.is_none() {
         return Err(Error::io("the job's staging is gone"));
     }
     let staged = format!("{attempts}/{}", staged_name(attempt, name));
@@ -258,7 +254,7 @@ fn sum_key(staged: &str) -> String {
 
 /// It holds the staged file's version too, so it fits no later file of that name.
 fn sum_record(store: &dyn Store, staged: &str, checksum: Checksum) -> Result<Vec<u8>> {
-    let Some(Node::File { size, version }) = store.node(staged)? else {
+    let Some(Item::File { size, version }) = store.item(staged)? else {
         return Err(Error::io("the job's staging is gone"));
     };
     postcard::to_stdvec(&(checksum, size, version)).map_err(Error::io)

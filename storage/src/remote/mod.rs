@@ -16,11 +16,12 @@ use std::{
 
 use parking_lot::Mutex;
 use plimsoll_common::{Context, Result, location::InputFile};
-pub use reader::{Reader, check_unchanged};
 use tokio::runtime::{Builder, Runtime};
-pub use url::{Scheme, Url};
 
-use crate::{PartWriter, StorageSettings, list::Node};
+use crate::{PartWriter, StorageSettings, item::Item};
+
+pub use reader::{Reader, check_unchanged};
+pub use url::{Scheme, Url};
 
 /// What one open part holds: two pieces of an S3 upload, or HDFS's two queues of packets.
 pub const WRITER_BYTES: usize = 16 << 20;
@@ -43,17 +44,17 @@ fn wait<F: Future>(future: F) -> F::Output {
 
 /// One bucket or HDFS name service. An input goes by [`Url::exact_key`], all else by [`Url::key`].
 pub trait Store: Send + Sync {
-    fn node(&self, key: &str) -> Result<Option<Node>>;
+    fn item(&self, key: &str) -> Result<Option<Item>>;
     /// What a user who names `key` as an input means.
-    fn input_node(&self, key: &str) -> Result<Option<Node>> {
-        self.node(key)
+    fn input_item(&self, key: &str) -> Result<Option<Item>> {
+        self.item(key)
     }
     /// Fails if the file has a writer, so that its listed size may be short of its content.
     fn check_closed(&self, _key: &str) -> Result<()> {
         Ok(())
     }
     /// Empty if there is no such folder. The identities of folders are left to the caller.
-    fn children(&self, folder: &str) -> Result<Vec<(String, Node)>>;
+    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>>;
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>>;
     fn hosts(&self, key: &str, range: Range<u64>) -> Vec<String>;
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use plimsoll_common::{Context, Error, ErrorKind, Result, io::ReadAt, location::InputFile};
 
 use super::{Object, Store};
-use crate::{list::Node, storage::changed};
+use crate::item::{Item, changed};
 
 const MAX_WINDOW_BYTES: usize = 2 << 20;
 
@@ -23,8 +23,8 @@ struct Window {
 }
 
 pub fn check_unchanged(store: &dyn Store, key: &str, listed: &InputFile) -> Result<()> {
-    let now = store.node(key).context(|| &listed.location)?;
-    let same = now == Some(Node::File { size: listed.size, version: listed.version });
+    let now = store.item(key).context(|| &listed.location)?;
+    let same = now == Some(Item::File { size: listed.size, version: listed.version });
     if same { Ok(()) } else { Err(changed(&listed.location)) }
 }
 

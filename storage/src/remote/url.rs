@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use plimsoll_common::{Error, Result};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::list::Node;
+use crate::item::Item;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {
@@ -77,11 +77,11 @@ impl Url {
     }
 
     /// Gives the folder at this URL, or the one of that name in it, its identity.
-    pub fn identify(&self, name: Option<&str>, node: Node) -> Node {
-        let Node::Folder { .. } = node else { return node };
+    pub fn identify(&self, name: Option<&str>, item: Item) -> Item {
+        let Item::Folder { .. } = item else { return item };
         let key = folder_prefix(&self.exact_key) + name.unwrap_or_default();
         let url = format!("{}{}", self.top(), folder_prefix(&key));
-        Node::Folder { identity: xxh3_128(url.as_bytes()) }
+        Item::Folder { identity: xxh3_128(url.as_bytes()) }
     }
 }
 

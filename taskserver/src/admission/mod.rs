@@ -94,6 +94,11 @@ impl Running {
         self.grant.program_bytes.max(self.measured_bytes)
     }
 
+    /// Built-in tasks hold no more than they were granted, and soon end by themselves.
+    fn is_evictable(&self) -> bool {
+        self.request.stoppable && self.request.program_bytes.is_some()
+    }
+
     fn charge(&self) -> u64 {
         self.grant.buffer_bytes + self.program_charge()
     }
@@ -105,8 +110,8 @@ pub(crate) struct Admission {
     /// The oldest first.
     running: Vec<Running>,
     appetites: HashMap<TaskClass, Appetite>,
-    /// Tasks that ran out of buffers, and get the whole pool next time.
-    loners: Vec<(JobId, TaskRef)>,
+    /// Tasks that ran out of buffers, and next time run alone with the whole pool.
+    exclusive_tasks: Vec<(JobId, TaskRef)>,
     refused: HashMap<JobId, (Duration, WaitReason)>,
     next_ticket: u64,
 }
@@ -118,7 +123,7 @@ impl Admission {
             draining: false,
             running: Vec::new(),
             appetites: HashMap::new(),
-            loners: Vec::new(),
+            exclusive_tasks: Vec::new(),
             refused: HashMap::new(),
             next_ticket: 0,
         }
@@ -140,18 +145,18 @@ impl Admission {
             Decision::Admit(grant) => {
                 self.next_ticket += 1;
                 self.refused.remove(&request.job);
-                let (measured_bytes, last_growth) = (0, (now, 0));
-                let started = now;
                 self.running.push(Running {
                     request,
                     grant,
-                    measured_bytes,
-                    started,
-                    last_growth,
+                    measured_bytes: 0,
+                    started: now,
+                    last_growth: (now, 0),
                     stopping: false,
                 });
             }
-            Decision::Wait(reason) => drop(self.refused.insert(request.job, (now, reason))),
+            Decision::Wait(reason) => {
+                self.refused.insert(request.job, (now, reason));
+            }
             Decision::Impossible(_) => {}
         }
         decision
@@ -183,7 +188,7 @@ impl Admission {
         let others = buf.used().saturating_sub(self.running.iter().map(Running::charge).sum());
         let share =
             (buf.marks().high / 8 * 7).saturating_sub(others) / u64::from(self.capacity.cores);
-        let room = if self.is_loner(request) { 0 } else { share.min(free) };
+        let room = if self.is_exclusive(request) { 0 } else { share.min(free) };
         let buffer_bytes =
             room.saturating_sub(program_bytes).clamp(request.min_bytes, request.most_bytes);
         // Only a lone program gets here with less than it needs, and its measured use will count.
@@ -219,8 +224,8 @@ impl Admission {
         now: Duration,
     ) -> Option<WaitReason> {
         let needed = request.min_bytes + self.expected_program_bytes(request);
-        let has_loner = self.running.iter().any(|task| self.is_loner(&task.request));
-        if needed > free || has_loner || self.is_loner(request) {
+        let has_exclusive = self.running.iter().any(|task| self.is_exclusive(&task.request));
+        if needed > free || has_exclusive || self.is_exclusive(request) {
             return Some(WaitReason::Memory);
         }
         if buf.is_squeezed() && 2 * needed > self.capacity.available_bytes {
@@ -259,8 +264,8 @@ impl Admission {
         request.program_bytes.map_or(0, |declared| declared.max(self.appetite(request).bytes()))
     }
 
-    fn is_loner(&self, request: &Request) -> bool {
-        self.loners.contains(&(request.job, request.task))
+    fn is_exclusive(&self, request: &Request) -> bool {
+        self.exclusive_tasks.contains(&(request.job, request.task))
     }
 
     /// Takes a measurement of a task's programs, and returns what to charge for them.
@@ -284,19 +289,15 @@ impl Admission {
         let (max, ram) = (buf.marks().max, self.capacity.ram_bytes);
         let mut staying: Vec<_> = self.running.iter_mut().filter(|task| !task.stopping).collect();
         let (task, error) = match &mut staying[..] {
-            [lone] if used > ram && leaving == 0 && lone.measured_bytes > 0 => {
+            [only] if used > ram && leaving == 0 && only.measured_bytes > 0 => {
                 // Now that its need is known, another try would leave it the room of its buffers.
                 let can_yield =
-                    lone.request.stoppable && lone.grant.buffer_bytes > lone.request.min_bytes;
-                let error = too_large(lone.measured_bytes, used - lone.program_charge(), ram);
-                (lone, if can_yield { evicted() } else { error })
+                    only.request.stoppable && only.grant.buffer_bytes > only.request.min_bytes;
+                let error = too_large(only.measured_bytes, used - only.program_charge(), ram);
+                (only, if can_yield { evicted() } else { error })
             }
             [_, younger @ ..] if used > max => {
-                // Built-in tasks hold no more than they were granted, and soon end by themselves.
-                let is_at_fault = |task: &&mut &mut Running| {
-                    task.request.stoppable && task.request.program_bytes.is_some()
-                };
-                let youngest = younger.iter_mut().rfind(is_at_fault)?;
+                let youngest = younger.iter_mut().rfind(|task| task.is_evictable())?;
                 (youngest, evicted())
             }
             _ => return None,
@@ -316,18 +317,18 @@ impl Admission {
             .entry(task.request.class())
             .or_default()
             .learn(peak_bytes, failure.is_none());
-        let was_loner = self.is_loner(&task.request);
-        self.loners.retain(|&loner| loner != (job, id));
-        let again = failure == Some(ErrorKind::Memory) && !task.stopping && !was_loner;
+        let was_exclusive = self.is_exclusive(&task.request);
+        self.exclusive_tasks.retain(|&exclusive| exclusive != (job, id));
+        let again = failure == Some(ErrorKind::Memory) && !task.stopping && !was_exclusive;
         if again {
-            self.loners.push((job, id));
+            self.exclusive_tasks.push((job, id));
         }
         again
     }
 
     pub fn forget(&mut self, job: JobId) {
         self.appetites.retain(|&(owner, ..), _| owner != job);
-        self.loners.retain(|&(owner, _)| owner != job);
+        self.exclusive_tasks.retain(|&(owner, _)| owner != job);
         self.refused.remove(&job);
     }
 }

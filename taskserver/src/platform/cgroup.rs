@@ -68,9 +68,12 @@ impl Cgroups {
             return Vec::new();
         };
         let unified = legacy.is_none();
-        let mounts = self.mounts.iter().filter(|mount| match unified {
-            true => mount.fs_type == "cgroup2",
-            false => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
+        let mounts = self.mounts.iter().filter(|mount| {
+            if unified {
+                mount.fs_type == "cgroup2"
+            } else {
+                mount.fs_type == "cgroup" && mount.super_options.contains_key(controller)
+            }
         });
         let below = |mount: &'_ MountInfo| {
             // systemd puts backslashes into names, and the mount table escapes them.

@@ -23,11 +23,11 @@ use std::{
 use bstr::ByteSlice;
 
 use self::pipelines::Pipelines;
-use super::{
-    guard,
-    status::{self, CUT_SHORT, NOTHING_FOUND_OR_CRASH},
-};
+use super::status::{self, CUT_SHORT, NOTHING_FOUND_OR_CRASH};
 use crate::processes;
+
+/// Makes a guard process a mere probe, which succeeds if nobody reads its standard output any more.
+pub(super) const PROBE_ARGUMENT: &str = "--task-guard-probe";
 
 /// Programs whose status 1 is an answer, and which give another for an error.
 const SEARCH_TOOLS: &[&str] = &[
@@ -124,7 +124,7 @@ fn judge(is_piped: bool, is_search: bool) -> io::Result<Vec<u8>> {
     if is_piped {
         text.extend(format!("{CUT_SHORT}) ").into_bytes());
         text.extend(quoted(processes::own_executable_for_children()?.as_os_str().as_bytes())?);
-        text.extend(format!(" {} && exit 0;; ", guard::PROBE_ARGUMENT).into_bytes());
+        text.extend(format!(" {} && exit 0;; ", PROBE_ARGUMENT).into_bytes());
     }
     if is_search {
         text.extend(format!("{NOTHING_FOUND_OR_CRASH}) exit 0;; ").into_bytes());

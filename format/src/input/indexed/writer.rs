@@ -107,7 +107,9 @@ mod tests {
         let lines = b"a\tx\\ny\tz\nbare\n\t\\\\n\\q\\\nlast\t1";
         for size in 1..=lines.len() {
             let mut writer = IndexWriter::new(Vec::new(), Vec::new());
-            lines.chunks(size).for_each(|part| writer.write_all(part).unwrap());
+            for part in lines.chunks(size) {
+                writer.write_all(part).unwrap();
+            }
             let [data, index] = writer.finish().unwrap();
             assert_eq!(data, b"x\ny\tz\n\n\\n\\q\\\n1\n");
             assert_eq!(index, b"a\t0\t5\nbare\t6\t6\n\t7\t12\nlast\t13\t14\n");

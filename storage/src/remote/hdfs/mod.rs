@@ -20,9 +20,8 @@ use writer::{WRITE_BYTES, Writer};
 use super::{Commit, Object, REQUESTS, Store, wait};
 use crate::{
     PartWriter, StorageSettings,
-    list::Node,
-    output::{SUCCESS, hidden_key, random},
-    storage::changed,
+    item::{Item, changed},
+    part::{SUCCESS, hidden_key, random},
 };
 
 /// The client queues all of a request that has arrived, so this bounds its memory.
@@ -52,13 +51,13 @@ impl Cluster {
     }
 
     fn exists(&self, key: &str) -> Result<bool> {
-        Ok(self.node(key)?.is_some())
+        Ok(self.item(key)?.is_some())
     }
 }
 
 impl Store for Cluster {
-    fn node(&self, key: &str) -> Result<Option<Node>> {
-        Ok(if_present(wait(self.client.get_file_info(&path(key))))?.as_ref().map(node))
+    fn item(&self, key: &str) -> Result<Option<Item>> {
+        Ok(if_present(wait(self.client.get_file_info(&path(key))))?.as_ref().map(item))
     }
 
     fn check_closed(&self, key: &str) -> Result<()> {
@@ -72,7 +71,7 @@ impl Store for Cluster {
         )))
     }
 
-    fn children(&self, folder: &str) -> Result<Vec<(String, Node)>> {
+    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>> {
         let folder = path(folder);
         let entries = if_present(wait(self.client.list_status(&folder, false)))?;
         // The listing of a file is that file.
@@ -80,15 +79,15 @@ impl Store for Cluster {
             entries.iter().flatten().filter(|entry| entry.path.trim_end_matches('/') != folder);
         let name =
             |entry: &FileStatus| entry.path.rsplit('/').next().unwrap_or_default().to_owned();
-        Ok(inside.map(|entry| (name(entry), node(entry))).collect())
+        Ok(inside.map(|entry| (name(entry), item(entry))).collect())
     }
 
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>> {
         let InputFile { location, size, version, .. } = listed;
         let reader = wait(self.client.read(&path(key))).map_err(failure).context(|| location)?;
         // The reader has its list of blocks, whose bytes never change; one look after that will do.
-        let now = self.node(key).context(|| location)?;
-        if now != Some(Node::File { size: *size, version: *version })
+        let now = self.item(key).context(|| location)?;
+        if now != Some(Item::File { size: *size, version: *version })
             || Some(reader.file_length() as u64) != *size
         {
             return Err(changed(location));
@@ -182,11 +181,11 @@ fn path(key: &str) -> String {
     format!("/{key}")
 }
 
-fn node(status: &FileStatus) -> Node {
+fn item(status: &FileStatus) -> Item {
     if status.isdir {
-        return Node::Folder { identity: 0 };
+        return Item::Folder { identity: 0 };
     }
-    Node::File { size: Some(status.length as u64), version: status.modification_time }
+    Item::File { size: Some(status.length as u64), version: status.modification_time }
 }
 
 fn if_present<T>(result: hdfs_native::Result<T>) -> Result<Option<T>> {

@@ -9,7 +9,7 @@ use object_store::{
 use plimsoll_common::{Context, Error, Result};
 
 use super::{
-    profile::Profile,
+    profile::{Profile, variable},
     transport::{Connector, SILENCE_LIMIT},
 };
 use crate::StorageSettings;
@@ -19,10 +19,6 @@ pub const NONE: &str =
 
 /// Settings of a profile that name keys which only the AWS tools can fetch.
 const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
-
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 /// A public bucket is read without keys. Unlike the others, this setting always has a value.
 pub fn signs(builder: &AmazonS3Builder) -> bool {

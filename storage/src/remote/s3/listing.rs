@@ -12,7 +12,7 @@ use super::{
     transport::{RawListing, WantsRawListing},
 };
 use crate::{
-    list::Node,
+    item::Item,
     remote::{url::folder_prefix, wait},
 };
 
@@ -44,7 +44,7 @@ struct CommonPrefix {
 }
 
 impl Entry {
-    fn node(&self) -> Result<Node> {
+    fn item(&self) -> Result<Item> {
         let version = match &self.e_tag {
             Some(tag) => tag_version(tag),
             None => {
@@ -52,7 +52,7 @@ impl Entry {
                 time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
             }
         };
-        Ok(Node::File { size: Some(self.size), version })
+        Ok(Item::File { size: Some(self.size), version })
     }
 }
 
@@ -121,7 +121,7 @@ impl Bucket {
     }
 
     /// The nameless folder between the slashes of `a//b` is called `/`.
-    pub(super) fn entries(&self, folder: &str) -> Result<Vec<(String, Node)>> {
+    pub(super) fn entries(&self, folder: &str) -> Result<Vec<(String, Item)>> {
         let prefix = folder_prefix(folder);
         let listing = self.all_pages(&prefix, Some("/"))?;
         let outside = |key: &str| malformed(format_args!("{key:?} is not below {prefix:?}"));
@@ -140,7 +140,7 @@ impl Bucket {
             // Some tools mark a folder with an object of its name, with or without the slash.
             let is_marker = name.is_empty() || entry.size == 0 && folders.contains(name);
             if !is_marker {
-                entries.push((name.to_owned(), entry.node()?));
+                entries.push((name.to_owned(), entry.item()?));
             }
         }
         entries.extend(folders.into_iter().map(|name| (name.to_owned(), FOLDER)));

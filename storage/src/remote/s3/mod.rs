@@ -23,12 +23,16 @@ use upload::{Receipt, Upload};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Commit, Object, REQUESTS, Store, wait};
-use crate::{PartWriter, StorageSettings, list::Node, output::SUCCESS, storage::changed};
+use crate::{
+    PartWriter, StorageSettings,
+    item::{Item, changed},
+    part::SUCCESS,
+};
 
 /// One connection is far slower than S3, so a large read is cut into ranges that travel together.
 const RANGE_BYTES: usize = 8 << 20;
 const RANGES_AT_ONCE: usize = 4;
-const FOLDER: Node = Node::Folder { identity: 0 };
+const FOLDER: Item = Item::Folder { identity: 0 };
 
 /// S3 answers SlowDown while it scales up, so time ends the retries, not their number.
 const RETRIES: RetryConfig = RetryConfig {
@@ -119,7 +123,7 @@ impl Bucket {
 }
 
 impl Store for Bucket {
-    fn node(&self, key: &str) -> Result<Option<Node>> {
+    fn item(&self, key: &str) -> Result<Option<Item>> {
         let may_be_object = !key.is_empty() && !key.ends_with('/');
         if may_be_object && let Some(object) = self.head(key)? {
             return Ok(Some(file(&object.meta)));
@@ -127,16 +131,16 @@ impl Store for Bucket {
         Ok(self.is_folder(key)?.then_some(FOLDER))
     }
 
-    fn input_node(&self, key: &str) -> Result<Option<Node>> {
-        let node = self.node(key)?;
+    fn input_item(&self, key: &str) -> Result<Option<Item>> {
+        let item = self.item(key)?;
         // Some tools mark a folder with an empty object of its name.
-        if matches!(node, Some(Node::File { size: Some(0), .. })) && self.is_folder(key)? {
+        if matches!(item, Some(Item::File { size: Some(0), .. })) && self.is_folder(key)? {
             return Ok(Some(FOLDER));
         }
-        Ok(node)
+        Ok(item)
     }
 
-    fn children(&self, folder: &str) -> Result<Vec<(String, Node)>> {
+    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>> {
         self.entries(folder)
     }
 
@@ -174,7 +178,7 @@ impl Store for Bucket {
         io::copy(&mut file, &mut upload)?;
         upload.finish(|receipt, bucket| {
             let version = receipt.complete(bucket)?;
-            receipt.check_published(bucket, version, bucket.node(key)?.as_ref())
+            receipt.check_published(bucket, version, bucket.item(key)?.as_ref())
         })
     }
 
@@ -220,7 +224,7 @@ impl Listed {
         let options = GetOptions::new().with_range(Some(offset..offset + buffer.len() as u64));
         let response = self.bucket.request(&self.key, options).await;
         let response = response.map_err(failure).context(|| location)?;
-        if file(&response.meta) != (Node::File { size: *size, version: *version }) {
+        if file(&response.meta) != (Item::File { size: *size, version: *version }) {
             return Err(changed(location));
         }
         let mut body = response.into_stream();
@@ -243,10 +247,10 @@ impl Object for Listed {
     }
 }
 
-fn file(object: &ObjectMeta) -> Node {
+fn file(object: &ObjectMeta) -> Item {
     let tag = object.e_tag.as_deref().map(tag_version);
     let version = tag.unwrap_or(object.last_modified.timestamp() as u64);
-    Node::File { size: Some(object.size), version }
+    Item::File { size: Some(object.size), version }
 }
 
 fn tag_version(entity_tag: &str) -> u64 {

@@ -6,12 +6,15 @@ use plimsoll_common::{Context as _, Error, Result};
 use reqsign_aws_core::SharedConfig;
 use reqsign_core::{Context, FileRead};
 
-use super::credentials::variable;
 use crate::remote::wait;
 
 const CONFIG: &str = "config";
 const CREDENTIALS: &str = "credentials";
 const NO_FILE: &str = "";
+
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
 
 pub struct Profile {
     settings: reqsign_aws_core::Profile,

@@ -20,8 +20,8 @@ use tokio::task::JoinHandle;
 use super::{Bucket, failure, path, tag_version};
 use crate::{
     PartWriter,
-    list::Node,
-    output::random,
+    item::Item,
+    part::random,
     remote::{RUNTIME, Store, WRITER_BYTES, wait},
 };
 
@@ -72,9 +72,9 @@ impl Receipt {
         &self,
         bucket: &Bucket,
         completed: Option<u64>,
-        found: Option<&Node>,
+        found: Option<&Item>,
     ) -> Result<()> {
-        if let Some(Node::File { version, .. }) = found
+        if let Some(Item::File { version, .. }) = found
             && (completed == Some(*version) || self.made_the_object(bucket)?)
         {
             return Ok(());

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorKind, Result, io::ReadAt, location::DatasetFile, task::RunRef};
+use super::RunRef;
+use crate::{ErrorKind, Result, io::ReadAt, location::DatasetFile};
 
 /// Where one file of a step's result is now. Each run holds the plain bytes of one part.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

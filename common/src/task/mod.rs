@@ -1,11 +1,13 @@
 //! What the planner asks of a task server, and what it gets back.
 
+mod dataset;
+
 use std::{ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::dataset::DatasetRuns;
 use crate::{
-    dataset::DatasetRuns,
     ids::{AttemptId, JobId, NodeId, RunId, StepId, TaskId},
     input::{Piece, Source, Split},
     location::InputFile,
