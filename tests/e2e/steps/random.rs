@@ -63,7 +63,10 @@ const RECIPES: &[Recipe] = &[
     Recipe { writes: Form::Csv, ..on_tabs("run", &[("reducer", TO_CSV), ("partitions", "2")]) },
     on_csv("sort", &[("key", "amount:n"), ("stable", "")]),
     on_csv("sort", &[("key", "name"), ("unique", "")]),
-    on_csv("run", &[("key", "name"), ("reducer", "@identity"), ("partitions", "3")]),
+    Recipe {
+        writes: Form::Tabs,
+        ..on_csv("run", &[("key", "name"), ("reducer", "@count"), ("partitions", "3")])
+    },
     Recipe { writes: Form::Tabs, ..on_csv("count", &[("key", "name"), ("sum", "amount")]) },
 ];
 

@@ -1,7 +1,5 @@
 //! When steps run, when their outputs appear, and what their results cost.
 
-use std::fs;
-
 use super::with_job;
 use crate::support::{Running, Sandbox, assert_same, http_get, seeded, table, wait_until};
 
@@ -71,7 +69,7 @@ fn no_output_appears_unless_every_step_succeeds() {
 }
 
 #[test]
-fn a_result_is_freed_after_its_last_reader() {
+fn a_results_memory_is_freed_after_its_last_reader() {
     let (reader, last) = (held("reader", "read"), held("last", "go"));
     let sandbox = with_job(&format!(
         "steps:
@@ -81,16 +79,14 @@ fn a_result_is_freed_after_its_last_reader() {
     ));
     let input = table(&mut seeded(1), 200_000, 1000);
     sandbox.write("in", &input);
-    let mut job = sandbox.plimsoll("run job.yaml --status-listen 0").spawn();
+    let mut job = sandbox.plimsoll("run job.yaml --status-listen 0 --memory 512M").spawn();
     wait_for_file(&sandbox, &mut job, "reader.started");
     let messages = job.stderr();
     let address = messages.split_once("http://").unwrap().1.split_once('/').unwrap().0;
     let held_bytes = || {
         let status: serde_json::Value =
             serde_json::from_str(&http_get(address, "/v1/status")).unwrap();
-        let files = sandbox.scratch_files().into_iter().filter_map(|path| fs::metadata(path).ok());
         status["pools"]["shm"]["used_bytes"].as_u64().unwrap()
-            + files.map(|it| it.len()).sum::<u64>()
     };
     assert!(held_bytes() >= input.len() as u64);
 
