@@ -69,12 +69,12 @@ def sort_on_two(bench: Bench) -> Row:
     expected = job.expected(bench)
     with servers(bench, [1, 1]) as nodes:
         ours, base = bench.race([(job.ours(bench, *nodes), expected), (alone, expected)])
-    return cost(ours, base, ceiling=2)
+    return cost(ours, base, ceiling=1.3)
 
 
 @cache
 def simulation() -> dict[str, float]:
-    """The real scheduler on 1,000 unequal nodes that do not exist, ten of which fail."""
+    """The real driver sorts 100 TB on 1,000 unequal nodes that do not exist, ten of which fail."""
     simulator = cargo_build("--workspace", "--example", "simulate")
     # A direct child would inherit the peak memory of this process.
     command = ["sh", "-c", '"$0"; exit', str(simulator)]
@@ -91,9 +91,7 @@ def workloads() -> dict[str, Workload]:
     return {
         "unequal-servers": unequal_servers,
         "sort-on-two": sort_on_two,
-        "simulated-makespan": partial(simulated, "makespan_over_ideal", 1, at_most(1.1)),
-        "simulated-decisions": partial(
-            simulated, "decisions_per_second", 1000, Target(100, unit="k/s")
-        ),
-        "simulated-memory": partial(simulated, "peak_bytes", MB, at_most(1000, " MB")),
+        "simulated-makespan": partial(simulated, "makespan_over_ideal", 1, at_most(1.15)),
+        "simulated-planner-load": partial(simulated, "planner_cores", 1, at_most(1, " cores")),
+        "simulated-memory": partial(simulated, "peak_bytes", MB, at_most(2000, " MB")),
     }

@@ -216,6 +216,7 @@ impl StepPlan {
             hash_partitions: self.shape.hash_partitions(),
             merge_limit: self.shape.merge_limit,
             sort_bytes: shape::sort_bytes(&spec, splits.total_bytes()),
+            samples_per_run: self.shape.samples_per_run(splits.splits().count()),
             part_count,
             header: splits.output_header().to_vec(),
             is_read: self.is_read,

@@ -11,15 +11,22 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_PARTITIONS: u32 = 1_000_000;
 const MAX_CAPACITY: f64 = 10_000_000.0;
-const DEFAULT_SPLIT_LIMIT: u32 = 64;
-/// Where the planner has not asked the nodes what they hold.
+const MIN_SPLIT_LIMIT: u32 = 64;
+/// The least on a cluster, and what holds where the planner has not asked the nodes.
 const CLUSTER_MERGE_LIMIT: u32 = 256;
 /// What a merge would like for each run: a block, and room to read ahead.
 const BYTES_PER_MERGED_RUN: u64 = 48 * KIB;
+/// The same for a run on another node, where each read is a round trip.
+const BYTES_PER_REMOTE_RUN: u64 = 512 * KIB;
 /// A sort buffer of this size mostly stays in the processor's cache.
 const CACHED_SORT_BYTES: u64 = 16 * MIB;
 /// Larger jobs get larger sort buffers, so as to make about this many runs.
 const COMFORTABLE_RUNS: u64 = 64;
+/// With this many samples for each part, parts are even to within about a quarter.
+const SAMPLES_PER_PART: usize = 32;
+const MIN_SAMPLES: usize = 4096;
+const MAX_SAMPLES: usize = 2 * MAX_PARTITIONS as usize;
+const MIN_SAMPLES_PER_RUN: usize = 128;
 const MAX_CHUNK_BYTES: u64 = 32 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,15 +129,20 @@ impl Shape {
         let share = core_share(fleet.local);
         let (merge_limit, source) = match spec.tuning.merge_limit {
             Some(limit) => (limit.clamp(2, MAX_MERGE_LIMIT), "as asked".into()),
-            None if fleet.remote_count > 0 => {
-                (CLUSTER_MERGE_LIMIT, "the default for a cluster".into())
-            }
+            None if fleet.remote_count > 0 => match fleet.remote.iter().map(core_share).min() {
+                Some(share) => {
+                    let limit =
+                        (share / BYTES_PER_REMOTE_RUN).clamp(CLUSTER_MERGE_LIMIT.into(), 1000);
+                    (limit as u32, format!("for the smallest node's {} a core", Size(share)))
+                }
+                None => (CLUSTER_MERGE_LIMIT, "the default for a cluster".into()),
+            },
             None => {
                 let limit = (share / BYTES_PER_MERGED_RUN).clamp(16, 1000) as u32;
                 (limit, format!("what a core's {} of buffers can read, up to 1000", Size(share)))
             }
         };
-        let split_limit = spec.tuning.split_limit.unwrap_or(DEFAULT_SPLIT_LIMIT).max(1);
+        let split_limit = spec.tuning.split_limit.unwrap_or(default_split_limit(capacity)).max(1);
         if shuffle.is_some() {
             because(
                 "map kind",
@@ -170,9 +182,29 @@ impl Shape {
         Ok((shape, reasons))
     }
 
+    /// How many sampled keys the step's key ranges should be chosen from.
+    pub fn wanted_samples(&self) -> usize {
+        let (ranges, per_range) = match self.cut {
+            Cut::ByRange => (self.partitions.unwrap_or(1), SAMPLES_PER_PART),
+            _ => (self.partitions.unwrap_or(self.capacity).min(1 << 14), 2),
+        };
+        (ranges as usize * per_range).clamp(MIN_SAMPLES, MAX_SAMPLES)
+    }
+
+    /// How many keys each of `tasks` map tasks should sample from each of its runs.
+    pub fn samples_per_run(&self, tasks: usize) -> u32 {
+        let share = if self.cut == Cut::ByRange { self.wanted_samples() / tasks.max(1) } else { 0 };
+        share.max(MIN_SAMPLES_PER_RUN) as u32
+    }
+
     pub fn hash_partitions(&self) -> HashPartitions {
         HashPartitions(self.partitions.filter(|_| self.cut == Cut::ByHash).unwrap_or(1))
     }
+}
+
+/// A large cluster needs more merge tasks than a small one, to keep all its cores busy.
+pub fn default_split_limit(capacity: u32) -> u32 {
+    MIN_SPLIT_LIMIT.max(capacity.isqrt())
 }
 
 /// About how much of a node's buffers one task gets.

@@ -31,6 +31,8 @@ pub struct PlannedStep {
     pub merge_limit: u32,
     /// A larger sort buffer would only cost cache misses.
     pub sort_bytes: u64,
+    /// How many keys a map task samples from each run, for the choice of key ranges.
+    pub samples_per_run: u32,
     /// How many parts the output will have, where that is known at the start.
     pub part_count: Option<u32>,
     /// What goes on top of the first part.

@@ -7,12 +7,12 @@ use plimsoll_common::{
 
 use crate::{keys::KeyEncoder, record::Record};
 
-const SAMPLES_PER_RUN: u64 = 128;
-/// A task with very many runs thins its samples to this many.
-const MAX_SAMPLES: usize = 2048;
+/// A task with many runs thins its samples to this many, or to as many as one run gives.
+const THINNED_SAMPLES: usize = 1024;
 
 pub(super) struct Sampler {
     samples: Vec<Sample>,
+    samples_per_run: u32,
     step: u64,
     until_next: u64,
     /// Differs between runs. Without it, runs of like data would all sample the same quantiles.
@@ -22,18 +22,19 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(shuffle: &ShuffleSpec, seed: u64) -> Self {
+    pub fn new(shuffle: &ShuffleSpec, samples_per_run: u32, seed: u64) -> Self {
         let group = shuffle.partitioning.key.as_ref().filter(|_| shuffle.partitioning.total_order);
         let groups = group.map(|group| (KeyEncoder::new(&shuffle.keys), group.len()));
-        Self { samples: Vec::new(), step: 1, until_next: 0, phase: seed, groups }
+        Self { samples: Vec::new(), samples_per_run, step: 1, until_next: 0, phase: seed, groups }
     }
 
     pub fn start_run(&mut self, text_bytes: u64) {
-        if self.samples.len() >= MAX_SAMPLES {
-            Sample::thin(&mut self.samples, MAX_SAMPLES / 2);
+        let thinned = THINNED_SAMPLES.max(self.samples_per_run as usize);
+        if self.samples.len() >= 2 * thinned {
+            Sample::thin(&mut self.samples, thinned);
         }
         self.phase = xxhash_rust::xxh3::xxh3_64(&self.phase.to_le_bytes());
-        self.step = text_bytes.div_ceil(SAMPLES_PER_RUN).max(1);
+        self.step = text_bytes.div_ceil(self.samples_per_run.into()).max(1);
         self.until_next = self.phase % self.step;
     }
 

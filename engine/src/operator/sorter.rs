@@ -40,7 +40,7 @@ impl<'a> Sorter<'a> {
             buffer: SortBuffer::new(&task.budget, task.sizes.sort_bytes)?,
             pool: task.budget.pool(),
             until_watch: WATCH_INTERVAL,
-            sampler: Sampler::new(shuffle, task.id.0.into()),
+            sampler: Sampler::new(shuffle, task.step.samples_per_run, task.id.0.into()),
             runs: Vec::new(),
         })
     }

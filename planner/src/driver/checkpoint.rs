@@ -150,14 +150,15 @@ impl Driver {
                 || self.unsynced_stream(step).is_some()
         };
         self.graph().step_ids().any(is_behind)
-            || !checkpoints.held.is_empty() && !self.has_unsynced_finished_stream()
+            || !checkpoints.held.is_empty()
+                && !self.has_unsynced_finished_stream()
+                && !self.has_transient_merges()
     }
 
     /// The parts and bytes of a staged stream that has grown since it was synced.
     fn unsynced_stream(&self, step: StepId) -> Option<(u32, u64)> {
         let records = &self.checkpoints.steps[step.index()];
-        let is_staged =
-            matches!(self.settings.steps[step.index()].sink, Sink::Stream { is_staged: true, .. });
+        let is_staged = self.settings.steps[step.index()].sink.is_staged_stream();
         let position = self.steps[step.index()].stream.as_ref()?.position();
         let has_grown = position.parts > records.streamed.map_or(0, |streamed| streamed.parts);
         (is_staged && has_grown && !records.has_failed_sync)
@@ -176,9 +177,15 @@ impl Driver {
         })
     }
 
+    fn has_transient_merges(&self) -> bool {
+        self.graph().step_ids().any(|step| self.graph().step(step).has_transient_merges())
+    }
+
     pub(super) fn begin_checkpoint(&mut self) {
         let mut open = OpenCheckpoint::default();
-        open.held.append(&mut self.checkpoints.held);
+        if !self.has_transient_merges() {
+            open.held.append(&mut self.checkpoints.held);
+        }
         let mut runs = BTreeMap::<NodeId, Vec<RunId>>::new();
         for step in self.graph().step_ids() {
             let mut files = Vec::new();
@@ -187,7 +194,7 @@ impl Driver {
                 let task = self.scheduler.graph().task(step.task(id));
                 let Some(result) = &task.result else { continue };
                 if let State::Done { node, runs: held } = &task.state
-                    && self.checkpoints.durable.lacks_runs(task)
+                    && self.checkpoints.durable.lacks_runs(self.scheduler.graph().step(step), id)
                     && self.live_nodes.contains(node)
                 {
                     runs.entry(*node).or_default().extend(held.iter().map(|run| run.id));

@@ -165,11 +165,8 @@ impl Driver {
             Event::Split { request, split, hosts } => self.on_split(request, split, hosts),
             Event::Fed { request, result } => self.on_fed(request, result),
             Event::Finished { attempt, result } => self.on_finished(attempt, result),
-            Event::Emitted { step, attempt, bytes } => {
-                if let Some(stream) = &mut self.steps[step.index()].stream {
-                    stream.on_emitted(attempt, bytes);
-                }
-            }
+            Event::Emitted { step, attempt, bytes } => self.on_emitted(step, attempt, bytes),
+            Event::NotPlaced { step, run, error } => self.on_not_placed(step, run, error),
             Event::RunsSaved { node, saved, error } => self.on_runs_saved(node, &saved, error),
             Event::PartsSynced { step, result } => self.on_parts_synced(step, result),
             Event::StreamSynced { step, result } => self.on_stream_synced(step, result),
@@ -266,8 +263,9 @@ impl Driver {
     }
 
     fn start(&mut self, node: NodeId, task: TaskRef, attempt: AttemptId) {
-        let has_stream = self.steps[task.step.index()].stream.is_some();
-        if has_stream && self.graph().step(task.step).writes_parts(task.id) {
+        let is_sent_here =
+            matches!(self.settings.steps[task.step.index()].sink, Sink::Stream { .. });
+        if is_sent_here && self.graph().step(task.step).writes_parts(task.id) {
             self.stream_attempts.insert(attempt, task.step);
         }
         self.instructions.push(Instruction::Start { node, task, attempt });

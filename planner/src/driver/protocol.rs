@@ -5,7 +5,7 @@ use plimsoll_common::{
     checksum::Checksum,
     ids::{AttemptId, NodeId, RunId, StepId, TaskRef},
     input::Split,
-    task::{DatasetRuns, Outcome, RunInfo},
+    task::{DatasetRuns, Outcome, RunInfo, RunRef},
 };
 
 use crate::{
@@ -56,11 +56,17 @@ pub enum Event {
         attempt: AttemptId,
         result: Result<Outcome>,
     },
-    /// Answers [`Instruction::Emit`]: the part is written, and the stream now has `bytes`.
+    /// Answers [`Instruction::Emit`] and [`Instruction::Place`]: the stream now has `bytes`.
     Emitted {
         step: StepId,
         attempt: AttemptId,
         bytes: u64,
+    },
+    /// Answers [`Instruction::Place`]: the run cannot be read, and the stream is as it was.
+    NotPlaced {
+        step: StepId,
+        run: RunId,
+        error: Error,
     },
     /// Answers [`Instruction::SaveRuns`]. Without an error, the others can never be saved.
     RunsSaved {
@@ -145,6 +151,12 @@ pub enum Instruction {
     Discard {
         step: StepId,
         attempt: AttemptId,
+    },
+    /// Adds the part that this run holds to the step's stream. An empty part has no run.
+    Place {
+        step: StepId,
+        attempt: AttemptId,
+        run: Option<RunRef>,
     },
     /// Empties the step's stream.
     RestartStream(StepId),

@@ -57,8 +57,11 @@ impl Durable {
         }
     }
 
-    pub fn lacks_runs(&self, task: &Task) -> bool {
-        let Some(result) = &task.result else { return false };
+    pub fn lacks_runs(&self, graph: &StepGraph, id: TaskId) -> bool {
+        let task = graph.task(id);
+        let Some(result) = task.result.as_ref().filter(|_| !graph.is_transient(id)) else {
+            return false;
+        };
         !task.runs().is_empty()
             && !self.runs.contains_key(&result.attempt)
             && !self.hopeless.contains(&result.attempt)
@@ -98,8 +101,8 @@ impl Durable {
                 records.push(Record::Task { step: id, task, result });
             }
             behind.changed.retain(|&task| {
-                let task = graph.task(task);
-                self.lacks_runs(task) || step.sink == Sink::Folder && self.lacks_parts(task)
+                self.lacks_runs(graph, task)
+                    || step.sink == Sink::Folder && self.lacks_parts(graph.task(task))
             });
         }
         records

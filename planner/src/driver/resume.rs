@@ -63,7 +63,7 @@ pub(super) fn restore(settings: &Settings, resumed: Option<&Resumed>) -> JobGrap
     let mut nodes = Vec::new();
     for (id, step) in (0..).map(StepId).zip(&settings.steps) {
         let mut graph = StepGraph::new(step.shape.clone());
-        graph.only_part = step.only_part;
+        (graph.only_part, graph.places_parts) = (step.only_part, step.sink == Sink::PlacedStream);
         if let Some(resumed) = resumed
             && let Some(saved) = &resumed.steps[id.index()]
         {
@@ -94,13 +94,14 @@ fn restore_step(
     let streamed_parts = saved.streamed.map_or(0, |streamed| streamed.parts);
     for (&id, result) in &saved.results {
         let writes_parts = graph.writes_parts(id);
-        let is_staged = match step.sink {
-            Sink::Stream { .. } => writes_parts && id.0 < first_part.0 + streamed_parts,
-            _ => result.is_staged,
-        };
+        let mut is_staged = result.is_staged;
+        if step.sink.is_stream() {
+            is_staged = writes_parts && id.0 < first_part.0 + streamed_parts;
+        }
         let has_lost_parts = writes_parts && step.sink != Sink::None && !is_staged;
         let lacks_dataset = writes_parts && is_read && !has_dataset(result);
-        let runs = result.runs.as_ref().filter(|_| !has_lost_parts && !lacks_dataset);
+        let is_placed = writes_parts && graph.places_parts;
+        let runs = result.runs.as_ref().filter(|_| !has_lost_parts && !lacks_dataset && !is_placed);
         let state = match runs.and_then(|runs| Some((resumed.holder(id, runs)?, runs.clone()))) {
             Some((node, runs)) => State::Done { node, runs },
             None => State::Idle,

@@ -53,4 +53,16 @@ pub enum Sink {
         /// it is being made.
         emits_early: bool,
     },
+    /// A staged stream whose parts wait on their nodes, which add them to it in turn.
+    PlacedStream,
+}
+
+impl Sink {
+    pub fn is_stream(self) -> bool {
+        matches!(self, Self::Stream { .. } | Self::PlacedStream)
+    }
+
+    pub fn is_staged_stream(self) -> bool {
+        matches!(self, Self::Stream { is_staged: true, .. } | Self::PlacedStream)
+    }
 }

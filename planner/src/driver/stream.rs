@@ -4,13 +4,22 @@
 //! *written*. A part is emitted when its attempt has been accepted and all before it are emitted.
 //! Where attempts rarely fail it is emitted as soon as its attempt starts, which saves a copy, and
 //! is withdrawn if that attempt fails after all.
+//!
+//! In a *placed* stream the parts stay on their nodes, and are emitted one at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_common::ids::{AttemptId, StepId, TaskId};
+use plimsoll_common::{
+    Error,
+    ids::{AttemptId, RunId, StepId, TaskId},
+};
 
 use super::{Driver, Instruction, Sink};
-use crate::{graph::StepGraph, journal::Streamed, scheduler::Event};
+use crate::{
+    graph::{State, StepGraph, Task},
+    journal::Streamed,
+    scheduler::Event,
+};
 
 /// Indices count the parts that this run of the job writes.
 pub(super) struct StreamOrder {
@@ -38,7 +47,10 @@ pub(super) struct Position {
 
 impl StreamOrder {
     pub fn of(sink: Sink, streamed: Option<Streamed>) -> Option<Self> {
-        let Sink::Stream { emits_early, .. } = sink else { return None };
+        if !sink.is_stream() {
+            return None;
+        }
+        let emits_early = matches!(sink, Sink::Stream { emits_early: true, .. });
         let start = streamed.map(|it| Position { parts: it.parts, bytes: it.checksum.bytes });
         Some(Self {
             emits_early,
@@ -64,14 +76,10 @@ impl StreamOrder {
         self.last_accepted == Some(attempt)
     }
 
-    pub fn on_emitted(&mut self, attempt: AttemptId, bytes: u64) {
-        if self.emitted.get(self.ends.len()) == Some(&attempt) {
-            self.ends.push(bytes);
-        }
-    }
-
     pub fn on_recorded(&mut self, graph: &StepGraph, task: TaskId) {
-        let Some(result) = &graph.task(task).result else { return };
+        let Some(result) = graph.task(task).result.as_ref().filter(|_| !graph.places_parts) else {
+            return;
+        };
         let Some(index) = self.index_of(graph, task) else { return };
         if self.unaccepted.contains(&index) && self.emitted[index] == result.attempt {
             self.unaccepted.remove(&index);
@@ -124,7 +132,57 @@ fn part_tasks(graph: &StepGraph) -> std::ops::Range<u32> {
 }
 
 impl Driver {
+    pub(super) fn on_emitted(&mut self, step: StepId, attempt: AttemptId, bytes: u64) {
+        let Some(stream) = &mut self.steps[step.index()].stream else { return };
+        let (graph, index) = (self.scheduler.graph().step(step), stream.ends.len());
+        if stream.emitted.get(index) != Some(&attempt) {
+            return;
+        }
+        stream.ends.push(bytes);
+        if let Some(task) = stream.task_at(graph, index).filter(|_| graph.places_parts) {
+            self.schedule(Event::PartPlaced(step.task(task)));
+        }
+    }
+
+    pub(super) fn on_not_placed(&mut self, step: StepId, run: RunId, error: Error) {
+        let Some(stream) = &mut self.steps[step.index()].stream else { return };
+        let (graph, index) = (self.scheduler.graph().step(step), stream.ends.len());
+        if stream.emitted.get(index) == Some(&run.attempt)
+            && let Some(task) = stream.task_at(graph, index)
+        {
+            stream.emitted.pop();
+            self.schedule(Event::PartLost { task: step.task(task), run, error });
+        }
+    }
+
     pub(super) fn advance_stream(&mut self, step: StepId) {
+        if self.graph().step(step).places_parts {
+            self.place_next_part(step);
+        } else {
+            self.emit_parts(step);
+        }
+        let Some(stream) = &mut self.steps[step.index()].stream else { return };
+        let tasks = part_tasks(self.scheduler.graph().step(step));
+        let front = TaskId(tasks.start + stream.position().parts);
+        if !tasks.is_empty() && stream.front.replace(front) != Some(front) {
+            self.schedule(Event::StreamAdvanced { step, front });
+        }
+    }
+
+    fn place_next_part(&mut self, step: StepId) {
+        let Some(stream) = &mut self.steps[step.index()].stream else { return };
+        let (graph, index) = (self.scheduler.graph().step(step), stream.ends.len());
+        if stream.emitted.len() == index
+            && let Some(task) = stream.task_at(graph, index)
+            && let Task { state: State::Done { .. }, result: Some(result), .. } = graph.task(task)
+        {
+            let (attempt, run) = (result.attempt, graph.runs_of(task).next());
+            stream.emitted.push(attempt);
+            self.instructions.push(Instruction::Place { step, attempt, run });
+        }
+    }
+
+    fn emit_parts(&mut self, step: StepId) {
         let Some(stream) = &mut self.steps[step.index()].stream else { return };
         let graph = self.scheduler.graph().step(step);
         let running = |stream: &StreamOrder, index| match stream.task_at(graph, index) {
@@ -150,12 +208,6 @@ impl Driver {
             };
             stream.emitted.push(attempt);
             self.instructions.push(Instruction::Emit { step, attempt });
-        }
-
-        let tasks = part_tasks(graph);
-        let front = TaskId(tasks.start + stream.position().parts);
-        if !tasks.is_empty() && stream.front.replace(front) != Some(front) {
-            self.schedule(Event::StreamAdvanced { step, front });
         }
     }
 

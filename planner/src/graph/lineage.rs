@@ -1,7 +1,7 @@
 //! What follows when a task is done, or its runs are lost, or come out differently the next time.
 //!
 //! One rule holds throughout: a task is done or wanted while something needs it. A task that writes
-//! parts is needed by the step's [`Demand`], and any other by the stage that reads its runs.
+//! parts is needed by the step's [`Demand`], and any other by the wanted tasks that read its keys.
 
 use plimsoll_common::{
     ids::{NodeId, TaskId},
@@ -57,7 +57,7 @@ impl StepGraph {
             return self.is_dataset_wanted() || self.is_in_output(id) && !self.task(id).is_staged();
         }
         match self.stage_of(id).consumer {
-            Some(consumer) => self.stages[consumer as usize].wanted > 0,
+            Some(_) => self.task(id).wanted_readers > 0,
             // The merges that will read it are not planned yet.
             None => self.is_in_demand(),
         }
@@ -98,7 +98,7 @@ impl StepGraph {
     /// Forgets every task, as what the step reads has changed.
     pub fn reset(&mut self) {
         let mut fresh = Self::new(self.shape.clone());
-        fresh.only_part = self.only_part;
+        (fresh.only_part, fresh.places_parts) = (self.only_part, self.places_parts);
         fresh.changes = self.take_changes();
         fresh.changes.retain(|change| matches!(change, Change::Released(..)));
         for task in &self.tasks {
@@ -132,12 +132,10 @@ impl StepGraph {
         let task = &mut self.tasks[id.0 as usize];
         let earlier = std::mem::replace(&mut task.state, state);
         let (was_wanted, was_done) = (earlier == State::Wanted, earlier.is_done());
-        let stage = &mut self.stages[task.stage as usize];
-
-        let needed_inputs = stage.wanted > 0;
-        stage.wanted = stage.wanted + u32::from(is_wanted) - u32::from(was_wanted);
         self.wanted = self.wanted + u32::from(is_wanted) - u32::from(was_wanted);
-        let needs_inputs = stage.wanted > 0;
+        if self.places_parts && self.writes_parts(id) {
+            self.unplaced = self.unplaced + u32::from(is_done) - u32::from(was_done);
+        }
         self.is_tidy = false;
 
         self.changes.push(Change::Touched(id));
@@ -148,9 +146,22 @@ impl StepGraph {
         if is_done != was_done {
             self.tell_readers(id, is_done);
         }
-        if needs_inputs != needed_inputs {
-            for input in self.stage_of(id).inputs.clone() {
-                self.reconsider_stage(input);
+        if is_wanted != was_wanted {
+            self.tell_inputs(id, is_wanted);
+        }
+    }
+
+    /// Only the tasks that share keys with `id` are needed for it, so a loss redoes no others.
+    fn tell_inputs(&mut self, id: TaskId, is_wanted: bool) {
+        let stage = self.task(id).stage as usize;
+        for position in 0..self.stages[stage].inputs.len() {
+            let input_stage = self.stages[stage].inputs[position];
+            for input in self.overlapping(input_stage, self.task(id).range()) {
+                let readers = &mut self.tasks[input as usize].wanted_readers;
+                *readers = if is_wanted { *readers + 1 } else { *readers - 1 };
+                if *readers == u32::from(is_wanted) {
+                    self.reconsider(TaskId(input));
+                }
             }
         }
     }

@@ -2,12 +2,12 @@
 //!
 //! Most go at once. Two kinds stay longer:
 //!
-//! - Where nodes can be lost, a step keeps all its runs while it or its readers have work. A node
-//!   holds a piece of every later merge, so without their inputs its loss would cost the whole step.
+//! - Where nodes can be lost, a step keeps what its maps have sorted while it or its readers have
+//!   work. A node holds a piece of every merge, so without those its loss would cost every map.
 //! - Data that was slow to make, for its size, stays until the job ends. If a later step fails and
 //!   the user then changes this one's reducer or its reader, the work before that is still there.
 
-use plimsoll_common::{ids::TaskId, size::MIB};
+use plimsoll_common::{ids::TaskId, size::MIB, summary::TaskKind};
 
 use super::{Change, State, StepGraph};
 
@@ -19,12 +19,30 @@ impl StepGraph {
     pub(super) fn is_released_at_once(&self, id: TaskId) -> bool {
         // A task that made no runs can lose none, and so need never run again.
         let has_runs = !self.task(id).runs().is_empty();
-        has_runs && !self.shape.keeps_runs && !self.writes_parts(id) && !self.feeds_output(id)
+        let is_sorted_by_map = matches!(self.kind(id), TaskKind::Emap | TaskKind::Sort);
+        let is_kept_for_losses = self.shape.keeps_runs && is_sorted_by_map;
+        has_runs && !is_kept_for_losses && !self.writes_parts(id) && !self.feeds_output(id)
     }
 
     /// Whether the tasks that write the parts read this one's runs.
     fn feeds_output(&self, id: TaskId) -> bool {
         self.rounds > 0 && self.stage_of(id).consumer == Some(self.stage_count() - 1)
+    }
+
+    /// Whether a task's runs are used up too soon to be worth saving: it merges for another merge,
+    /// or its part only waits to be placed. Saving them would also multiply the scratch space.
+    pub fn is_transient(&self, id: TaskId) -> bool {
+        if self.writes_parts(id) {
+            return self.places_parts;
+        }
+        self.kind(id) == TaskKind::Shuffle && !self.feeds_output(id)
+    }
+
+    /// Whether the step's work now lies in merges that are not saved.
+    pub fn has_transient_merges(&self) -> bool {
+        let is_transient_merge = |id| !self.writes_parts(id) && self.is_transient(id);
+        self.rounds > 2
+            && self.tasks().any(|(id, it)| it.state != State::Idle && is_transient_merge(id))
     }
 
     /// Releases or shelves the runs of a step that has nothing left to do.

@@ -14,10 +14,6 @@ use plimsoll_common::{
 use super::{Role, ShuffleRole, State, Task, TaskResult, Turn, lineage::Demand};
 use crate::shape::{Cut, Shape};
 
-/// Samples are thinned to half when there are more than this, or than some for each partition.
-const MAX_SAMPLES: usize = 8192;
-const SAMPLES_PER_PARTITION: usize = 4;
-
 #[derive(Clone, Debug)]
 pub struct StepGraph {
     pub shape: Shape,
@@ -36,6 +32,10 @@ pub struct StepGraph {
     pub(super) is_tidy: bool,
     /// Restricts the output to this part, for a replay.
     pub only_part: Option<u32>,
+    /// Whether each part waits on its node, as a run, until it is [placed](Self::place) in the output.
+    pub places_parts: bool,
+    /// How many parts wait so.
+    pub(super) unplaced: u32,
     pub(super) changes: Vec<Change>,
 }
 
@@ -45,7 +45,6 @@ pub(super) struct Stage {
     /// In input order.
     pub inputs: Vec<u32>,
     pub consumer: Option<u32>,
-    pub wanted: u32,
 }
 
 /// What the scheduler must act on.
@@ -78,6 +77,8 @@ impl StepGraph {
             demand: None,
             is_tidy: false,
             only_part: None,
+            places_parts: false,
+            unplaced: 0,
             changes: Vec::new(),
         }
     }
@@ -112,7 +113,7 @@ impl StepGraph {
     }
 
     pub fn has_work(&self) -> bool {
-        self.is_in_demand() && (self.wanted > 0 || !self.is_planned())
+        self.is_in_demand() && (self.wanted > 0 || self.unplaced > 0 || !self.is_planned())
     }
 
     pub fn is_runnable(&self, id: TaskId) -> bool {
@@ -199,7 +200,8 @@ impl StepGraph {
         outcome: Outcome,
     ) {
         let Outcome { runs, samples, digest, parts, counters, .. } = outcome;
-        let result = TaskResult { attempt, digest, elapsed, counters, parts, is_staged: true };
+        let is_staged = !self.places_parts;
+        let result = TaskResult { attempt, digest, elapsed, counters, parts, is_staged };
         let earlier = self.tasks[id.0 as usize].result.replace(Box::new(result));
         self.changes.push(Change::Recorded(id));
         match earlier {
@@ -220,13 +222,20 @@ impl StepGraph {
         self.plan_when_mapped();
     }
 
+    /// The part of this task is now in the output.
+    pub fn place(&mut self, id: TaskId) {
+        if let Some(result) = &mut self.tasks[id.0 as usize].result {
+            result.is_staged = true;
+        }
+        self.set_state(id, State::Idle);
+    }
+
     pub fn add_samples(&mut self, mut samples: Vec<Sample>) {
         if self.rounds > 0 {
             return;
         }
         self.samples.append(&mut samples);
-        let partitions = self.shape.partitions.unwrap_or(0).min(1 << 14) as usize;
-        let most = MAX_SAMPLES.max(SAMPLES_PER_PARTITION * partitions);
+        let most = 2 * self.shape.wanted_samples();
         if self.samples.len() > most {
             Sample::thin(&mut self.samples, most / 2);
         }
@@ -273,6 +282,14 @@ impl StepGraph {
     /// The tasks of this step whose runs `id` may read.
     pub fn input_tasks(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         self.stage_of(id).inputs.iter().flat_map(|&input| self.tasks_of(input))
+    }
+
+    /// The runs that hold some of the keys which `id` reads.
+    pub fn input_runs(&self, id: TaskId) -> impl Iterator<Item = RunRef> {
+        let range = self.task(id).range();
+        let inputs = self.stage_of(id).inputs.iter();
+        let tasks = inputs.flat_map(move |&input| self.overlapping(input, range));
+        tasks.flat_map(|input| self.runs_of(TaskId(input)))
     }
 
     pub fn runs_of(&self, id: TaskId) -> impl Iterator<Item = RunRef> {
@@ -343,7 +360,7 @@ impl StepGraph {
         }
         let sources: Vec<_> = inputs.iter().flat_map(|&input| self.tasks_of(input)).collect();
         let tasks = first..first + roles.len() as u32;
-        self.stages.push(Stage { tasks, inputs, consumer: None, wanted: 0 });
+        self.stages.push(Stage { tasks, inputs, consumer: None });
         for (role, bytes) in roles {
             match &role {
                 Role::Map { .. } => self.maps.push(TaskId(self.tasks.len() as u32)),
@@ -351,7 +368,15 @@ impl StepGraph {
                 Role::Shuffle(role) => self.rounds = self.rounds.max(role.round),
             }
             let (state, result) = (State::Idle, None);
-            self.tasks.push(Task { stage, missing_inputs: 0, role, state, bytes, result });
+            self.tasks.push(Task {
+                stage,
+                missing_inputs: 0,
+                wanted_readers: 0,
+                role,
+                state,
+                bytes,
+                result,
+            });
         }
         for source in sources {
             if !self.task(source).state.is_done() {

@@ -14,6 +14,8 @@ pub struct Task {
     pub(super) stage: u32,
     /// How many of the tasks that it reads from are not done.
     pub(super) missing_inputs: u32,
+    /// How many of the tasks that read from it are wanted.
+    pub(super) wanted_readers: u32,
     pub role: Role,
     pub state: State,
     /// About how much it reads.

@@ -72,6 +72,13 @@ impl Scheduler {
         }
     }
 
+    pub(super) fn on_part_lost(&mut self, task: TaskRef, run: RunId, error: Error) {
+        let held = self.graph.step(task.step).runs_of(task.id).find(|held| held.info.id == run);
+        if let Some(held) = held {
+            self.on_run_lost(task, held.node, error);
+        }
+    }
+
     fn on_run_lost(&mut self, producer: TaskRef, holder: NodeId, error: Error) {
         self.graph.step_mut(producer.step).redo(producer.id);
         self.count_failure(producer, holder, error);

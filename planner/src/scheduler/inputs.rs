@@ -97,12 +97,17 @@ impl Scheduler {
         Work::Map { number, split, datasets, output: self.graph.step(step).map_output() }
     }
 
-    /// The node that holds most of what a task reads, where that is one run.
+    /// The free node that holds most of what a task reads.
     pub(super) fn input_holder(&self, task: TaskRef) -> Option<NodeId> {
         let graph = self.graph.step(task.step);
         match graph.task(task.id).role {
-            Role::Sort => {
-                Some(graph.input_tasks(task.id).flat_map(|map| graph.runs_of(map)).next()?.node)
+            Role::Sort | Role::Shuffle(_) => {
+                let mut held = HashMap::<NodeId, u64>::default();
+                for run in graph.input_runs(task.id) {
+                    *held.entry(run.node).or_default() += run.info.text_bytes;
+                }
+                let free = held.into_iter().filter(|(node, _)| self.nodes.is_free(*node));
+                free.max_by_key(|&(node, bytes)| (bytes, node)).map(|(node, _)| node)
             }
             Role::Map { number } if !self.graph.sources(task.step).is_empty() => {
                 let pieces = &self.split(task.step, number)?.pieces;

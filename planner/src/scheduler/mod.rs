@@ -56,6 +56,14 @@ pub enum Event {
         attempt: AttemptId,
         result: Result<Outcome>,
     },
+    /// The task's part, which waited on its node, is now in the output.
+    PartPlaced(TaskRef),
+    /// The run that held such a part cannot be read.
+    PartLost {
+        task: TaskRef,
+        run: RunId,
+        error: Error,
+    },
     /// A stream has been written up to this task's part.
     StreamAdvanced {
         step: StepId,
@@ -233,6 +241,8 @@ impl Scheduler {
             Event::NodeResized { node, slots } => self.nodes.resize(node, slots),
             Event::NodeLost(node) => self.on_node_lost(node),
             Event::Finished { attempt, result } => self.on_finished(attempt, result, now),
+            Event::PartPlaced(task) => self.graph.step_mut(task.step).place(task.id),
+            Event::PartLost { task, run, error } => self.on_part_lost(task, run, error),
             Event::StreamAdvanced { step, front } => {
                 self.steps[step.index()].stream_front = Some(front);
             }

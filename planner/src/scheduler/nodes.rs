@@ -64,6 +64,10 @@ impl Nodes {
         &self.nodes[&id]
     }
 
+    pub fn has_several(&self) -> bool {
+        self.nodes.len() > 1
+    }
+
     pub fn slots(&self) -> u32 {
         self.slots
     }

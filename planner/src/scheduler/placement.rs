@@ -58,7 +58,8 @@ impl Scheduler {
         let task = candidates.find(|&task| self.is_due(task) && self.may_run(task, node))?;
         let hosts = queue.splits.hosts.get(&task.id).into_iter().flatten();
         let named = hosts.flat_map(|host| self.nodes.named(host)).copied();
-        let mut holders = named.chain(self.input_holder(task));
+        let mut holders =
+            named.chain(self.nodes.has_several().then(|| self.input_holder(task)).flatten());
         let holder =
             holders.find(|&holder| self.nodes.is_free(holder) && self.may_run(task, holder));
         Some((task, holder.unwrap_or(node)))

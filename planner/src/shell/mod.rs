@@ -209,6 +209,7 @@ impl Shell {
                 self.outputs.stream(step).withdraw(attempt)?
             }
             Instruction::Discard { step, attempt } => self.outputs.stream(step).discard(attempt),
+            Instruction::Place { .. } => unreachable!("no sink is placed yet"),
             Instruction::RestartStream(step) => self.outputs.stream(step).restart()?,
 
             Instruction::SaveRuns { node, runs } => self.save_runs(node, runs),

@@ -97,7 +97,13 @@ impl Model {
                 reducer_revision: 0,
             });
         }
-        Self { steps, is_cluster, job: JobId(1) }
+        let mut model = Self { steps, is_cluster, job: JobId(1) };
+        for id in (0..count).map(StepId) {
+            if is_cluster && model.step(id).sink.is_staged_stream() && !model.is_read(id) {
+                model.steps[id.index()].sink = Sink::PlacedStream;
+            }
+        }
+        model
     }
 
     pub fn step(&self, id: StepId) -> &ModelStep {

@@ -20,7 +20,7 @@ use rand::{
 
 use super::{
     IS_TRACED,
-    disk::{Disk, File, MACHINES, decode},
+    disk::{Disk, File, MACHINES, decode, encode},
     model::Model,
     stream::Stream,
     tasks::splits,
@@ -237,15 +237,20 @@ impl<'a> Run<'a> {
             Happening::Write(step) => {
                 let file = &mut self.disk.streams[step.index()];
                 let attempt = self.streams[step.index()].write(file);
-                let bytes = file.bytes.len() as u64;
-                self.written[step.index()].push((attempt, bytes));
-                self.send(Event::Emitted { step, attempt, bytes });
+                let event = self.note_written(step, attempt);
+                self.send(event);
             }
             Happening::Slow(place) => {
                 let instruction = self.slow.remove(place);
                 self.complete(instruction);
             }
         }
+    }
+
+    fn note_written(&mut self, step: StepId, attempt: AttemptId) -> Event {
+        let bytes = self.disk.streams[step.index()].bytes.len() as u64;
+        self.written[step.index()].push((attempt, bytes));
+        Event::Emitted { step, attempt, bytes }
     }
 
     fn finish(&mut self, attempt: AttemptId) {
@@ -362,6 +367,9 @@ impl<'a> Run<'a> {
                 self.streams[step.index()] = Stream::default();
                 self.disk.streams[step.index()].truncate(0);
                 self.written[step.index()].clear();
+                self.slow.retain(
+                    |it| !matches!(it, Instruction::Place { step: own, .. } if *own == step),
+                );
             }
             Instruction::Shelve { .. } | Instruction::Tell(_) => {}
             Instruction::End(ending) => self.end(ending),
@@ -388,6 +396,13 @@ impl<'a> Run<'a> {
                 let runs = datasets.iter().flat_map(|dataset| &dataset.runs);
                 Event::Opened { request, result: self.read_runs(runs, &[]).map(drop) }
             }
+            Instruction::Place { step, attempt, run } => match self.read_runs(run.iter(), &[]) {
+                Ok(records) => {
+                    self.disk.streams[step.index()].bytes.extend(encode(&records));
+                    self.note_written(step, attempt)
+                }
+                Err(error) => Event::NotPlaced { step, run: run.unwrap().info.id, error },
+            },
             Instruction::SaveRuns { node, runs } => self.save_runs(node, runs),
             Instruction::SyncParts { step, files } => {
                 let result = self.maybe_fatal();
@@ -476,7 +491,9 @@ impl<'a> Run<'a> {
             let mut bytes = Vec::new();
             match step.sink {
                 Sink::None | Sink::Discard => continue,
-                Sink::Stream { .. } => bytes.clone_from(&self.disk.streams[id.index()].bytes),
+                Sink::Stream { .. } | Sink::PlacedStream => {
+                    bytes.clone_from(&self.disk.streams[id.index()].bytes)
+                }
                 Sink::Folder => {
                     for result in
                         graph.output_tasks().map(|id| graph.task(id).result.as_ref().unwrap())

@@ -169,10 +169,10 @@ impl Run<'_> {
                 part.files.push(PartFile { name, checksum });
             }
             Sink::Stream { .. } => self.streams[step.index()].park(attempt, encode(&records)),
-            Sink::None | Sink::Discard => {}
+            Sink::PlacedStream | Sink::None | Sink::Discard => {}
         }
         outcome.parts.push(part);
-        if self.model.is_read(step) {
+        if self.model.is_read(step) || self.model.step(step).sink == Sink::PlacedStream {
             self.write_run(attempt, running, records, outcome);
         }
     }
