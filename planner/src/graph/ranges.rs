@@ -2,42 +2,66 @@
 
 use plimsoll_common::task::{KeyRange, Sample};
 
-/// Exactly `count` ranges that cover all keys in order. Where one key outweighs several ranges,
-/// some of them are empty. `samples` must be sorted.
-pub(super) fn equal_ranges(samples: &[Sample], count: u32) -> Vec<KeyRange> {
-    let total: u128 = samples.iter().map(|sample| u128::from(sample.weight)).sum();
-    let mut samples = samples.iter().peekable();
-    let (mut start, mut passed) = (Vec::new(), 0);
-    let mut ranges = Vec::new();
-    for number in 1..count {
-        let mut end = start.clone();
-        while let Some(sample) = samples.peek() {
-            end.clone_from(&sample.key);
-            let weight = u128::from(sample.weight);
-            if (2 * passed + weight) * u128::from(count) > 2 * total * u128::from(number) {
-                break;
-            }
-            passed += weight;
-            samples.next();
+/// How a step's bytes are spread over its keys.
+pub(super) struct KeyDistribution {
+    /// In key order, each with the weight of all before it.
+    samples: Vec<(u64, Sample)>,
+    total: u64,
+}
+
+impl KeyDistribution {
+    pub fn of(mut samples: Vec<Sample>) -> Self {
+        samples.sort_by(|a, b| a.key.cmp(&b.key));
+        let mut distribution = Self { samples: Vec::with_capacity(samples.len()), total: 0 };
+        for sample in samples {
+            let before = distribution.total;
+            distribution.total += sample.weight;
+            distribution.samples.push((before, sample));
         }
-        ranges.push(KeyRange { start: std::mem::replace(&mut start, end.clone()), end: Some(end) });
+        distribution
     }
-    ranges.push(KeyRange { start, end: None });
-    ranges
-}
 
-/// At most `count` ranges, none of them empty by its bounds.
-pub(super) fn distinct_ranges(samples: &[Sample], count: u64) -> Vec<KeyRange> {
-    let mut ranges = equal_ranges(samples, count.clamp(1, samples.len() as u64 + 1) as u32);
-    ranges.retain(|range| range.end.as_ref() != Some(&range.start));
-    ranges
-}
+    pub fn sample_count(&self) -> usize {
+        self.samples.len()
+    }
 
-/// About how many bytes of records have keys in `range`.
-pub(super) fn weight(samples: &[Sample], range: &KeyRange) -> u64 {
-    let before = |key: &Vec<u8>| samples.partition_point(|sample| sample.key < *key);
-    let inside = before(&range.start)..range.end.as_ref().map_or(samples.len(), before);
-    samples[inside].iter().map(|sample| sample.weight).sum()
+    /// Exactly `count` ranges that cover all keys in order. Where one key outweighs several ranges,
+    /// some of them are empty.
+    pub fn equal_ranges(&self, count: u32) -> Vec<KeyRange> {
+        let (mut ranges, mut start) = (Vec::new(), Vec::new());
+        for number in 1..count {
+            let end = self.key_at(number, count).to_vec();
+            ranges.push(KeyRange { start, end: Some(end.clone()) });
+            start = end;
+        }
+        ranges.push(KeyRange { start, end: None });
+        ranges
+    }
+
+    /// At most `count` ranges, none of them empty by its bounds.
+    pub fn distinct_ranges(&self, count: u64) -> Vec<KeyRange> {
+        let mut ranges = self.equal_ranges(count.clamp(1, self.samples.len() as u64 + 1) as u32);
+        ranges.retain(|range| range.end.as_ref() != Some(&range.start));
+        ranges
+    }
+
+    /// About how many bytes of records have keys in `range`.
+    pub fn weight(&self, range: &KeyRange) -> u64 {
+        let weight_before = |key: &Vec<u8>| {
+            let position = self.samples.partition_point(|(_, sample)| sample.key < *key);
+            self.samples.get(position).map_or(self.total, |(before, _)| *before)
+        };
+        range.end.as_ref().map_or(self.total, weight_before) - weight_before(&range.start)
+    }
+
+    /// The first key whose middle lies beyond `share / count` of the weight.
+    fn key_at(&self, share: u32, count: u32) -> &[u8] {
+        let position = self.samples.partition_point(|(before, sample)| {
+            let twice_middle = 2 * u128::from(*before) + u128::from(sample.weight);
+            twice_middle * u128::from(count) <= 2 * u128::from(self.total) * u128::from(share)
+        });
+        self.samples.get(position).or(self.samples.last()).map_or(&[], |(_, sample)| &sample.key)
+    }
 }
 
 #[cfg(test)]
@@ -46,18 +70,17 @@ mod tests {
 
     fn ends(weights: &[u64], count: u32) -> Vec<u8> {
         let sample = |(key, &weight)| Sample { key: vec![key], weight };
-        let samples: Vec<_> = (0..).zip(weights).map(sample).collect();
-        equal_ranges(&samples, count)
-            .iter()
-            .filter_map(|range| Some(range.end.as_ref()?[0]))
-            .collect()
+        let ranges =
+            KeyDistribution::of((0..).zip(weights).map(sample).collect()).equal_ranges(count);
+        ranges.iter().filter_map(|range| Some(range.end.as_ref()?[0])).collect()
     }
 
     #[test]
     fn ranges_share_the_weight_and_never_split_a_key() {
         assert_eq!(ends(&[1; 8], 4), [2, 4, 6]);
         assert_eq!(ends(&[1, 100, 1, 1], 4), [1, 2, 2]);
-        assert_eq!(equal_ranges(&[], 3).len(), 3);
-        assert_eq!(distinct_ranges(&[], 3), [KeyRange::default()]);
+        let nothing = KeyDistribution::of(Vec::new());
+        assert_eq!(nothing.equal_ranges(3).len(), 3);
+        assert_eq!(nothing.distinct_ranges(3), [KeyRange::default()]);
     }
 }

@@ -6,10 +6,7 @@ use plimsoll_common::{
     task::{KeyRange, ShuffleOutput},
 };
 
-use super::{
-    Role, ShuffleRole, StepGraph,
-    ranges::{distinct_ranges, equal_ranges, weight},
-};
+use super::{Role, ShuffleRole, StepGraph, ranges::KeyDistribution};
 use crate::shape::Cut;
 
 /// A range of a stream that is ahead of its turn waits in memory, so ranges are small.
@@ -37,18 +34,17 @@ impl StepGraph {
         if !self.input_ended || self.wanted > 0 || self.is_planned() || !self.is_in_demand() {
             return;
         }
-        self.samples.sort_by(|a, b| a.key.cmp(&b.key));
+        let keys = KeyDistribution::of(std::mem::take(&mut self.samples));
         let mut sources: Vec<_> = self.maps.iter().map(|&map| self.source(map)).collect();
         let total_bytes = sources.iter().map(|source| source.bytes).sum();
         self.rounds = 1;
         while width(&sources) > self.shape.merge_limit as usize {
-            sources = self.add_merge_round(&sources, total_bytes);
+            sources = self.add_merge_round(&keys, &sources, total_bytes);
             self.rounds += 1;
         }
-        let last = self.last_round(total_bytes, width(&sources) as u64);
+        let last = self.last_round(&keys, total_bytes, width(&sources) as u64);
         let last = last.into_iter().map(|(range, parts)| (range, ShuffleOutput::Parts(parts)));
-        let stage = self.add_shuffle_stage(&sources, last.collect());
-        self.samples = Vec::new();
+        let stage = self.add_shuffle_stage(&keys, &sources, last.collect());
         self.reconsider_stage(stage);
     }
 
@@ -62,7 +58,12 @@ impl StepGraph {
     }
 
     /// Merges only neighbours, which keeps equal keys in input order, and no more than it must.
-    fn add_merge_round(&mut self, mut sources: &[Source], total_bytes: u64) -> Vec<Source> {
+    fn add_merge_round(
+        &mut self,
+        keys: &KeyDistribution,
+        mut sources: &[Source],
+        total_bytes: u64,
+    ) -> Vec<Source> {
         let limit = self.shape.merge_limit as usize;
         let mut excess = width(sources) - limit;
         let task_bytes =
@@ -85,11 +86,11 @@ impl StepGraph {
             let bytes = group.iter().map(|source| source.bytes).sum::<u64>();
             let finest = group.iter().map(|source| source.pieces).max().unwrap_or(1);
             let most = finest * u64::from(self.shape.split_limit);
-            let ranges = distinct_ranges(&self.samples, bytes.div_ceil(task_bytes).min(most));
+            let ranges = keys.distinct_ranges(bytes.div_ceil(task_bytes).min(most));
             let pieces = ranges.len() as u64;
             let tasks = ranges.into_iter().map(|range| (range, ShuffleOutput::Run));
             next.push(Source {
-                stage: self.add_shuffle_stage(group, tasks.collect()),
+                stage: self.add_shuffle_stage(keys, group, tasks.collect()),
                 width: 1,
                 pieces,
                 bytes,
@@ -98,7 +99,12 @@ impl StepGraph {
         next
     }
 
-    fn last_round(&self, total_bytes: u64, runs: u64) -> Vec<(KeyRange, std::ops::Range<u32>)> {
+    fn last_round(
+        &self,
+        keys: &KeyDistribution,
+        total_bytes: u64,
+        runs: u64,
+    ) -> Vec<(KeyRange, std::ops::Range<u32>)> {
         let capacity = u64::from(self.shape.capacity);
         let partitions = self.shape.partitions.unwrap_or(1);
         let ranges = match self.shape.cut {
@@ -111,12 +117,12 @@ impl StepGraph {
                     .map(|parts| (self.shape.hash_partitions().keys(parts.clone()), parts))
                     .collect();
             }
-            Cut::ByRange => equal_ranges(&self.samples, partitions),
+            Cut::ByRange => keys.equal_ranges(partitions),
             Cut::Stream | Cut::BySplit => {
                 let range_bytes = STREAM_RANGE_BYTES.max(runs * MIN_BYTES_PER_RUN);
                 let for_memory = (total_bytes / range_bytes).min(MAX_STREAM_RANGES);
                 let for_cores = (total_bytes / MIN_RANGE_BYTES).min(4 * capacity);
-                distinct_ranges(&self.samples, for_memory.max(for_cores))
+                keys.distinct_ranges(for_memory.max(for_cores))
             }
         };
         ranges.into_iter().zip(0..).map(|(range, part)| (range, part..part + 1)).collect()
@@ -124,6 +130,7 @@ impl StepGraph {
 
     fn add_shuffle_stage(
         &mut self,
+        keys: &KeyDistribution,
         sources: &[Source],
         tasks: Vec<(KeyRange, ShuffleOutput)>,
     ) -> u32 {
@@ -131,11 +138,10 @@ impl StepGraph {
             sources.iter().map(|source| source.bytes).sum::<u64>() / tasks.len().max(1) as u64;
         let round = self.rounds;
         let is_uneven = self.shape.cut == Cut::ByHash
-            && self.samples.len() >= SAMPLES_PER_ESTIMATE * tasks.len();
+            && keys.sample_count() >= SAMPLES_PER_ESTIMATE * tasks.len();
         let role = |(range, output)| {
             let writes_parts = output != ShuffleOutput::Run;
-            let bytes =
-                if is_uneven && writes_parts { weight(&self.samples, &range) } else { bytes };
+            let bytes = if is_uneven && writes_parts { keys.weight(&range) } else { bytes };
             (Role::Shuffle(Box::new(ShuffleRole { round, range, output })), bytes)
         };
         let inputs = sources.iter().map(|source| source.stage).collect();

@@ -6,12 +6,48 @@ use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use rand::{Rng, seq::IndexedRandom};
 
 use super::ids::IdJob;
-use crate::support::{Sandbox, Server, assert_same, nodes, seeded, table};
+use crate::support::{Sandbox, Server, assert_same, nodes, seeded, sorted_lines, table};
 
 #[test]
 fn no_job_hangs_or_gives_a_wrong_output() {
     let jobs = std::env::var("PLIMSOLL_CHAOS_JOBS").map_or(6, |count| count.parse().unwrap());
     (0..jobs).for_each(one_job);
+}
+
+/// Each run is killed in a checkpoint or in the commit, a little later each time, until one ends.
+#[test]
+fn a_kill_in_a_checkpoint_or_the_commit_loses_and_doubles_nothing() {
+    let jobs = std::env::var("PLIMSOLL_CHAOS_JOBS").map_or(4, |count| count.parse().unwrap());
+    for seed in 0..jobs {
+        let (mut random, sandbox) = (seeded(seed), Sandbox::new());
+        let ids = IdJob::new(&sandbox);
+        let servers = ["--cores 1"; 2].map(|size| sandbox.serve(size));
+        let place =
+            if seed % 2 == 0 { format!("--nodes {}", nodes(&servers)) } else { String::new() };
+        let is_committing = || sandbox.path(".out.plimsoll/ready").exists();
+        for round in 1.. {
+            let begun = ids.begun("");
+            let mut job = ids.command(&format!("--resume {place}")).spawn();
+            let enough = begun + random.random_range(1..6) + round;
+            while !job.has_ended() && ids.begun("") < enough && !(round < 30 && is_committing()) {
+                sleep(Duration::from_micros(200));
+            }
+            if !job.has_ended() {
+                // This starts a checkpoint at once, unless the commit has begun.
+                job.signal(SIGTERM);
+                sleep(Duration::from_micros(random.random_range(0..4000 * round as u64)));
+                job.signal(SIGKILL);
+            }
+            let outcome = job.wait();
+            assert!(outcome.status.code().is_none_or(|code| code == 0), "{}", outcome.stderr);
+            if outcome.status.success() {
+                break;
+            }
+        }
+        let (output, input) =
+            (sorted_lines(sandbox.joined("out")), sorted_lines(sandbox.read("in")));
+        assert_same(output, input, &format!("seed {seed}"));
+    }
 }
 
 fn one_job(seed: u64) {

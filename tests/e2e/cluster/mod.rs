@@ -3,8 +3,10 @@
 mod chaos;
 mod faults;
 mod ids;
+mod kept_work;
 mod namespaces;
 mod resume;
+mod scale;
 
 use crate::support::{Sandbox, Server, assert_same, nodes, prose, seeded, table, wait_until};
 
