@@ -29,12 +29,15 @@ pub struct SavedStep {
     pub name: String,
     pub identity: Identity,
     pub shape: Shape,
-    pub stages: Vec<(Vec<u32>, Vec<(Role, u64)>)>,
+    pub stages: Vec<SavedStage>,
     pub input_ended: bool,
     pub samples: Vec<Sample>,
     pub results: BTreeMap<TaskId, SavedResult>,
     pub streamed: Option<Streamed>,
 }
+
+/// The stages that a stage reads, and the role and size of each of its tasks.
+type SavedStage = (Vec<u32>, Vec<(Role, u64)>);
 
 /// How much a journal names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -45,9 +45,10 @@ fn hash_if_script(path: &Path) -> Option<u128> {
     let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_executable = metadata.permissions().mode() & 0o111 != 0;
-    // Some file systems call every file executable.
     let is_script = SCRIPT_EXTENSIONS.contains(&extension.as_str());
-    if !is_script && !(is_executable && extension.is_empty()) {
+    // Some file systems call every file executable.
+    let is_program = is_executable && extension.is_empty();
+    if !is_script && !is_program {
         return None;
     }
     if metadata.len() > MAX_HASHED_BYTES {

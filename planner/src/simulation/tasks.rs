@@ -136,7 +136,7 @@ impl Run<'_> {
         let id = RunId { attempt, number: outcome.runs.len() as u32 };
         let count = records.len() as u64;
         // Some steps' data is slow to make for its size, and some is not.
-        let bytes_each = if running.task.step.0 % 2 == 0 { 1 << 30 } else { 1 };
+        let bytes_each = if running.task.step.0.is_multiple_of(2) { 1 << 30 } else { 1 };
         outcome.runs.push(RunInfo {
             id,
             text_bytes: count * RECORD_BYTES,

@@ -6,7 +6,7 @@ mod ids;
 mod kept_work;
 mod namespaces;
 mod resume;
-mod scale;
+mod shapes;
 
 use crate::support::{Sandbox, Server, assert_same, nodes, prose, seeded, table, wait_until};
 
