@@ -8,7 +8,7 @@ use plimsoll_common::{
     step::{StepSpec, Target},
 };
 use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
-use plimsoll_taskserver::http;
+use plimsoll_taskserver::{Server, http};
 use signal_hook::consts::SIGINT;
 
 use crate::{
@@ -59,16 +59,15 @@ fn run(
                 "--status-listen is for a job on one machine; each task node has its own status port",
             ));
         }
-        Some(address) => {
-            Some(listen("--status-listen", address, options.server.config.status_port)?)
-        }
+        Some(address) => Some(listen("--status-listen", address, options.config.status_port)?),
         None => None,
     };
-    let job = Job::prepare(pipeline, options)?;
+    let server = Server::start(args.shared.server_options(options.config.clone()))?;
+    let job = Job::prepare(pipeline, options, server.clone())?;
     if let Some(file) = &report_file {
         file.check_not_read_by(&job)?;
     }
-    if let Some((listener, server)) = status_port.zip(job.local_server()) {
+    if let Some(listener) = status_port {
         terminal::say(format_args!("plimsoll: status at http://{}/", listener.local_addr()?));
         http::serve(listener, move || server.status())?;
     }
@@ -126,7 +125,7 @@ pub fn options(args: &JobArgs) -> Result<(JobOptions, Option<slurm::Servers>)> {
         secret,
         nodes,
         load_limit: config.load_limit,
-        server: args.shared.server_options(config),
+        config,
         node_timeout: args.node_timeout,
         command_line: Some(command_line()),
         work_dir: args.work_dir.clone(),

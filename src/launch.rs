@@ -6,7 +6,7 @@ use std::{
 };
 
 use plimsoll_common::{Context, Error, Result, config::Config};
-use plimsoll_taskserver::transport::Secret;
+use plimsoll_wire::transport::Secret;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Starts each line that is meant for the launcher. Login scripts and prologs print others.

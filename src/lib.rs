@@ -7,7 +7,7 @@
 //! This job counts words, and then sorts them by their counts:
 //!
 //! ```
-//! use plimsoll::{Job, JobOptions, Place, Verb, steps::{Count, Sort}};
+//! use plimsoll::{Job, JobOptions, Place, Server, ServerOptions, Verb, steps::{Count, Sort}};
 //!
 //! # fn main() -> plimsoll::Result<()> {
 //! plimsoll::init();
@@ -24,7 +24,8 @@
 //! let mut steps = count.steps(&Place::named("counts", &[]))?;
 //! steps.extend(sort.steps(&Place::named("ranking", &["counts"]))?);
 //!
-//! let job = Job::prepare(&plimsoll::pipeline(steps)?, JobOptions::default())?;
+//! let server = Server::start(ServerOptions::default())?;
+//! let job = Job::prepare(&plimsoll::pipeline(steps)?, JobOptions::default(), server)?;
 //! job.run(&mut |_progress| {})?;
 //! assert_eq!(std::fs::read_to_string(ranking)?, "tide\t3\nebb\t2\nflood\t1\n");
 //! # Ok(())
@@ -54,6 +55,7 @@ pub use plimsoll_common::{
     summary::{JobSummary, Progress},
 };
 pub use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
+pub use plimsoll_taskserver::{Server, ServerOptions};
 pub use steps::{Place, Verb, pipeline};
 pub use verbs::command_line;
 

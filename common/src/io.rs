@@ -1,6 +1,13 @@
-//! Positioned reads, which are all that tasks need of an input or a run.
+//! Positioned reads, which are all that tasks need of an input or a run, and the parts they write.
 
-use crate::{Error, Result};
+use std::{io::Write, ops::Range};
+
+use crate::{Error, Result, summary::PartFile};
+
+pub trait PartSink: Write + Send {
+    /// Returns the files that the part became in an output folder.
+    fn finish(self: Box<Self>) -> Result<Vec<PartFile>>;
+}
 
 pub trait ReadAt: Send + Sync {
     /// Fills `buffer` from `offset`. The count is short only at the end of the data.
@@ -12,6 +19,10 @@ pub trait ReadAt: Send + Sync {
         }
         Ok(())
     }
+
+    /// Says that the next read starts at `range`. A distant source begins to fetch it, into memory
+    /// that the caller has counted.
+    fn prefetch(&self, _range: Range<u64>) {}
 }
 
 impl ReadAt for Vec<u8> {

@@ -1,6 +1,7 @@
 //! What every part of Plimsoll agrees on: configuration, the job, its tasks and their results.
 
 pub mod checksum;
+pub mod clock;
 pub mod config;
 pub mod csv;
 pub mod error;

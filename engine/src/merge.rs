@@ -14,7 +14,7 @@
 //! have the code zero, which leaves the match to the reader's number: the earlier run wins.
 
 use plimsoll_common::{
-    Result, parallel,
+    Result,
     task::{Chain, KeyRange, MAX_MERGE_LIMIT},
 };
 
@@ -45,6 +45,18 @@ pub struct Merger<'a> {
     winner: u64,
 }
 
+/// Asks for the first blocks of all runs before any is awaited. Each range begins with another run,
+/// so that the merges of a cluster do not all turn to the same node first.
+fn prepare_all(readers: &mut [RunReader<'_>], range: &KeyRange) -> Result<()> {
+    let (count, first) = (readers.len(), crc32fast::hash(&range.start) as usize);
+    for _ in 0..RunReader::OPENING_STEPS {
+        for turn in 0..count {
+            readers[(first % count + turn) % count].prepare()?;
+        }
+    }
+    Ok(())
+}
+
 impl<'a> Merger<'a> {
     /// The least memory that can merge `sources`. Any more is shared out to read ahead.
     pub fn min_bytes(sources: &[Chain]) -> usize {
@@ -67,17 +79,16 @@ impl<'a> Merger<'a> {
             let share = memory.split_off_mut(..bytes).expect("the shares add up to the memory");
             RunReader::new(chain, Extent::Keys(range), scratch, share)
         });
-        let seek = |mut reader: RunReader<'a>| {
+        let mut unopened: Vec<_> = unopened.collect();
+        prepare_all(&mut unopened, range)?;
+        for mut reader in unopened {
             while reader.advance()?.is_some() {
                 if reader.record().key() >= &*range.start {
-                    return Ok(Some(reader));
+                    readers.push(reader);
+                    break;
                 }
             }
-            Result::Ok(None)
-        };
-        readers.extend(
-            parallel::try_map(unopened, scratch.parallel_reads(), seek)?.into_iter().flatten(),
-        );
+        }
         let mut merger = Self { losers: vec![0; readers.len()], readers, winner: 0 };
         merger.winner = merger.build(1, range.end.is_some());
         Ok(merger)

@@ -1,6 +1,6 @@
 //! A job, from its pipeline to the moment it starts.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use plimsoll_common::{
     Error, Result,
@@ -9,7 +9,7 @@ use plimsoll_common::{
     summary::{JobSummary, Progress},
 };
 use plimsoll_storage::{Storage, StorageSettings};
-use plimsoll_taskserver::Server;
+use plimsoll_wire::{planner_end::Cluster, session::LocalServer};
 
 use crate::{
     journal::SavedStep,
@@ -20,7 +20,7 @@ use crate::{
     replay::{Replay, Subject},
     resume::{EarlierRun, OutputState, output_states},
     shape::{Fleet, Reasons, Shape},
-    shell::{self, Cluster, Mailbox, Stopper, Surroundings},
+    shell::{self, Mailbox, Stopper, Surroundings},
 };
 
 /// Chunks are planned to take a sixth of the pool, so they still fit a pool of a quarter the size.
@@ -35,12 +35,16 @@ pub struct Job {
 
 impl Job {
     /// Lists the inputs, looks for saved work, and plans the job. Nothing is written yet.
-    pub fn prepare(pipeline: &Pipeline, options: JobOptions) -> Result<Self> {
+    pub fn prepare(
+        pipeline: &Pipeline,
+        options: JobOptions,
+        server: impl LocalServer + 'static,
+    ) -> Result<Self> {
         let replay = options.replay.as_deref().map(str::parse::<Replay>).transpose()?;
         if let Some(replay) = &replay {
             replay.check(pipeline)?;
         }
-        let mut surroundings = surroundings(options)?;
+        let mut surroundings = surroundings(options, Arc::new(server));
         let Surroundings { options, storage, server, .. } = &surroundings;
         let listing = Listing::of(pipeline, storage)?;
         let mut earlier = EarlierRun::find(pipeline, &listing, options, storage, server.tmpdir())?;
@@ -55,6 +59,7 @@ impl Job {
             // A reducer is replayed where its saved runs are. Anything else runs here.
             if earlier.saved.is_none() || matches!(replay.subject, Subject::Map(_)) {
                 surroundings.options.nodes.clear();
+                surroundings.cluster = None;
             }
         }
         let mut shapes = shapes(pipeline, &surroundings, replay.as_ref())?;
@@ -72,8 +77,12 @@ impl Job {
     }
 
     /// Plans the job as if it had never run, for [`Self::preview`].
-    pub fn prepare_preview(pipeline: &Pipeline, options: JobOptions) -> Result<Self> {
-        let surroundings = surroundings(options)?;
+    pub fn prepare_preview(
+        pipeline: &Pipeline,
+        options: JobOptions,
+        server: impl LocalServer + 'static,
+    ) -> Result<Self> {
+        let surroundings = surroundings(options, Arc::new(server));
         let listing = Listing::of(pipeline, &surroundings.storage)?;
         let circumstances = Circumstances {
             job: JobId::default(),
@@ -95,12 +104,6 @@ impl Job {
             most_sort_bytes = most_sort_bytes.min(crate::shape::core_share(&server.status()));
         }
         self.plan.as_ref().map(|plan| Preview::of(plan, most_sort_bytes)).unwrap_or_default()
-    }
-
-    /// The server that runs the tasks, if it is in this process.
-    pub fn local_server(&self) -> Option<Server> {
-        let Surroundings { server, options, .. } = &self.surroundings;
-        (!options.has_task_nodes()).then(|| server.clone())
     }
 
     pub fn reads(&self, path: &Path) -> bool {
@@ -125,23 +128,25 @@ impl Job {
     }
 }
 
-fn surroundings(options: JobOptions) -> Result<Surroundings> {
-    Ok(Surroundings {
-        server: Server::start(options.server.clone())?,
-        storage: Storage::new(StorageSettings::here(&options.server.config)),
-        mailbox: Mailbox::new(),
-        options,
-    })
+fn surroundings(options: JobOptions, server: Arc<dyn LocalServer>) -> Surroundings {
+    let cluster = options.secret.as_ref().filter(|_| options.has_task_nodes()).map(|secret| {
+        let buffers = server.buffers().clone();
+        Cluster::new(options.nodes.clone(), secret, options.node_timeout(), buffers)
+    });
+    let storage = Storage::new(StorageSettings::here(&options.config));
+    Surroundings { options, server, cluster, storage, mailbox: Mailbox::new() }
 }
 
 fn shapes(
     pipeline: &Pipeline,
-    Surroundings { options, server, .. }: &Surroundings,
+    Surroundings { options, server, cluster, .. }: &Surroundings,
     replay: Option<&Replay>,
 ) -> Result<Vec<(Shape, Reasons)>> {
     let declares_memory = pipeline.steps().any(|(_, it)| it.spec.programs.memory_bytes.is_some());
-    let remote = match Cluster::of(options) {
-        Some(cluster) if options.load_limit.is_none() || declares_memory => cluster.survey()?,
+    let remote = match cluster {
+        Some(cluster) if options.load_limit.is_none() || declares_memory => {
+            shell::survey(cluster, options)?
+        }
         _ => Vec::new(),
     };
     let fleet = Fleet {

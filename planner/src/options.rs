@@ -2,15 +2,15 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use plimsoll_taskserver::{ServerOptions, transport::Secret};
+use plimsoll_common::config::Config;
+use plimsoll_wire::transport::Secret;
 
 const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Default)]
 pub struct JobOptions {
-    /// For this process, which runs the tasks unless there are `nodes`.
-    pub server: ServerOptions,
-    /// Task ports, as `host:port`.
+    pub config: Config,
+    /// Task ports, as `host:port`. Without any, the server in this process runs the tasks.
     pub nodes: Vec<String>,
     pub load_limit: Option<f64>,
     pub secret: Option<Secret>,

@@ -13,7 +13,7 @@ use plimsoll_common::{
 };
 use plimsoll_memory::{Budget, Pool};
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::session::Shipment;
+use plimsoll_wire::session::Shipment;
 
 use crate::{
     driver::{JournalUse, Settings, Sink, StepSettings},

@@ -10,7 +10,7 @@ use plimsoll_common::{
     task::RunInfo,
 };
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::session::run_folder;
+use plimsoll_wire::session::run_folder;
 
 use crate::{
     driver::JournalUse,

@@ -16,8 +16,8 @@ use plimsoll_storage::{Storage, StorageSettings};
 use plimsoll_taskserver::{
     ServerOptions,
     probe::{self, Overrides, Probe},
-    transport::{Secret, expand_names},
 };
+use plimsoll_wire::transport::{Secret, expand_names};
 
 use super::environment::is_in_environment;
 

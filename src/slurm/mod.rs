@@ -27,7 +27,8 @@ use plimsoll_common::{
     Context, Error, Result,
     config::{Config, parse_address},
 };
-use plimsoll_taskserver::{Server, transport::Secret};
+use plimsoll_taskserver::Server;
+use plimsoll_wire::transport::Secret;
 use serde::{Deserialize, Serialize};
 
 use crate::{

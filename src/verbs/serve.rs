@@ -4,7 +4,8 @@ use std::{path::PathBuf, process::ExitCode, sync::mpsc};
 
 use clap::Args;
 use plimsoll_common::Result;
-use plimsoll_taskserver::{Server, http, probe, transport::Secret};
+use plimsoll_taskserver::{Server, http, probe};
+use plimsoll_wire::transport::Secret;
 use sd_notify::NotifyState;
 use signal_hook::consts::SIGHUP;
 use tracing::{error, info};

@@ -13,7 +13,7 @@ use plimsoll_common::{
     size::Size,
     status::{NodeStatus, PoolStatus, WaitReason},
 };
-use plimsoll_taskserver::{net::node_status, transport::Dialer};
+use plimsoll_wire::{planner_end::node_status, transport::Dialer};
 use serde_json::{Value, json};
 
 use crate::{

@@ -10,8 +10,8 @@ const FILES_PER_TASK: u64 = 4;
 /// Several times what any task holds.
 const AMPLE_PER_CORE: u64 = 64;
 
-pub(crate) fn of_task(programs: usize, channels: usize) -> u64 {
-    FILES_PER_TASK + (programs * DESCRIPTORS_PER_PROGRAM + channels) as u64
+pub(crate) fn of_task(programs: usize) -> u64 {
+    FILES_PER_TASK + (programs * DESCRIPTORS_PER_PROGRAM) as u64
 }
 
 /// Raises the soft limit no further than the cores need, since programs inherit it.

@@ -3,15 +3,14 @@
 mod admission;
 mod descriptors;
 pub mod http;
+mod local;
 mod monitor;
-pub mod net;
+mod net;
 mod operators;
 mod platform;
 pub mod probe;
 mod server;
-pub mod session;
+mod session;
 mod store;
-
-pub mod transport;
 
 pub use server::{Server, ServerOptions};

@@ -16,7 +16,7 @@ use plimsoll_memory::{Reservation, mapped_bytes};
 
 use crate::{
     probe::{Probe, own_memory_bytes},
-    server::Node,
+    server::ServerState,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -33,7 +33,7 @@ const IDLE_AFTER: Duration = Duration::from_secs(2);
 const OWN_MARGIN_BYTES: u64 = 2 * MIB;
 
 pub(crate) struct Monitor {
-    node: Weak<Node>,
+    node: Weak<ServerState>,
     probe: Probe,
     /// The server's memory outside its buffers.
     own: Reservation,
@@ -44,7 +44,7 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(node: &Arc<Node>, probe: Probe) -> Self {
+    pub fn new(node: &Arc<ServerState>, probe: Probe) -> Self {
         let mut own = node.buf.reservation();
         own.set(own_memory_bytes() + OWN_MARGIN_BYTES);
         Self {
@@ -81,7 +81,7 @@ impl Monitor {
 
     /// Charges each program what it holds, stops tasks if that is too much, and says when to look
     /// again: before the programs could have used up what is left.
-    fn watch_programs(&self, node: &Node, own_bytes: u64) -> Option<Duration> {
+    fn watch_programs(&self, node: &ServerState, own_bytes: u64) -> Option<Duration> {
         let watches: Vec<_> = {
             let programs = &node.tasks.lock().programs;
             programs.iter().map(|(&ticket, (watch, _))| (ticket, watch.clone())).collect()
@@ -108,7 +108,7 @@ impl Monitor {
         (growth > 0).then(|| pause().clamp(SHORTEST_PAUSE, longest))
     }
 
-    fn watch_machine(&mut self, node: &Node) {
+    fn watch_machine(&mut self, node: &ServerState) {
         let now = node.now();
         if now >= self.next_neighbours {
             self.next_neighbours = now + NEIGHBOUR_INTERVAL;
@@ -137,7 +137,7 @@ impl Monitor {
         }
     }
 
-    fn watch_neighbours(&self, node: &Node) {
+    fn watch_neighbours(&self, node: &ServerState) {
         let headroom = self.probe.headroom();
         let buf = node.buf.ledger();
         let available = headroom.available_bytes;
@@ -157,8 +157,8 @@ impl Monitor {
 
     /// Runs leave memory when something else needs it. Merely being above the high mark only sends
     /// new runs to disk: moving old ones to make room for them would write as much, and copy more.
-    fn relieve_shm(&mut self, node: &Arc<Node>) {
-        let is_needed = |node: &Node| {
+    fn relieve_shm(&mut self, node: &Arc<ServerState>) {
+        let is_needed = |node: &ServerState| {
             let shm = node.shm.ledger();
             let is_pressed = shm.is_squeezed() || node.buf.ledger().state() == PoolState::Exhausted;
             shm.used() > 0 && (is_pressed || shm.used() > shm.marks().max)

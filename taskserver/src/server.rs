@@ -19,6 +19,7 @@ use plimsoll_common::{
 };
 use plimsoll_engine::task::Limits;
 use plimsoll_memory::{Budget, Disk, Pool, Reservation};
+use plimsoll_wire::session::CloseReason;
 use plimsoll_worker::{Launcher, Watch};
 
 use crate::{
@@ -26,7 +27,7 @@ use crate::{
     descriptors,
     monitor::Monitor,
     probe::{self, Machine, Overrides, Probe},
-    session::{Ending, Session},
+    session::JobSession,
 };
 
 /// How long a drained server waits for its jobs to close.
@@ -41,9 +42,9 @@ pub struct ServerOptions {
 }
 
 #[derive(Clone)]
-pub struct Server(pub(crate) Arc<Node>);
+pub struct Server(pub(crate) Arc<ServerState>);
 
-pub(crate) struct Node {
+pub(crate) struct ServerState {
     pub name: String,
     pub tmpdir: PathBuf,
     pub buf: Pool,
@@ -54,7 +55,7 @@ pub(crate) struct Node {
     pub tasks: Mutex<Tasks>,
     /// Signalled when a task starts or ends.
     pub tasks_changed: Condvar,
-    pub sessions: Mutex<Vec<Weak<Session>>>,
+    pub sessions: Mutex<Vec<Weak<JobSession>>>,
     /// The most that the process and its programs were measured to hold together, since the
     /// server last had no job.
     pub peak_bytes: AtomicU64,
@@ -86,7 +87,7 @@ impl Server {
         let (available_bytes, descriptors) = (u64::MAX, descriptors::for_tasks(cores));
         let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes, descriptors });
         let tasks = Tasks { admission, programs: BTreeMap::new(), counts: TaskCounts::default() };
-        let node = Arc::new(Node {
+        let node = Arc::new(ServerState {
             name,
             tmpdir: std::path::absolute(tmpdir)?,
             buf: Pool::new("buf", settings.buf),
@@ -109,30 +110,10 @@ impl Server {
         self.0.status()
     }
 
-    pub fn tmpdir(&self) -> &std::path::Path {
-        &self.0.tmpdir
-    }
-
-    /// The configured size of a sort buffer.
-    pub fn sort_bytes(&self) -> u64 {
-        self.0.setup.read().settings.sort_bytes
-    }
-
-    /// The pool from which a planner in this process takes its own buffers.
-    pub fn buffers(&self) -> &Pool {
-        &self.0.buf
-    }
-
     /// Applies new watermarks and buffer sizes under running tasks. On an error nothing changes.
     pub fn reload(&self, config: Config) -> Result<()> {
         let machine = self.0.setup.read().machine.clone();
         self.0.configure(config, machine)
-    }
-
-    /// Ends the idle guard processes. Only then does their programs' CPU time count as this
-    /// process's, for `time` and for a batch system's accounting.
-    pub fn release_guards(&self) {
-        self.0.launcher.release_idle();
     }
 
     /// Takes no more tasks, and waits for those that run.
@@ -147,17 +128,17 @@ impl Server {
             thread::sleep(Duration::from_millis(10));
         }
         for session in self.0.live_sessions() {
-            session.close(Ending::Suspended);
+            session.close(CloseReason::Suspended);
         }
     }
 }
 
-impl Node {
+impl ServerState {
     pub fn now(&self) -> Duration {
         self.started.elapsed()
     }
 
-    pub fn live_sessions(&self) -> Vec<Arc<Session>> {
+    pub fn live_sessions(&self) -> Vec<Arc<JobSession>> {
         let mut sessions = self.sessions.lock();
         sessions.retain(|session| session.strong_count() > 0);
         let live: Vec<_> = sessions.iter().filter_map(Weak::upgrade).collect();
@@ -191,7 +172,7 @@ impl Node {
             memory,
             pools: Pools { buf: self.buf.status(), shm: self.shm.status() },
             tasks: TaskCounts { running: tasks.admission.running() as u32, ..tasks.counts },
-            jobs: sessions.len() as u32,
+            jobs: sessions.iter().filter(|session| !session.is_paused()).count() as u32,
             waiting: tasks
                 .admission
                 .waiting(self.now())

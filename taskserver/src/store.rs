@@ -48,6 +48,12 @@ impl RunStore {
         Ok(spool)
     }
 
+    /// The run, if it can be read without waiting for a disk.
+    pub fn get_if_in_memory(&self, run: RunId) -> Option<Arc<Spool>> {
+        let spool = self.runs.lock().get(&run).cloned();
+        spool.filter(|spool| spool.is_in_memory())
+    }
+
     pub fn remove(&self, runs: &[RunId]) {
         let removed: Vec<_> = runs.iter().filter_map(|run| self.runs.lock().remove(run)).collect();
         for spool in &removed {

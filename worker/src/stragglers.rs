@@ -1,7 +1,7 @@
 //! The descendants that a successful program left running. They may be `tee >(sort)` or
 //! `sleep 300 &`, and only watching them tells which.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use nix::unistd::Pid;
@@ -18,7 +18,7 @@ const SHORT_GRACE: Duration = Duration::from_millis(200);
 const LONGEST_ERRAND: Duration = Duration::from_secs(10);
 
 pub(super) struct Stragglers {
-    since: Instant,
+    age: Duration,
     /// Whether the command pipes data to a helper, as in `tee >(gzip >copy.gz)`.
     feeds_helpers: bool,
     /// Grows while they rest and shrinks faster while they work, so a heartbeat is not work.
@@ -29,7 +29,7 @@ pub(super) struct Stragglers {
 impl Stragglers {
     pub fn of(command: &Command) -> Self {
         let feeds_helpers = command::describe(command).as_bytes().contains_str(">(");
-        Self { since: Instant::now(), feeds_helpers, idle: Duration::ZERO, cpu_time: 0 }
+        Self { age: Duration::ZERO, feeds_helpers, idle: Duration::ZERO, cpu_time: 0 }
     }
 
     /// Accounts for one `tick`, in which data did or did not move.
@@ -39,6 +39,7 @@ impl Stragglers {
         let cpu_time = loads.iter().map(|load| load.cpu_time).sum();
         let working = cpu_time > self.cpu_time || loads.iter().any(|load| load.is_running);
         self.cpu_time = cpu_time;
+        self.age += tick;
         self.idle = match (progressed, working) {
             (true, _) => Duration::ZERO,
             (false, true) => self.idle.saturating_sub(2 * tick),
@@ -50,7 +51,7 @@ impl Stragglers {
         if hold_output || self.feeds_helpers {
             self.idle >= LONG_GRACE
         } else {
-            self.idle >= SHORT_GRACE || self.since.elapsed() > LONGEST_ERRAND
+            self.idle >= SHORT_GRACE || self.age > LONGEST_ERRAND
         }
     }
 }

@@ -19,7 +19,7 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use plimsoll_common::{Error, ErrorKind, step::Command};
+use plimsoll_common::{Error, ErrorKind, clock::Stopwatch, step::Command};
 
 use super::{
     Program, Watch, command,
@@ -51,7 +51,7 @@ pub(super) struct Supervisor<'a> {
     listed_status: Option<ExitStatus>,
     stragglers: Option<Stragglers>,
     progress: u64,
-    last_progress: Instant,
+    since_progress: Stopwatch,
 }
 
 impl<'a> Supervisor<'a> {
@@ -73,7 +73,7 @@ impl<'a> Supervisor<'a> {
             listed_status: None,
             stragglers: None,
             progress: 0,
-            last_progress: Instant::now(),
+            since_progress: Stopwatch::start(),
         })
     }
 
@@ -199,13 +199,13 @@ impl<'a> Supervisor<'a> {
         let progress = self.session.bytes_moved() + reports;
         let progressed = progress != self.progress || !self.session.waits_for_program();
         if progressed {
-            (self.progress, self.last_progress) = (progress, Instant::now());
+            (self.progress, self.since_progress) = (progress, Stopwatch::start());
         }
         let settings = self.program.settings;
         if let Some(limit) = settings.timeout.filter(|&limit| self.watch.age() > limit) {
             self.blame(format!("timed out after {}", format_duration(limit)));
         } else if let Some(limit) = settings.idle_timeout
-            && self.last_progress.elapsed() > limit
+            && self.since_progress.elapsed() > limit
         {
             let limit = format_duration(limit);
             self.blame(format!("timed out: it read, wrote and reported nothing for {limit}"));

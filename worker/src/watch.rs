@@ -3,11 +3,11 @@
 use std::{
     mem,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
-use plimsoll_common::{Error, ErrorKind, Result, summary::UserCounters};
+use plimsoll_common::{Error, ErrorKind, Result, clock::Stopwatch, summary::UserCounters};
 
 use super::session::Session;
 use crate::processes::{self, Meter};
@@ -22,7 +22,7 @@ pub struct Watch(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     stopped: OnceLock<Error>,
-    first_program: OnceLock<Instant>,
+    since_first_program: Mutex<Option<Stopwatch>>,
     sessions: Mutex<Vec<Arc<Session>>>,
     memory: Mutex<Memory>,
     reports: Mutex<Reports>,
@@ -105,7 +105,7 @@ impl Watch {
     }
 
     pub(super) fn add(&self, session: &Arc<Session>) {
-        self.0.first_program.get_or_init(Instant::now);
+        self.0.since_first_program.lock().get_or_insert_with(Stopwatch::start);
         self.0.sessions.lock().push(session.clone());
         if let Err(reason) = self.check() {
             session.fail(reason);
@@ -116,9 +116,9 @@ impl Watch {
         self.0.sessions.lock().retain(|other| !Arc::ptr_eq(other, session));
     }
 
-    /// The time since the task's first program started.
+    /// The time since the task's first program started, less any that the server was stopped for.
     pub(super) fn age(&self) -> Duration {
-        self.0.first_program.get().map_or(Duration::ZERO, Instant::elapsed)
+        self.0.since_first_program.lock().as_mut().map_or(Duration::ZERO, Stopwatch::elapsed)
     }
 
     /// The system's figure catches a peak between two measurements, but counts mapped files too.

@@ -39,10 +39,6 @@ pub trait Scratch: Sync {
     /// A run that this task wrote, as it would be handed to another.
     fn locate(&self, info: RunInfo) -> RunRef;
     fn remove(&self, run: RunId);
-    /// How many reads are worth having under way at once.
-    fn parallel_reads(&self) -> usize {
-        1
-    }
 }
 
 pub trait RunSink: Send {

@@ -44,6 +44,8 @@ struct Blocks<'a> {
     extent: Extent<'a>,
     later_runs: &'a [RunRef],
     run: Option<(RunInfo, Arc<dyn ReadAt>)>,
+    /// Whether the open run's index must still be read, to know which of its blocks are wanted.
+    needs_index: bool,
     unfetched: Range<u64>,
     /// Where in the window stored bytes begin, and those that no block has taken yet.
     stored_start: usize,
@@ -62,6 +64,9 @@ fn layout(chain: &[RunRef]) -> [usize; 3] {
 }
 
 impl<'a> RunReader<'a> {
+    /// Opening a run, and reading its index.
+    pub(crate) const OPENING_STEPS: usize = 2;
+
     /// The least memory that can read `chain`. Any more is used to read ahead.
     pub fn min_bytes(chain: &[RunRef]) -> usize {
         layout(chain).iter().sum()
@@ -80,6 +85,7 @@ impl<'a> RunReader<'a> {
             extent,
             later_runs: chain,
             run: None,
+            needs_index: false,
             unfetched: 0..0,
             stored_start,
             fetched: stored_start..stored_start,
@@ -93,6 +99,15 @@ impl<'a> RunReader<'a> {
         let mut reader = Self::new(&[], Extent::Slice { slice: 0, slices: 1 }, scratch, &mut []);
         (reader.record, reader.len, reader.key_len) = (memory, key.len(), key.len());
         reader
+    }
+
+    /// Takes one step towards the first record, and asks for the bytes of the next without waiting
+    /// for them. After [`Self::OPENING_STEPS`] of these, the first blocks are on their way.
+    pub(crate) fn prepare(&mut self) -> Result<()> {
+        if self.blocks.unfetched.is_empty() {
+            self.blocks.seek_blocks(self.window.len())?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -135,9 +150,9 @@ impl Blocks<'_> {
     #[inline(never)]
     fn next(&mut self, window: &mut [u8]) -> Result<Option<Range<usize>>> {
         while self.fetched.is_empty() && self.unfetched.is_empty() {
-            let Some((run, later)) = self.later_runs.split_first() else { return Ok(None) };
-            self.later_runs = later;
-            self.open(run)?;
+            if !self.seek_blocks(window.len())? {
+                return Ok(None);
+            }
         }
         self.fetch(window, HEADER_BYTES)?;
         let Header { stored_len, raw_len } = Header::read(&window[self.fetched.clone()]);
@@ -158,21 +173,54 @@ impl Blocks<'_> {
         }
     }
 
+    /// Reads the open run's index, or opens the next run. False at the end of the chain.
+    fn seek_blocks(&mut self, window_bytes: usize) -> Result<bool> {
+        if self.needs_index {
+            self.read_index()?;
+        } else if let Some((run, later)) = self.later_runs.split_first() {
+            self.later_runs = later;
+            self.open(run)?;
+        } else {
+            return Ok(false);
+        }
+        self.prefetch(window_bytes);
+        Ok(true)
+    }
+
     fn open(&mut self, run: &RunRef) -> Result<()> {
-        let info = run.info;
-        let data = self.scratch.open(run).map_err(|error| lost(&info, error))?;
-        self.run = Some((info, data.clone()));
-        let read_index = || index::read(&*data, &info).map_err(|error| lost(&info, error));
+        let data = self.scratch.open(run).map_err(|error| lost(&run.info, error))?;
+        self.run = Some((run.info, data));
+        self.needs_index = match self.extent {
+            Extent::Keys(keys) => *keys != KeyRange::default(),
+            Extent::Slice { slices, .. } => slices > 1,
+        };
+        self.unfetched = if self.needs_index { 0..0 } else { 0..run.info.block_bytes };
+        Ok(())
+    }
+
+    fn read_index(&mut self) -> Result<()> {
+        let (info, data) = self.run.as_ref().expect("only an open run needs its index");
+        let index = index::read(&**data, info).map_err(|error| lost(info, error))?;
+        self.needs_index = false;
         self.unfetched = match self.extent {
-            Extent::Keys(keys) if *keys != KeyRange::default() => {
-                index::blocks_of_keys(&read_index()?, info.block_bytes, keys)
+            Extent::Keys(keys) => index::blocks_of_keys(&index, info.block_bytes, keys),
+            Extent::Slice { slice, slices } => {
+                index::blocks_of_slice(&index, info.block_bytes, slice, slices)
             }
-            Extent::Slice { slice, slices } if slices > 1 => {
-                index::blocks_of_slice(&read_index()?, info.block_bytes, slice, slices)
-            }
-            _ => 0..info.block_bytes,
         };
         Ok(())
+    }
+
+    /// Has a run on another node send what will be read next, and no more than the window holds.
+    fn prefetch(&self, window_bytes: usize) {
+        let Some((info, data)) = &self.run else { return };
+        let next = if self.needs_index {
+            info.block_bytes..info.stored_bytes()
+        } else {
+            self.unfetched.clone()
+        };
+        let room = (window_bytes - PADDING - self.stored_start) as u64;
+        data.prefetch(next.start..next.end.min(next.start + room));
     }
 
     /// Reads on until at least `wanted` stored bytes wait in the window.
@@ -189,6 +237,7 @@ impl Blocks<'_> {
             .map_err(|error| lost(info, error))?;
         self.unfetched.start += count as u64;
         self.fetched = self.stored_start..free.start + count;
+        self.prefetch(window.len());
         Ok(())
     }
 

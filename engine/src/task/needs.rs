@@ -17,8 +17,8 @@ const MIN_SORT_BYTES: usize = 512 << 10;
 const MIN_MERGE_BYTES: usize = 512 << 10;
 /// What a merge reads from one run at a time, given the choice.
 const READ_AHEAD_BYTES: usize = 64 << 10;
-/// The same from another node, where each read is a round trip.
-const REMOTE_READ_AHEAD_BYTES: usize = 512 << 10;
+/// The same from another node. As much again is on its way meanwhile.
+const REMOTE_READ_AHEAD_BYTES: usize = 256 << 10;
 /// Stacks, and the many small allocations that no buffer covers.
 const SMALL_CHANGE_BYTES: usize = 384 << 10;
 
@@ -36,6 +36,8 @@ pub struct Limits {
 pub struct Needs {
     fixed_bytes: usize,
     min_flexible_bytes: usize,
+    /// Whether a merge needs its memory once more, for what it has asked of other nodes.
+    prefetches: bool,
     most: Sizes,
 }
 
@@ -85,6 +87,8 @@ impl Needs {
             Work::Sort { run, .. } => {
                 fixed_bytes += sorter_bytes + RunReader::min_bytes(run.as_slice());
                 most.sort_bytes = sort_limit;
+                most.unseen_bytes +=
+                    usize::from(remote) * RunReader::min_bytes(run.as_slice()).max(io_bytes);
                 min_flexible_bytes += run.map_or(0, |run| run.info.longest_record as usize);
             }
             Work::Shuffle { sources, output, .. } => {
@@ -100,7 +104,9 @@ impl Needs {
                     (Merger::min_bytes(sources) + read_ahead).max(min_flexible_bytes);
             }
         }
-        let mut needs = Self { fixed_bytes, min_flexible_bytes, most };
+        let prefetches = remote && most.merge_bytes > 0;
+        min_flexible_bytes *= 1 + usize::from(prefetches);
+        let mut needs = Self { fixed_bytes, min_flexible_bytes, prefetches, most };
         needs.min_flexible_bytes = min_flexible_bytes.min(needs.most_flexible_bytes());
         needs
     }
@@ -114,7 +120,9 @@ impl Needs {
     }
 
     fn most_flexible_bytes(&self) -> usize {
-        self.most.sort_bytes + self.most.table_bytes + self.most.merge_bytes
+        self.most.sort_bytes
+            + self.most.table_bytes
+            + self.most.merge_bytes * (1 + usize::from(self.prefetches))
     }
 
     /// Shares out a grant of at least [`Self::min_bytes`].
@@ -123,10 +131,13 @@ impl Needs {
         // A table turns each byte into more saved work than a sort buffer does.
         let sort_share = if self.most.table_bytes > 0 { flexible / 4 } else { flexible };
         let sort_bytes = self.most.sort_bytes.min(sort_share);
+        let copies = 1 + usize::from(self.prefetches);
+        let merge_bytes = self.most.merge_bytes.min(flexible / copies);
         Sizes {
             sort_bytes,
             table_bytes: self.most.table_bytes.min(flexible - sort_bytes),
-            merge_bytes: self.most.merge_bytes.min(flexible),
+            merge_bytes,
+            unseen_bytes: self.most.unseen_bytes + (copies - 1) * merge_bytes,
             ..self.most
         }
     }

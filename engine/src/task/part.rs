@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use plimsoll_common::{
     Result,
     checksum::Checksummer,
+    io::PartSink,
     step::Parts,
     summary::{PartFile, PartSummary},
     task::{Outcome, RunInfo},
@@ -12,7 +13,7 @@ use plimsoll_common::{
 use plimsoll_format::codec::Encoder;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{context::TaskContext, output::PartSink, run::RunSink};
+use crate::{context::TaskContext, run::RunSink};
 
 pub(super) struct PartWriter<'a> {
     output: Option<Encoder<Box<dyn PartSink>>>,

@@ -157,6 +157,9 @@ impl Driver {
             Event::NodeResized { node, slots } => {
                 self.schedule(scheduler::Event::NodeResized { node, slots });
             }
+            Event::NodeIsolated { node, is_isolated } => {
+                self.schedule(scheduler::Event::NodeIsolated { node, is_isolated });
+            }
             Event::NodeLost(node) => {
                 self.live_nodes.remove(&node);
                 self.schedule(scheduler::Event::NodeLost(node));

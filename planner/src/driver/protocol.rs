@@ -34,6 +34,11 @@ pub enum Event {
         node: NodeId,
         slots: u32,
     },
+    /// Whether the node is cut off from the others, though not from the planner.
+    NodeIsolated {
+        node: NodeId,
+        is_isolated: bool,
+    },
     NodeLost(NodeId),
     /// Answers [`Instruction::Open`].
     Opened {

@@ -10,7 +10,7 @@ use plimsoll_common::{
     step::Target,
 };
 use plimsoll_storage::{ListOptions, Storage};
-use plimsoll_taskserver::session::{Shipment, list_shipments};
+use plimsoll_wire::session::{Shipment, list_shipments};
 
 use crate::identity::Identity;
 

@@ -51,6 +51,10 @@ pub enum Event {
         node: NodeId,
         slots: u32,
     },
+    NodeIsolated {
+        node: NodeId,
+        is_isolated: bool,
+    },
     NodeLost(NodeId),
     Finished {
         attempt: AttemptId,
@@ -239,6 +243,7 @@ impl Scheduler {
             Event::DatasetLost { reader, run, error } => self.on_dataset_lost(reader, run, error),
             Event::NodeUp { node, slots, names } => self.nodes.add(node, slots, names),
             Event::NodeResized { node, slots } => self.nodes.resize(node, slots),
+            Event::NodeIsolated { node, is_isolated } => self.nodes.isolate(node, is_isolated),
             Event::NodeLost(node) => self.on_node_lost(node),
             Event::Finished { attempt, result } => self.on_finished(attempt, result, now),
             Event::PartPlaced(task) => self.graph.step_mut(task.step).place(task.id),

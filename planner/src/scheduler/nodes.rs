@@ -31,6 +31,8 @@ pub(super) struct Node {
     /// Failures in a row, and how many of them are known to be the node's fault.
     strikes: u32,
     proven_strikes: u32,
+    /// It cannot reach the others, so no success makes up for its strikes.
+    is_isolated: bool,
     pub has_failed_program: bool,
     paused_until: Option<Duration>,
     is_queued: bool,
@@ -129,7 +131,7 @@ impl Nodes {
 
     /// The node has done a task, so it works, and has room again.
     pub fn credit(&mut self, id: NodeId) {
-        let Some(node) = self.nodes.get_mut(&id) else { return };
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| !node.is_isolated) else { return };
         self.set_aside -= usize::from(std::mem::take(&mut node.strikes) >= STRIKES);
         node.proven_strikes = 0;
         if let Some(until) = node.paused_until.take() {
@@ -147,6 +149,21 @@ impl Nodes {
         {
             node.strikes += 1;
             self.set_aside += usize::from(node.strikes == STRIKES);
+        }
+    }
+
+    /// Sets a node aside, unless it is the last good one, or takes it back.
+    pub fn isolate(&mut self, id: NodeId, is_isolated: bool) {
+        if is_isolated {
+            for _ in 0..STRIKES {
+                self.strike(id);
+            }
+        }
+        if let Some(node) = self.nodes.get_mut(&id) {
+            node.is_isolated = is_isolated && node.strikes >= STRIKES;
+        }
+        if !is_isolated {
+            self.credit(id);
         }
     }
 
@@ -173,7 +190,9 @@ impl Nodes {
             .map(|(&id, _)| id)
             .collect();
         aside.sort();
-        aside.into_iter().for_each(|id| self.credit(id));
+        for id in aside {
+            self.isolate(id, false);
+        }
     }
 
     pub fn pause(&mut self, id: NodeId, until: Duration) {

@@ -1,11 +1,11 @@
 //! The end of a job: its outputs are published, or kept for a resume, or removed without a trace.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use plimsoll_common::{Result, step::Layout, summary::JobSummary};
-use plimsoll_taskserver::session;
+use plimsoll_common::{Result, clock::Stopwatch, step::Layout, summary::JobSummary};
+use plimsoll_wire::session::CloseReason;
 
-use super::{Shell, mailbox::Message};
+use super::{Shell, TICK, mailbox::Message};
 use crate::{driver::Ending, options::SavedWorkUse, plan::StepPlan, receipt::Receipt};
 
 /// A node that takes longer to close cleans up by itself, when it sees that the planner is gone.
@@ -50,9 +50,9 @@ impl Shell {
     pub(super) fn end(mut self, ending: Ending) -> Result<JobSummary> {
         let keeps_work = ending.saved.is_some() || self.surroundings.options.replay.is_some();
         self.close_nodes(match ending.halt {
-            _ if keeps_work => session::Ending::Suspended,
-            None => session::Ending::Done,
-            Some(_) => session::Ending::Failed,
+            _ if keeps_work => CloseReason::Suspended,
+            None => CloseReason::Done,
+            Some(_) => CloseReason::Failed,
         });
         self.saver.wait();
         self.spooler.discard();
@@ -66,28 +66,25 @@ impl Shell {
         }
     }
 
-    fn close_nodes(&mut self, ending: session::Ending) {
+    fn close_nodes(&mut self, reason: CloseReason) {
         // Some nodes may have just come.
         while let Some(message) = self.next_message(Duration::ZERO) {
-            if let Message::Connected(connection) = message {
-                self.nodes.on_connected(*connection);
+            if let Message::Joined(joined) = message {
+                self.nodes.on_joined(*joined);
             }
         }
-        self.nodes.ask_all_to_close(ending);
+        self.nodes.ask_all_to_close(reason);
         let is_remote = self.surroundings.options.has_task_nodes();
-        let deadline =
-            Instant::now() + if is_remote { REMOTE_CLOSE_PATIENCE } else { LOCAL_CLOSE_PATIENCE };
-        while !self.nodes.is_empty() {
-            match self.next_message(deadline.saturating_duration_since(Instant::now())) {
+        let patience = if is_remote { REMOTE_CLOSE_PATIENCE } else { LOCAL_CLOSE_PATIENCE };
+        let mut waited = Stopwatch::start();
+        while !self.nodes.is_empty() && waited.elapsed() < patience {
+            match self.next_message(TICK) {
                 Some(Message::Closed(node, report)) => {
                     self.nodes.remove(node);
-                    if let Some(report) = report {
-                        self.log.report(node, &report, self.now());
-                    }
+                    self.log.report(node, &report, self.now());
                 }
                 Some(Message::Unreachable { link, .. }) => drop(self.nodes.remove_link(link)),
-                Some(_) => {}
-                None => break,
+                _ => {}
             }
         }
         self.nodes.abandon_all();

@@ -14,7 +14,7 @@ use plimsoll_common::{
     },
     task::Outcome,
 };
-use plimsoll_taskserver::session::Report;
+use plimsoll_wire::session::Report;
 
 use crate::{
     graph::{JobGraph, State},

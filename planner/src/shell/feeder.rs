@@ -13,7 +13,7 @@ use plimsoll_common::{
 };
 use plimsoll_memory::{Budget, Buffer, Spooler};
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::Server;
+use plimsoll_wire::session::LocalServer;
 
 use super::mailbox::{Message, Sender, spawn};
 use crate::{
@@ -41,7 +41,7 @@ pub(super) struct Feeder {
     pub request: InputRequest,
     pub open: Arc<OpenStep>,
     pub storage: Storage,
-    pub server: Server,
+    pub server: Arc<dyn LocalServer>,
     pub sender: Sender,
     /// Where tasks run on other machines. Their chunks may be needed for long, and go here.
     pub spooler: Option<Spooler>,

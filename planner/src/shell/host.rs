@@ -16,13 +16,12 @@ use parking_lot::Mutex;
 use plimsoll_common::{
     Context, Error, Result,
     ids::AttemptId,
-    io::ReadAt,
+    io::{PartSink, ReadAt},
     location::InputFile,
     task::{PlannedStep, TaskSpec},
 };
-use plimsoll_engine::output::PartSink;
 use plimsoll_storage::{Staging, Storage};
-use plimsoll_taskserver::session::{Fetch, Host, stage_part};
+use plimsoll_wire::session::{Fetch, Host, stage_part};
 
 use super::stream::Stream;
 use crate::plan::Plan;

@@ -128,7 +128,8 @@ impl Shell {
     fn storage_with(&self, datasets: &[DatasetRuns]) -> Result<Storage> {
         let mut files = HashMap::new();
         for dataset in datasets {
-            let data = dataset.open(|run| self.nodes.session(run.node)?.open_run(run.info.id))?;
+            let data =
+                dataset.open(|run| self.nodes.get(run.node)?.session.open_run(run.info.id))?;
             files.insert(dataset.file, data);
         }
         Ok(self.surroundings.storage.with_datasets(files))

@@ -1,41 +1,28 @@
-//! One thread for each task node: it opens a session, keeps it alive, and opens another when it is
-//! lost.
+//! One link for each node: it opens a session, passes on the planner's requests in order, and opens
+//! another session when that one is lost.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
-        mpsc::{self, RecvTimeoutError},
-    },
-    thread,
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use plimsoll_common::{
-    Result,
+    Error, Result,
     ids::{AttemptId, NodeId, RunId},
     task::RunInfo,
 };
-use plimsoll_taskserver::{
-    Server,
-    net::RemoteSession,
-    session::{Control, OpenJob, Reply},
-};
+use plimsoll_wire::session::{Control, NodeSession, OpenJob, Reply, Report, TaskNode};
+use tokio::sync::mpsc;
 
 use super::{
-    cluster::{Cluster, RECONNECT_PAUSE},
     host::JobHost,
-    mailbox::{Message, Sender, spawn},
-    node::{Connection, Request, Session},
+    mailbox::{Message, Sender},
+    node::{JoinedNode, Request},
 };
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What all links share.
 pub(super) struct Links {
-    pub server: Server,
-    /// `None` if the one node is the server in this process.
-    pub cluster: Option<Cluster>,
+    pub nodes: Vec<Arc<dyn TaskNode>>,
     pub open: OpenJob,
     pub host: Arc<JobHost>,
     pub saved_runs: Vec<RunInfo>,
@@ -43,102 +30,102 @@ pub(super) struct Links {
     pub sender: Sender,
 }
 
+/// What goes with the next poll.
+#[derive(Default)]
+struct Pending {
+    cancel: Vec<AttemptId>,
+    release: Vec<RunId>,
+}
+
 impl Links {
-    /// Returns how many links there are.
-    pub fn start(self) -> Result<usize> {
-        let count = self.cluster.as_ref().map_or(1, |cluster| cluster.addresses.len());
+    pub fn start(self) -> Result<()> {
         let links = Arc::new(self);
-        for link in 0..count {
-            let links = links.clone();
-            spawn("link", move || links.serve_until_the_end(link))?;
+        for (link, node) in links.nodes.iter().enumerate() {
+            node.spawn("link", Box::pin(links.clone().serve_until_the_end(link)))?;
         }
-        Ok(count)
+        Ok(())
     }
 
-    fn serve_until_the_end(&self, link: usize) {
-        while let Err(error) = self.serve(link) {
+    async fn serve_until_the_end(self: Arc<Self>, link: usize) {
+        let node = &self.nodes[link];
+        loop {
+            let id = NodeId(self.next_id.fetch_add(1, Relaxed));
+            let open = OpenJob { number: id, ..self.open.clone() };
+            let (error, session) = match node.open(open, self.host.clone()).await {
+                Ok(session) => match self.serve(link, id, &session).await {
+                    Ok(()) => return session.abandon(),
+                    Err(error) => {
+                        (error.about(node.address().unwrap_or("this machine")), Some(session))
+                    }
+                },
+                Err(error) => (error, None),
+            };
+            // The driver must hear of the loss before the tasks and reads that it ends.
             let is_heard = self.sender.send(Message::Unreachable { link, error }).is_ok();
-            if !is_heard || self.cluster.is_none() {
+            if let Some(session) = session {
+                session.abandon();
+            }
+            if !is_heard || node.address().is_none() {
                 return;
             }
-            thread::sleep(RECONNECT_PAUSE);
         }
     }
 
-    /// Runs one session until the job ends, or with an error, until the node is lost.
-    fn serve(&self, link: usize) -> Result<()> {
-        let id = NodeId(self.next_id.fetch_add(1, Relaxed));
-        let open = OpenJob { number: id, ..self.open.clone() };
-        let session = Arc::new(match &self.cluster {
-            Some(Cluster { addresses, dialer, patience, .. }) => {
-                let address = &addresses[link];
-                let session = RemoteSession::open(address, dialer, open, &*self.host, *patience)?;
-                Session::Remote(Box::new(session))
-            }
-            None => Session::Local(self.server.open(open, &*self.host)?),
-        });
-        let address = self.cluster.as_ref().map(|cluster| cluster.addresses[link].clone());
-        let result = self.keep_alive(link, id, address.clone(), &session);
-        session.abandon();
-        result.map_err(|error| error.about(address.as_deref().unwrap_or("this machine")))
-    }
-
-    fn poll(&self, cancel: Vec<AttemptId>, release: Vec<RunId>) -> Control {
-        Control::Poll { cancel, release, has_queue: self.host.has_queue() }
-    }
-
-    fn keep_alive(
-        &self,
-        link: usize,
-        id: NodeId,
-        address: Option<String>,
-        session: &Arc<Session>,
-    ) -> Result<()> {
+    /// Serves one session until the job ends, or with an error, until the node is lost.
+    async fn serve(&self, link: usize, id: NodeId, session: &Arc<dyn NodeSession>) -> Result<()> {
         let mut adopted = Vec::new();
         if !self.saved_runs.is_empty()
             && let Reply::Adopted(runs) =
-                session.control(Control::Adopt(self.saved_runs.clone()))?
+                session.control(Control::Adopt(self.saved_runs.clone())).await?
         {
             adopted = runs;
         }
-        let report = session.report(self.poll(Vec::new(), Vec::new()))?;
-        let (requests, received) = mpsc::channel();
-        let name = address.clone().unwrap_or_else(|| report.status.node.clone());
-        let session_handle = session.clone();
-        let connection = Connection {
+        let report = self.poll(&**session, Pending::default()).await?;
+        let (requests, mut received) = mpsc::unbounded_channel();
+        let node = self.nodes[link].clone();
+        let name = node.address().unwrap_or(&report.status.node).to_owned();
+        let joined = JoinedNode {
             link,
             id,
-            address,
+            node,
             name,
-            session: session_handle,
+            session: session.clone(),
             requests,
             report,
             adopted,
         };
-        let mut sent = self.sender.send(Message::Connected(Box::new(connection)));
-        while sent.is_ok() {
-            let first = match received.recv_timeout(POLL_INTERVAL) {
-                Err(RecvTimeoutError::Disconnected) => break,
-                first => first.ok(),
-            };
-            let (mut cancel, mut release) = (Vec::new(), Vec::new());
-            for request in first.into_iter().chain(received.try_iter()) {
+        let mut sent = self.sender.send(Message::Joined(Box::new(joined)));
+        let mut batch = Vec::new();
+        while sent.is_ok() && received.recv_many(&mut batch, usize::MAX).await > 0 {
+            let mut pending = Pending::default();
+            for request in batch.drain(..) {
                 match request {
-                    Request::Cancel(attempt) => cancel.push(attempt),
-                    Request::Release(runs) => release.extend(runs),
-                    Request::Control(control) => drop(session.control(control)?),
-                    Request::Close(ending) => {
+                    Request::Poll => {}
+                    Request::Cancel(attempt) => pending.cancel.push(attempt),
+                    Request::Release(runs) => pending.release.extend(runs),
+                    Request::Control(control) => drop(session.control(control).await?),
+                    Request::Close(reason) => {
                         // Saved runs outlast the session unless they are released.
-                        let released = session.control(self.poll(cancel, release));
-                        let report = released.and_then(|_| session.report(Control::Close(ending)));
-                        let _ = self.sender.send(Message::Closed(id, report.ok()));
+                        self.poll(&**session, pending).await?;
+                        let report = report_of(session.control(Control::Close(reason)).await?)?;
+                        let _ = self.sender.send(Message::Closed(id, report));
                         return Ok(());
                     }
                 }
             }
-            let report = session.report(self.poll(cancel, release))?;
-            sent = self.sender.send(Message::Report(id, report));
+            sent = self.sender.send(Message::Report(id, self.poll(&**session, pending).await?));
         }
         Ok(())
     }
+
+    async fn poll(&self, session: &dyn NodeSession, pending: Pending) -> Result<Box<Report>> {
+        let Pending { cancel, release } = pending;
+        let poll = Control::Poll { cancel, release, has_queue: self.host.has_queue() };
+        report_of(session.control(poll).await?)
+    }
+}
+
+fn report_of(reply: Reply) -> Result<Box<Report>> {
+    let Reply::Report(report) = reply else { return Err(Error::io("no report")) };
+    Ok(report)
 }

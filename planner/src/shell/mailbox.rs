@@ -7,9 +7,9 @@ use std::{
 };
 
 use plimsoll_common::{Context, Error, Result, ids::NodeId, input::Split, io::ReadAt};
-use plimsoll_taskserver::session::Report;
+use plimsoll_wire::session::Report;
 
-use super::node::Connection;
+use super::node::JoinedNode;
 use crate::{
     driver::{Event, Halt, InputRequest},
     plan::OpenStep,
@@ -28,14 +28,14 @@ pub(super) enum Message {
         /// What the split reads, where it is cut from a stream.
         chunk: Option<Arc<dyn ReadAt>>,
     },
-    Connected(Box<Connection>),
+    Joined(Box<JoinedNode>),
     Report(NodeId, Box<Report>),
     /// A link has lost its node, or cannot reach it.
     Unreachable {
         link: usize,
         error: Error,
     },
-    Closed(NodeId, Option<Box<Report>>),
+    Closed(NodeId, Box<Report>),
 }
 
 pub(crate) struct Mailbox {

@@ -1,9 +1,9 @@
 //! Carries out the driver's instructions on real nodes and disks, and tells it what happens.
 //!
-//! One thread owns the driver and waits only on its mailbox. Attempts, nodes, the reading of
-//! streams and checkpoints each have threads of their own, which report there.
+//! One thread owns the driver and waits only on its mailbox. Attempts and links run where their
+//! node puts them: on threads for the server in this process, and on one runtime for all others.
+//! They report to the mailbox, as do the threads that read streams and write checkpoints.
 
-mod cluster;
 mod destination;
 mod ending;
 mod event_log;
@@ -20,6 +20,7 @@ mod outputs;
 mod saving;
 mod start;
 mod stream;
+mod survey;
 
 use std::{
     collections::VecDeque,
@@ -29,6 +30,7 @@ use std::{
 
 use plimsoll_common::{
     Result,
+    clock::Stopwatch,
     ids::{AttemptId, NodeId, TaskRef},
     panics,
     summary::{JobSummary, Progress},
@@ -36,7 +38,10 @@ use plimsoll_common::{
 };
 use plimsoll_memory::Spooler;
 use plimsoll_storage::Storage;
-use plimsoll_taskserver::{Server, session::Control};
+use plimsoll_wire::{
+    planner_end::Cluster,
+    session::{Control, LocalServer, TaskNode},
+};
 
 use self::{
     event_log::EventLog,
@@ -55,9 +60,9 @@ use crate::{
     resume::EarlierRun,
 };
 
-pub(crate) use cluster::Cluster;
 pub(crate) use mailbox::Mailbox;
 pub use mailbox::Stopper;
+pub(crate) use survey::survey;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -65,9 +70,19 @@ const TICK: Duration = Duration::from_millis(100);
 pub(crate) struct Surroundings {
     pub options: JobOptions,
     /// The server in this process. It runs the tasks unless there are task nodes.
-    pub server: Server,
+    pub server: Arc<dyn LocalServer>,
+    pub cluster: Option<Cluster>,
     pub storage: Storage,
     pub mailbox: Mailbox,
+}
+
+impl Surroundings {
+    fn task_nodes(&self) -> Vec<Arc<dyn TaskNode>> {
+        match &self.cluster {
+            Some(cluster) => cluster.nodes(),
+            None => vec![self.server.clone()],
+        }
+    }
 }
 
 struct Shell {
@@ -75,6 +90,8 @@ struct Shell {
     surroundings: Surroundings,
     driver: Driver,
     started: Instant,
+    /// The time of the driver and of timeouts, which leaves out any that the job was stopped for.
+    running_time: Stopwatch,
     /// Messages that are to be taken before those in the mailbox.
     backlog: VecDeque<Message>,
     nodes: Nodes,
@@ -106,15 +123,16 @@ impl Shell {
     }
 
     fn drive(&mut self, on_progress: &mut dyn FnMut(&Progress)) -> Ending {
-        let mut next_tick = self.now() + TICK;
+        let mut next_tick = self.running_time.elapsed() + TICK;
         loop {
+            let now = self.running_time.elapsed();
             let wakeup = self.driver.next_wakeup().map_or(next_tick, |time| time.min(next_tick));
-            let event = if self.now() >= next_tick {
-                next_tick = self.now() + TICK;
+            let event = if now >= next_tick {
+                next_tick = now + TICK;
                 on_progress(&self.log.progress(&self.plan, self.driver.graph()));
-                Some(self.on_tick())
+                Some(self.on_tick(now))
             } else {
-                match self.next_message(wakeup.saturating_sub(self.now())) {
+                match self.next_message(wakeup.saturating_sub(now)) {
                     Some(message) => self.receive(message),
                     None => Some(Event::Tick),
                 }
@@ -129,8 +147,12 @@ impl Shell {
         self.backlog.pop_front().or_else(|| self.surroundings.mailbox.receive(patience))
     }
 
-    fn on_tick(&mut self) -> Event {
-        match self.nodes.check_not_stranded(self.now()) {
+    fn on_tick(&mut self, now: Duration) -> Event {
+        self.nodes.poll_if_due(now);
+        for event in self.nodes.review_isolation() {
+            self.tell_driver(event);
+        }
+        match self.nodes.check_not_stranded(now) {
             Ok(()) => Event::Tick,
             Err(error) => Event::Halt(Halt::Failed(error)),
         }
@@ -151,9 +173,9 @@ impl Shell {
                 self.inputs[request.step.index()].keep_chunk(request, chunk);
                 Some(Event::Split { request, split, hosts })
             }
-            Message::Connected(connection) => {
-                self.log.node_up(connection.id, &connection.name, &connection.report, now);
-                Some(self.nodes.on_connected(*connection))
+            Message::Joined(joined) => {
+                self.log.node_up(joined.id, &joined.name, &joined.report, now);
+                Some(self.nodes.on_joined(*joined))
             }
             Message::Report(node, report) => {
                 self.log.report(node, &report, now);
@@ -166,7 +188,7 @@ impl Shell {
 
     /// Returns how the job has ended, if it has.
     fn handle(&mut self, event: Event) -> Option<Ending> {
-        let instructions = self.driver.handle(event, self.now());
+        let instructions = self.driver.handle(event, self.running_time.elapsed());
         self.host.set_has_queue(self.driver.has_queue());
         for instruction in instructions {
             if let Instruction::End(ending) = instruction {
@@ -239,11 +261,12 @@ impl Shell {
         let peers = self.nodes.addresses(work.runs().map(|run| run.node), node);
         let spec = TaskSpec { step: input.planned(), id: task.id, attempt, work, peers };
         let host = AttemptHost::new(&self.host, &spec, input.chunk_of(&spec.work));
-        let (session, sender) = (self.nodes.session(node)?, self.surroundings.mailbox.sender());
-        mailbox::spawn("task", move || {
-            let result = session.run(spec, &host);
+        let (joined, sender) = (self.nodes.get(node)?, self.surroundings.mailbox.sender());
+        let session = joined.session.clone();
+        let run = async move {
+            let result = session.run(spec, Arc::new(host)).await;
             sender.event(Event::Finished { attempt, result });
-        })
-        .map(drop)
+        };
+        joined.node.spawn("task", Box::pin(run))
     }
 }

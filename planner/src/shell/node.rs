@@ -1,78 +1,30 @@
-//! A job's session on one task server, in this process or another.
+//! A node on which the job has a session.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
-use plimsoll_common::{
-    Error, Result,
-    ids::{AttemptId, NodeId, RunId},
-    io::ReadAt,
-    task::{Outcome, TaskSpec},
-};
-use plimsoll_taskserver::{
-    net::RemoteSession,
-    session::{self, Control, Ending, Host, Reply, Report},
-};
-
-pub(super) enum Session {
-    Local(Arc<session::Session>),
-    Remote(Box<RemoteSession>),
-}
-
-impl Session {
-    pub fn run(&self, task: TaskSpec, host: &dyn Host) -> Result<Outcome> {
-        match self {
-            Self::Local(session) => session.run(&task, host),
-            Self::Remote(session) => session.run(task, host),
-        }
-    }
-
-    pub fn control(&self, control: Control) -> Result<Reply> {
-        match self {
-            Self::Local(session) => session.control(control),
-            Self::Remote(session) => session.control(control),
-        }
-    }
-
-    pub fn report(&self, control: Control) -> Result<Box<Report>> {
-        let Reply::Report(report) = self.control(control)? else {
-            return Err(Error::io("no report"));
-        };
-        Ok(report)
-    }
-
-    pub fn open_run(&self, run: RunId) -> Result<Arc<dyn ReadAt>> {
-        match self {
-            Self::Local(session) => session.open_run(run),
-            Self::Remote(session) => Ok(session.open_run(run)),
-        }
-    }
-
-    /// Makes every open and later request fail, for a server that no longer answers.
-    pub fn abandon(&self) {
-        if let Self::Remote(session) = self {
-            session.abandon();
-        }
-    }
-}
+use plimsoll_common::ids::{AttemptId, NodeId, RunId};
+use plimsoll_wire::session::{CloseReason, Control, NodeSession, Report, TaskNode};
+use tokio::sync::mpsc;
 
 /// What is queued for a node, so that the driver's thread never waits on one.
 pub(super) enum Request {
+    /// Asks for a report.
+    Poll,
     Cancel(AttemptId),
     Release(Vec<RunId>),
     Control(Control),
-    Close(Ending),
+    Close(CloseReason),
 }
 
-pub(super) struct Connection {
+pub(super) struct JoinedNode {
     /// Its place in the list of task nodes.
     pub link: usize,
     pub id: NodeId,
-    /// `None` for the server in this process.
-    pub address: Option<String>,
+    pub node: Arc<dyn TaskNode>,
     /// What messages call it.
     pub name: String,
-    pub session: Arc<Session>,
-    pub requests: mpsc::Sender<Request>,
+    pub session: Arc<dyn NodeSession>,
+    pub requests: mpsc::UnboundedSender<Request>,
     pub report: Box<Report>,
     /// The runs of a resumed job that the node has.
     pub adopted: Vec<RunId>,

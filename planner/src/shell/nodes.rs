@@ -2,51 +2,68 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
     time::Duration,
 };
 
 use plimsoll_common::{Error, Result, ids::NodeId};
-use plimsoll_taskserver::session::{Ending, Report};
+use plimsoll_wire::session::{CloseReason, Report};
 
 use super::{
-    cluster::{is_hopeless, no_node},
-    node::{Connection, Request, Session},
+    node::{JoinedNode, Request},
+    survey::{is_hopeless, no_node},
 };
 use crate::driver::{Event, Halt};
 
+/// Each node of a larger cluster is polled less often, up to a limit.
+const POLL_INTERVAL_PER_NODE: Duration = Duration::from_millis(10);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
 pub(super) struct Nodes {
-    connections: HashMap<NodeId, Connection>,
+    joined: HashMap<NodeId, JoinedNode>,
     /// Why each link that has no node has none.
     link_errors: HashMap<usize, Error>,
-    /// Zero for the server in this process, whose loss is final.
+    /// The links that open a new session after a loss. Without any, a loss is final.
     reconnecting_links: usize,
     /// How long the job waits when it has no node at all.
     patience: Duration,
     last_had_node: Duration,
+    next_poll: Duration,
+    /// The nodes that are set aside because they cannot reach the others.
+    isolated: BTreeSet<NodeId>,
 }
 
 impl Nodes {
     pub fn new(reconnecting_links: usize, patience: Duration) -> Self {
         Self {
-            connections: HashMap::new(),
+            joined: HashMap::new(),
             link_errors: HashMap::new(),
             reconnecting_links,
             patience,
             last_had_node: Duration::ZERO,
+            next_poll: Duration::ZERO,
+            isolated: BTreeSet::new(),
         }
     }
 
-    pub fn session(&self, node: NodeId) -> Result<Arc<Session>> {
-        let connection =
-            self.connections.get(&node).ok_or_else(|| Error::io("its node is lost"))?;
-        Ok(connection.session.clone())
+    pub fn get(&self, node: NodeId) -> Result<&JoinedNode> {
+        self.joined.get(&node).ok_or_else(|| Error::io("its node is lost"))
     }
 
     pub fn ask(&self, node: NodeId, request: Request) {
-        if let Some(connection) = self.connections.get(&node) {
+        if let Some(joined) = self.joined.get(&node) {
             // A link that has gone has said so, or is about to.
-            let _ = connection.requests.send(request);
+            let _ = joined.requests.send(request);
+        }
+    }
+
+    pub fn poll_if_due(&mut self, now: Duration) {
+        if now < self.next_poll {
+            return;
+        }
+        let interval = POLL_INTERVAL_PER_NODE * self.joined.len() as u32;
+        self.next_poll = now + interval.min(MAX_POLL_INTERVAL);
+        for &node in self.joined.keys() {
+            self.ask(node, Request::Poll);
         }
     }
 
@@ -57,28 +74,56 @@ impl Nodes {
         own: NodeId,
     ) -> Vec<(NodeId, String)> {
         let others: BTreeSet<_> = holders.filter(|&holder| holder != own).collect();
-        let address = |node| Some((node, self.connections.get(&node)?.address.clone()?));
+        let address = |id| Some((id, self.joined.get(&id)?.node.address()?.to_owned()));
         others.into_iter().filter_map(address).collect()
     }
 
-    pub fn on_connected(&mut self, connection: Connection) -> Event {
-        if self.link_errors.remove(&connection.link).is_some() {
-            tracing::warn!("{} has joined the job", connection.name);
+    pub fn on_joined(&mut self, joined: JoinedNode) -> Event {
+        if self.link_errors.remove(&joined.link).is_some() {
+            tracing::warn!("{} has joined the job", joined.name);
         }
-        let status = &connection.report.status;
+        let status = &joined.report.status;
         let mut names = vec![status.node.clone()];
-        if let Some((host, _)) = connection.address.as_ref().and_then(|it| it.rsplit_once(':')) {
+        if let Some((host, _)) = joined.node.address().and_then(|it| it.rsplit_once(':')) {
             names.push(host.into());
         }
-        let event = Event::NodeUp { node: connection.id, slots: status.cores.total, names };
-        self.connections.insert(connection.id, connection);
+        let event = Event::NodeUp { node: joined.id, slots: status.cores.total, names };
+        self.joined.insert(joined.id, joined);
         event
     }
 
     pub fn on_report(&mut self, node: NodeId, report: &Report) -> Option<Event> {
-        let known = &mut self.connections.get_mut(&node)?.report.status.cores.total;
+        let known = &mut self.joined.get_mut(&node)?.report.status.cores.total;
         let slots = report.status.cores.total;
         (std::mem::replace(known, slots) != slots).then_some(Event::NodeResized { node, slots })
+    }
+
+    /// Finds the nodes that get most others' runs only through the planner, and returns what has
+    /// changed. If half the nodes are like that, the network is the cause, and none is singled out.
+    pub fn review_isolation(&mut self) -> Vec<Event> {
+        let count = self.joined.len();
+        let is_isolated = |joined: &&JoinedNode| {
+            let unreachable = joined.session.unreachable_peers();
+            unreachable >= 2 && 2 * unreachable >= count
+        };
+        let mut found: BTreeSet<_> =
+            self.joined.values().filter(is_isolated).map(|joined| joined.id).collect();
+        if 2 * found.len() >= count {
+            found.clear();
+        }
+        let mut events = Vec::new();
+        for &node in found.symmetric_difference(&self.isolated) {
+            let Some(JoinedNode { name, .. }) = self.joined.get(&node) else { continue };
+            let is_isolated = found.contains(&node);
+            if is_isolated {
+                tracing::warn!("{name} cannot reach the other nodes, and is set aside");
+            } else {
+                tracing::warn!("{name} is used again, through the planner");
+            }
+            events.push(Event::NodeIsolated { node, is_isolated });
+        }
+        self.isolated = found;
+        events
     }
 
     pub fn on_unreachable(&mut self, link: usize, error: Error) -> Option<Event> {
@@ -93,15 +138,15 @@ impl Nodes {
     }
 
     pub fn remove_link(&mut self, link: usize) -> Option<NodeId> {
-        self.connections.extract_if(|_, it| it.link == link).next().map(|(node, _)| node)
+        self.joined.extract_if(|_, it| it.link == link).next().map(|(node, _)| node)
     }
 
     pub fn remove(&mut self, node: NodeId) {
-        self.connections.remove(&node);
+        self.joined.remove(&node);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.connections.is_empty()
+        self.joined.is_empty()
     }
 
     /// Fails once the job has had no node for too long, or every node has turned it away.
@@ -118,13 +163,13 @@ impl Nodes {
         Ok(())
     }
 
-    pub fn ask_all_to_close(&mut self, ending: Ending) {
-        self.connections.retain(|_, it| it.requests.send(Request::Close(ending)).is_ok());
+    pub fn ask_all_to_close(&mut self, reason: CloseReason) {
+        self.joined.retain(|_, it| it.requests.send(Request::Close(reason)).is_ok());
     }
 
     pub fn abandon_all(&self) {
-        for connection in self.connections.values() {
-            connection.session.abandon();
+        for joined in self.joined.values() {
+            joined.session.abandon();
         }
     }
 }

@@ -2,16 +2,16 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    thread::JoinHandle,
+    sync::{Arc, mpsc},
 };
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use plimsoll_common::{
     Error, Result,
     ids::{NodeId, RunId, StepId},
 };
-use plimsoll_taskserver::session::{Control, Reply};
+use plimsoll_wire::session::{Control, Reply};
 
 use super::{
     Shell,
@@ -26,13 +26,16 @@ use crate::{
 pub(super) struct Saver {
     /// `None` for a job that could never resume.
     journal: Option<Arc<Mutex<JournalFile>>>,
-    threads: Vec<JoinHandle<()>>,
+    /// Each save holds a clone, so the receiver learns when all are over.
+    unfinished: mpsc::Sender<()>,
+    all_finished: mpsc::Receiver<()>,
     sender: Sender,
 }
 
 impl Saver {
     pub fn new(journal: Option<JournalFile>, sender: Sender) -> Self {
-        Self { journal: journal.map(Mutex::new).map(Arc::new), threads: Vec::new(), sender }
+        let (unfinished, all_finished) = mpsc::channel();
+        Self { journal: journal.map(Mutex::new).map(Arc::new), unfinished, all_finished, sender }
     }
 
     pub fn has_journal(&self) -> bool {
@@ -54,22 +57,21 @@ impl Saver {
         work: impl FnOnce() -> Result<T> + Send + 'static,
         answer: impl Fn(Result<T>) -> Event + Copy + Send + 'static,
     ) {
-        self.threads.retain(|thread| !thread.is_finished());
-        let sender = self.sender.clone();
+        let (sender, unfinished) = (self.sender.clone(), self.unfinished.clone());
         let spawned = spawn("checkpoint", move || {
             let result = catch_unwind(AssertUnwindSafe(work));
-            sender.event(answer(result.unwrap_or_else(|_| Err(Error::io("saving panicked")))));
+            sender.event(answer(result.unwrap_or_else(|_| Err(panicked()))));
+            drop(unfinished);
         });
-        match spawned {
-            Ok(thread) => self.threads.push(thread),
-            Err(error) => self.sender.event(answer(Err(error))),
+        if let Err(error) = spawned {
+            self.sender.event(answer(Err(error)));
         }
     }
 
     pub fn wait(&mut self) {
-        for thread in self.threads.drain(..) {
-            let _ = thread.join();
-        }
+        let (unfinished, all_finished) = mpsc::channel();
+        self.unfinished = unfinished;
+        let _ = std::mem::replace(&mut self.all_finished, all_finished).recv();
     }
 
     pub fn remove_journal(&self) {
@@ -81,12 +83,23 @@ impl Saver {
 
 impl Shell {
     pub(super) fn save_runs(&mut self, node: NodeId, runs: Vec<RunId>) {
-        let session = self.nodes.session(node);
         let answer = move |reply| match reply {
             Ok(Reply::Saved { runs, error }) => Event::RunsSaved { node, saved: runs, error },
             other => Event::RunsSaved { node, saved: Vec::new(), error: other.err() },
         };
-        self.saver.in_background(move || session?.control(Control::Save(runs)), answer);
+        let (sender, unfinished) = (self.saver.sender.clone(), self.saver.unfinished.clone());
+        let spawned = self.nodes.get(node).and_then(|joined| {
+            let session = joined.session.clone();
+            let save = async move {
+                let reply = AssertUnwindSafe(session.control(Control::Save(runs))).catch_unwind();
+                sender.event(answer(reply.await.unwrap_or_else(|_| Err(panicked()))));
+                drop(unfinished);
+            };
+            joined.node.spawn("checkpoint", Box::pin(save))
+        });
+        if let Err(error) = spawned {
+            self.saver.sender.event(answer(Err(error)));
+        }
     }
 
     pub(super) fn sync_parts(&mut self, step: StepId, files: PartFiles) {
@@ -101,4 +114,8 @@ impl Shell {
         let answer = move |result| Event::StreamSynced { step, result };
         self.saver.in_background(move || destination.sync_stream(bytes, rewinds), answer);
     }
+}
+
+fn panicked() -> Error {
+    Error::io("saving panicked")
 }

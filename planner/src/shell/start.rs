@@ -4,18 +4,18 @@ use std::{
     collections::{HashSet, VecDeque},
     os::unix::fs::MetadataExt,
     sync::{Arc, atomic::AtomicU32},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use plimsoll_common::{
     Result,
+    clock::Stopwatch,
     ids::{JobId, NodeId},
 };
-use plimsoll_taskserver::session::{OpenJob, OpenStep};
+use plimsoll_wire::session::{OpenJob, StepSetup};
 
 use super::{
-    Shell, Surroundings,
-    cluster::{Cluster, STRAGGLING_NODE_WAIT},
+    Shell, Surroundings, TICK,
     destination::Claim,
     event_log::EventLog,
     host::{JobHost, PartTarget},
@@ -25,6 +25,7 @@ use super::{
     nodes::Nodes,
     outputs::Outputs,
     saving::Saver,
+    survey::STRAGGLING_NODE_WAIT,
 };
 use crate::{
     driver::{Driver, Event, JournalUse, Resumed},
@@ -40,7 +41,7 @@ impl Shell {
         surroundings: Surroundings,
     ) -> Result<Self> {
         let (started, plan) = (Instant::now(), Arc::new(plan));
-        let Surroundings { options, server, storage, mailbox } = &surroundings;
+        let Surroundings { options, server, storage, mailbox, .. } = &surroundings;
         let (spooler, sender) = (server.planner_spooler(), mailbox.sender());
         let claim = Claim {
             storage,
@@ -55,16 +56,19 @@ impl Shell {
         let targets = outputs.part_targets();
         let open = open_job(&plan, &targets, &surroundings, earlier.replaces)?;
         let host = Arc::new(JobHost::new(plan.clone(), storage.clone(), targets));
+        let nodes = surroundings.task_nodes();
+        let link_count = nodes.len();
+        let reconnecting_links = nodes.iter().filter(|node| node.address().is_some()).count();
         let links = Links {
-            server: server.clone(),
-            cluster: Cluster::of(options),
+            nodes,
             open,
             host: host.clone(),
             saved_runs: earlier.saved.as_ref().map(|saved| saved.runs.clone()).unwrap_or_default(),
             next_id: AtomicU32::new(0),
             sender: sender.clone(),
         };
-        let backlog = gather_nodes(&surroundings, links.start()?, earlier.saved.is_some());
+        links.start()?;
+        let backlog = gather_nodes(&surroundings, link_count, earlier.saved.is_some());
 
         let sinks = outputs.sinks(&plan, options.has_task_nodes());
         let settings = plan.driver_settings(&sinks, journal_use, options.has_task_nodes());
@@ -78,8 +82,9 @@ impl Shell {
         Ok(Self {
             driver,
             started,
+            running_time: Stopwatch::start(),
             backlog,
-            nodes: Nodes::new(options.nodes.len(), options.node_timeout()),
+            nodes: Nodes::new(reconnecting_links, options.node_timeout()),
             host,
             inputs: plan.steps.iter().map(|_| StepInput::default()).collect(),
             outputs,
@@ -100,7 +105,7 @@ fn open_job(
 ) -> Result<OpenJob> {
     let mut steps = Vec::new();
     for (step, target) in plan.steps.iter().zip(targets) {
-        steps.push(OpenStep {
+        steps.push(StepSetup {
             runs_programs: step.spec.runs_programs(),
             shipments: step.shipments.clone(),
             staging: match target {
@@ -127,21 +132,20 @@ fn open_job(
 /// is returned.
 fn gather_nodes(surroundings: &Surroundings, links: usize, is_resumed: bool) -> VecDeque<Message> {
     let (mut connected, mut others, mut heard) = (VecDeque::new(), Vec::new(), HashSet::new());
-    let mut deadline = Instant::now() + surroundings.options.node_timeout();
+    let (mut waited, mut limit) = (Stopwatch::start(), surroundings.options.node_timeout());
     let may_come_up = is_resumed && surroundings.options.has_task_nodes();
     if !surroundings.options.has_task_nodes() {
         // The server in this process always answers, however long its saved runs take to check.
-        deadline += std::time::Duration::from_secs(u32::MAX.into());
+        limit = Duration::MAX;
     }
-    while heard.len() < links || may_come_up && connected.is_empty() {
-        let patience = deadline.saturating_duration_since(Instant::now());
-        let Some(message) = surroundings.mailbox.receive(patience) else { break };
+    while (heard.len() < links || may_come_up && connected.is_empty()) && waited.elapsed() < limit {
+        let Some(message) = surroundings.mailbox.receive(TICK) else { continue };
         match message {
-            Message::Connected(connection) => {
-                heard.insert(connection.link);
-                connected.push_back(Message::Connected(connection));
+            Message::Joined(joined) => {
+                heard.insert(joined.link);
+                connected.push_back(Message::Joined(joined));
                 if !is_resumed {
-                    deadline = deadline.min(Instant::now() + STRAGGLING_NODE_WAIT);
+                    limit = limit.min(waited.elapsed() + STRAGGLING_NODE_WAIT);
                 }
             }
             Message::Unreachable { link, .. } => {
@@ -149,7 +153,7 @@ fn gather_nodes(surroundings: &Surroundings, links: usize, is_resumed: bool) -> 
                 others.push(message);
             }
             Message::Event(Event::Halt(_)) => {
-                deadline = Instant::now();
+                limit = Duration::ZERO;
                 others.push(message);
             }
             _ => others.push(message),
@@ -162,9 +166,9 @@ fn gather_nodes(surroundings: &Surroundings, links: usize, is_resumed: bool) -> 
 fn with_holders(steps: Vec<Option<SavedStep>>, messages: &VecDeque<Message>) -> Resumed {
     let mut resumed = Resumed { steps, ..Resumed::default() };
     for message in messages {
-        if let Message::Connected(connection) = message {
-            for run in &connection.adopted {
-                resumed.holders.entry(*run).or_default().push(connection.id);
+        if let Message::Joined(joined) = message {
+            for run in &joined.adopted {
+                resumed.holders.entry(*run).or_default().push(joined.id);
             }
         }
     }

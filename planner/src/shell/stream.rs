@@ -15,9 +15,9 @@ use plimsoll_common::{
     Error, ErrorKind, Result,
     checksum::{Checksum, Checksummer},
     ids::{AttemptId, StepId},
+    io::PartSink,
     summary::PartFile,
 };
-use plimsoll_engine::output::PartSink;
 use plimsoll_memory::{Spool, SpoolWriter, Spooler};
 use plimsoll_storage::{check_close, platform::start_writeback};
 

@@ -23,8 +23,8 @@ use plimsoll_common::{
     size::Size,
     status::NodeStatus,
 };
-use plimsoll_taskserver::{
-    net::node_status,
+use plimsoll_wire::{
+    planner_end::node_status,
     transport::{Dialer, Secret},
 };
 

@@ -8,6 +8,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{ArgMatches, Args, Command};
 use plimsoll_common::{Result, input::Piece};
 use plimsoll_planner::{Job, Preview, StepPreview, TaskPreview};
+use plimsoll_taskserver::Server;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -53,7 +54,8 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let (options, _servers) = execute::options(&settings)?;
     settings.warn_about_unused(&pipeline, options.nodes.is_empty());
     warn_unused(&settings.watching_flags(), "plan runs no job");
-    let job = Job::prepare_preview(&pipeline, options)?;
+    let server = Server::start(settings.shared.server_options(options.config.clone()))?;
+    let job = Job::prepare_preview(&pipeline, options, server)?;
     let plan = job.preview();
     if let Some(file) = &picture {
         file.check_not_read_by(&job)?;

@@ -1,149 +1,54 @@
-//! The server's end of the task port: one thread for each connection.
+//! Accepts connections, and hands each request to a task of the runtime.
 
-use std::{
-    net::{TcpListener, TcpStream},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    thread,
-    time::Duration,
+use std::{sync::Arc, thread, time::Duration};
+
+use plimsoll_common::Result;
+use plimsoll_wire::{
+    runtime,
+    transport::{Acceptor, Secret},
 };
+use tokio::{net::TcpListener, sync::Semaphore};
 
-use parking_lot::Mutex;
-use plimsoll_common::{Error, Result, io::ReadAt};
+use super::requests::TaskPort;
+use crate::Server;
 
-use super::{
-    Peers,
-    host::RemoteHost,
-    peers::IDLE_LIMIT,
-    protocol::{Call, Request, send_data},
-};
-use crate::{
-    Server,
-    session::{Ending, Session},
-    transport::{Acceptor, Dialer, Secret},
-};
-
-/// Strangers can hold no more threads than this, each only until its handshake's deadline.
+/// Strangers can hold no more connections than this, each only until its handshake's deadline.
 const MAX_HANDSHAKES: usize = 256;
 /// Accepting fails while descriptors are short, and would otherwise spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-struct Port {
-    server: Server,
-    acceptor: Acceptor,
-    dialer: Dialer,
-    handshakes: AtomicUsize,
-}
-
 impl Server {
     /// Serves the task port, on threads of its own, for as long as the process lives.
-    pub fn listen(&self, listener: TcpListener, secret: &Secret) -> Result<()> {
-        let port = Arc::new(Port {
-            server: self.clone(),
-            acceptor: Acceptor::new(secret),
-            dialer: Dialer::new(secret),
-            handshakes: AtomicUsize::new(0),
-        });
-        thread::Builder::new().name("task port".into()).spawn(move || {
-            for socket in listener.incoming() {
-                if socket.and_then(|socket| port.start(socket)).is_err() {
-                    thread::sleep(ACCEPT_PAUSE);
-                }
-            }
-        })?;
+    pub fn listen(&self, listener: std::net::TcpListener, secret: &Secret) -> Result<()> {
+        let runtime = runtime::handle()?;
+        listener.set_nonblocking(true)?;
+        let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+        let accepting =
+            accept_all(listener, Acceptor::new(secret), TaskPort::new(self.0.clone(), secret));
+        thread::Builder::new().name("task port".into()).spawn(|| runtime.block_on(accepting))?;
         Ok(())
     }
 }
 
-impl Port {
-    fn start(self: &Arc<Self>, socket: TcpStream) -> std::io::Result<()> {
-        if self.handshakes.load(Relaxed) >= MAX_HANDSHAKES {
-            return Ok(());
-        }
-        self.handshakes.fetch_add(1, Relaxed);
-        let port = self.clone();
-        let spawned = thread::Builder::new().spawn(move || {
-            let peer = socket.peer_addr().ok().map(tracing::field::display);
-            let accepted = port.acceptor.accept(socket);
-            port.handshakes.fetch_sub(1, Relaxed);
+async fn accept_all(listener: TcpListener, acceptor: Acceptor, port: Arc<TaskPort>) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    loop {
+        let Ok((socket, peer)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let Ok(handshake) = handshakes.clone().try_acquire_owned() else { continue };
+        let (acceptor, port) = (acceptor.clone(), port.clone());
+        tokio::spawn(async move {
+            let accepted = acceptor.accept(socket).await;
+            drop(handshake);
             match accepted {
-                Ok(channel) => port.converse(&RemoteHost(Arc::new(Mutex::new(channel)))),
-                Err(error) => tracing::info!(peer, %error, "refused a connection"),
+                Ok(incoming) => {
+                    let answer = |exchange| drop(tokio::spawn(port.clone().answer(exchange)));
+                    incoming.serve(answer).await;
+                }
+                Err(error) => tracing::info!(%peer, %error, "refused a connection"),
             }
         });
-        spawned.map(drop).inspect_err(|_| {
-            self.handshakes.fetch_sub(1, Relaxed);
-        })
-    }
-
-    fn converse(&self, planner: &RemoteHost) {
-        let mut opened = None;
-        let mut buffer = Vec::new();
-        let error = loop {
-            if let Err(error) = self.answer(planner, &mut opened, &mut buffer) {
-                break error;
-            }
-        };
-        if let Some((session, _)) = opened.filter(|(session, _)| session.is_open()) {
-            tracing::info!(job = %session.job, %error, "the planner is gone");
-            session.close(Ending::Suspended);
-        }
-    }
-
-    fn answer(
-        &self,
-        planner: &RemoteHost,
-        opened: &mut Option<(Arc<Session>, Duration)>,
-        buffer: &mut Vec<u8>,
-    ) -> Result<()> {
-        let (node, channel) = (&self.server.0, &planner.0);
-        channel.lock().set_timeout(Some(opened.as_ref().map_or(IDLE_LIMIT, |(_, wait)| *wait)));
-        let (request, _) = channel.lock().receive()?;
-        let find = |token| {
-            let found = node.live_sessions().into_iter().find(|session| session.token == token);
-            found.ok_or_else(|| Error::io("the server has closed the job, or has restarted"))
-        };
-        match request {
-            Request::Status => channel.lock().send(&node.status(), &[]),
-            Request::Open { job, patience } => {
-                let peers = Peers::new(self.dialer.clone(), patience);
-                let token = Session::open(node, *job, planner, Some(peers)).map(|session| {
-                    let token = session.token;
-                    opened
-                        .replace((session, patience))
-                        .inspect(|(earlier, _)| earlier.close(Ending::Suspended));
-                    token
-                });
-                channel.lock().send(&Call::Opened(token), &[])
-            }
-            Request::Control { session, control } => {
-                let reply = find(session).and_then(|session| session.control(control));
-                channel.lock().send(&reply, &[])
-            }
-            Request::Task { session, task } => {
-                let session = find(session);
-                // The planner's own output may hold a task up for any time. If the planner is gone,
-                // the end of its session closes this connection.
-                channel.lock().set_timeout(session.as_ref().map_or(Some(IDLE_LIMIT), |_| None));
-                let closer = channel.lock().closer();
-                let result = session.and_then(|session| {
-                    session.connections.lock().insert(task.attempt, closer);
-                    let result = session.run(&task, planner);
-                    session.connections.lock().remove(&task.attempt);
-                    result
-                });
-                channel.lock().send(&Call::Finished(Box::new(result)), &[])
-            }
-            Request::ReadRun { job, run, span } => {
-                let sessions = node.live_sessions();
-                let mut holders = sessions.iter().filter(|session| session.job == job);
-                let spool = holders.find_map(|session| session.runs.get(run).ok());
-                let data = spool.as_deref().map(|spool| spool as &dyn ReadAt);
-                let data = data.ok_or_else(|| Error::io("its node no longer has it"));
-                send_data(&mut channel.lock(), data, span, buffer)
-            }
-        }
     }
 }

@@ -13,38 +13,73 @@ use plimsoll_common::{
     Error, ErrorKind, Result,
     ids::RunId,
     input::Source,
-    io::ReadAt,
+    io::{PartSink, ReadAt},
     location::InputFile,
     step::Layout,
     task::{Outcome, RunInfo, RunRef, TaskSpec, Work},
 };
 use plimsoll_engine::{
     context::{ProgramHome, TaskContext},
-    output::{Outputs, PartSink},
+    output::Outputs,
     run::{RunSink, Scratch},
     task::{self, Needs},
 };
 use plimsoll_format::input::Inputs;
 use plimsoll_memory::SpoolWriter;
+use plimsoll_wire::{
+    node_end::{Peers, RemotePlanner},
+    session::{Fetch, Host, stage_part},
+    transport::SEND_BUFFER_BYTES,
+};
 use plimsoll_worker::Watch;
 
-use super::{Fetch, Host, Session, StepPlace, stage_part};
-use crate::{admission::Request, descriptors, operators, transport::Channel};
+use super::{JobSession, StepPlace};
+use crate::{admission::Request, descriptors, operators};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
 
+#[derive(Clone, Copy)]
+struct Network<'a> {
+    planner: &'a RemotePlanner,
+    peers: &'a Peers,
+}
+
 struct Attempt<'a> {
-    session: &'a Session,
+    session: &'a JobSession,
     place: &'a StepPlace,
     task: &'a TaskSpec,
     host: &'a dyn Host,
+    /// `None` in the planner's own process, which sees its files as they are.
+    network: Option<Network<'a>>,
     runs_made: AtomicU32,
     spilled_bytes: AtomicU64,
 }
 
-impl Session {
+impl JobSession {
+    pub fn run_local(&self, task: &TaskSpec, host: &dyn Host) -> Result<Outcome> {
+        self.run_attempt(task, host, None)
+    }
+
+    pub fn run_remote(
+        &self,
+        task: &TaskSpec,
+        planner: &RemotePlanner,
+        peers: &Peers,
+    ) -> Result<Outcome> {
+        let result = self.run_attempt(task, planner, Some(Network { planner, peers }));
+        // A task that lost its planner was stopped from outside, and that costs it no attempt.
+        result.map_err(|error| {
+            if planner.is_cut_off() { error.with_kind(ErrorKind::Evicted) } else { error }
+        })
+    }
+
     /// Runs a task on this thread, or hands it back at once.
-    pub fn run(&self, task: &TaskSpec, host: &dyn Host) -> Result<Outcome> {
+    fn run_attempt(
+        &self,
+        task: &TaskSpec,
+        host: &dyn Host,
+        network: Option<Network<'_>>,
+    ) -> Result<Outcome> {
         let place =
             self.steps.get(task.step.id.index()).ok_or_else(|| Error::io("no such step"))?;
         let (watch, progress) = (Watch::new(), Arc::new(AtomicU64::new(0)));
@@ -55,7 +90,8 @@ impl Session {
         attempts.running.insert(task.attempt, (watch.clone(), progress.clone()));
         drop(attempts);
         let (runs_made, spilled_bytes) = Default::default();
-        let attempt = Attempt { session: self, place, task, host, runs_made, spilled_bytes };
+        let attempt =
+            Attempt { session: self, place, task, host, network, runs_made, spilled_bytes };
         let result = attempt.run(&watch, &progress);
         let published = result.as_ref().map_or(&[][..], |outcome| &outcome.runs);
         for number in 0..attempt.runs_made.into_inner() {
@@ -73,8 +109,7 @@ impl Attempt<'_> {
     fn run(&self, watch: &Watch, progress: &AtomicU64) -> Result<Outcome> {
         let Self { session, place, task, .. } = *self;
         let (node, step) = (&session.node, &*task.step);
-        let channels = session.peers.as_ref().map_or(0, |_| 1 + self.parallel_reads());
-        let lent_bytes = channels * Channel::BUFFER_BYTES
+        let lent_bytes = self.network.map_or(0, |_| SEND_BUFFER_BYTES)
             + place
                 .staging
                 .as_ref()
@@ -91,7 +126,7 @@ impl Attempt<'_> {
             min_bytes: needs.min_bytes(),
             most_bytes: needs.most_bytes(),
             program_bytes: runs_program.then(|| step.spec.programs.memory_bytes.unwrap_or(0)),
-            descriptors: descriptors::of_task(programs, channels),
+            descriptors: descriptors::of_task(programs),
             stoppable: step.spec.output.target.layout() == Layout::Parts,
         };
         let (ticket, budget) = node.admit(request, watch)?;
@@ -145,7 +180,7 @@ impl Attempt<'_> {
     /// Whether this node has the very file that the planner listed.
     fn sees(&self, file: &InputFile) -> Result<bool> {
         let session = self.session;
-        if session.peers.is_none() {
+        if self.network.is_none() {
             return Ok(true);
         }
         if let Some(&known) = session.verified.lock().get(file) {
@@ -190,13 +225,15 @@ impl Scratch for Attempt<'_> {
     }
 
     fn open(&self, run: &RunRef) -> Result<Arc<dyn ReadAt>> {
-        let Session { number, runs, peers, job, .. } = self.session;
+        let JobSession { number, runs, job, .. } = self.session;
         if run.node == *number {
             return Ok(runs.get(run.info.id)?);
         }
         let address = self.task.peers.iter().find(|(node, _)| *node == run.node);
-        match (peers, address) {
-            (Some(peers), Some((_, address))) => Ok(peers.open(address, *job, run.info.id)),
+        match (self.network, address) {
+            (Some(Network { planner, peers }), Some((_, address))) => {
+                peers.open(address, (*job, run.info.id), planner.clone())
+            }
             _ => Err(Error::io("its node is unknown")),
         }
     }
@@ -207,11 +244,6 @@ impl Scratch for Attempt<'_> {
 
     fn remove(&self, run: RunId) {
         self.session.runs.remove(&[run]);
-    }
-
-    /// A merge starts with two round trips for each run that another node holds.
-    fn parallel_reads(&self) -> usize {
-        if self.task.peers.is_empty() { 1 } else { self.task.peers.len().clamp(4, 8) }
     }
 }
 

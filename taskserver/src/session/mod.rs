@@ -2,9 +2,6 @@
 
 mod attempt;
 mod files;
-mod host;
-mod messages;
-mod part;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,34 +15,25 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use plimsoll_common::{
     Error, Result,
-    ids::{AttemptId, JobId, NodeId, RunId, StepId},
-    io::ReadAt,
+    ids::{AttemptId, JobId, NodeId, StepId},
     location::InputFile,
 };
 use plimsoll_memory::{ScratchFolder, Spooler};
 use plimsoll_storage::{Staging, Storage};
+use plimsoll_wire::session::{
+    CloseReason, Control, Host, OpenJob, Reply, Report, StepSetup, run_folder,
+};
 use plimsoll_worker::Watch;
 
-use crate::{
-    Server, net::Peers, probe::own_memory_bytes, server::Node, store::RunStore, transport::Closer,
-};
+use crate::{probe::own_memory_bytes, server::ServerState, store::RunStore};
 
-pub use files::{Shipment, list_shipments};
-pub use host::{Fetch, Host};
-pub use messages::{Control, Ending, OpenJob, OpenStep, Reply, Report};
-pub use part::stage_part;
-
-pub struct Session {
-    node: Arc<Node>,
+pub(crate) struct JobSession {
+    node: Arc<ServerState>,
     pub(crate) job: JobId,
     /// The planner's number for this node.
     number: NodeId,
-    /// Tells this session from any other, also of a restarted server.
-    pub(crate) token: u64,
     storage: Storage,
     steps: Vec<StepPlace>,
-    /// `None` in the planner's own process, which sees its files as they are.
-    peers: Option<Peers>,
     /// Whether this node's copy of an input is the planner's.
     verified: Mutex<HashMap<InputFile, bool>>,
     pub(crate) runs: RunStore,
@@ -56,9 +44,9 @@ pub struct Session {
     echo_stderr: bool,
     attempts: Mutex<Attempts>,
     attempt_ended: Condvar,
-    /// The connections on which attempts talk to a remote planner.
-    pub(crate) connections: Mutex<HashMap<AttemptId, Closer>>,
     open: AtomicBool,
+    /// Set while the planner is away.
+    paused: AtomicBool,
     pub(crate) has_queue: AtomicBool,
 }
 
@@ -77,50 +65,25 @@ struct Attempts {
     cancelled: HashSet<AttemptId>,
 }
 
-/// The folder that holds a job's runs under `root`.
-pub fn run_folder(root: &Path, job: JobId) -> ScratchFolder {
-    ScratchFolder::new(root, &job.to_string())
-}
-
-impl Server {
-    /// Opens a session for a planner in this process.
-    pub fn open(&self, job: OpenJob, host: &dyn Host) -> Result<Arc<Session>> {
-        Session::open(&self.0, job, host, None)
-    }
-
-    /// Where a planner in this process puts what it must hold for a while: chunks, and output
-    /// that is ahead of its turn.
-    pub fn planner_spooler(&self) -> Spooler {
-        let name = format!("{:016x}", rand::random::<u64>());
-        let folder = Arc::new(ScratchFolder::new(&self.0.tmpdir, &name));
-        Spooler {
-            pool: self.0.buf.clone(),
-            folder,
-            disk: self.0.disk.clone(),
-            under_high_mark: true,
-        }
-    }
-}
-
-impl Session {
+impl JobSession {
     pub(crate) fn open(
-        node: &Arc<Node>,
+        node: &Arc<ServerState>,
         open: OpenJob,
         host: &dyn Host,
-        peers: Option<Peers>,
+        is_remote: bool,
     ) -> Result<Arc<Self>> {
-        let token = rand::random();
-        let own_folder = Arc::new(ScratchFolder::new(&node.tmpdir, &format!("{token:016x}")));
+        let name = format!("{:016x}", rand::random::<u64>());
+        let own_folder = Arc::new(ScratchFolder::new(&node.tmpdir, &name));
         let storage = Storage::new(open.storage.clone());
         let mut steps: Vec<StepPlace> = Vec::new();
         for (id, step) in (0..).map(StepId).zip(&open.steps) {
-            let is_alike = |other: &OpenStep| {
+            let is_alike = |other: &StepSetup| {
                 (other.runs_programs, &other.shipments) == (step.runs_programs, &step.shipments)
             };
             let program_folder = match open.steps[..id.index()].iter().position(is_alike) {
                 Some(other) => steps[other].program_folder.clone(),
                 None => {
-                    let (step, is_remote) = ((&open, id), peers.is_some());
+                    let step = (&open, id);
                     Arc::new(files::ProgramFolder::prepare(
                         node,
                         step,
@@ -143,10 +106,8 @@ impl Session {
             node: node.clone(),
             job: open.id,
             number: open.number,
-            token,
             steps,
             storage,
-            peers,
             verified: Mutex::default(),
             runs: RunStore::new(Spooler {
                 pool: node.shm.clone(),
@@ -159,11 +120,11 @@ impl Session {
             echo_stderr: open.echo_stderr,
             attempts: Mutex::default(),
             attempt_ended: Condvar::new(),
-            connections: Mutex::default(),
             open: AtomicBool::new(true),
+            paused: AtomicBool::new(false),
             has_queue: AtomicBool::new(false),
         });
-        if node.live_sessions().is_empty() {
+        if node.live_sessions().iter().all(|other| other.is_paused()) {
             node.peak_bytes.store(0, Relaxed);
         }
         node.sessions.lock().push(Arc::downgrade(&session));
@@ -199,17 +160,35 @@ impl Session {
                 Ok(Reply::Done)
             }
             Control::Adopt(runs) => self.runs.adopt(&runs).map(Reply::Adopted),
-            Control::Close(ending) => {
+            Control::Close(reason) => {
                 let folders = self.steps.iter().map(|step| &step.program_folder);
                 let warnings = folders.filter_map(|it| it.warning_of_leftovers()).collect();
-                self.close(ending);
+                self.close(reason);
                 Ok(Reply::Report(Box::new(Report { warnings, ..self.report() })))
             }
         }
     }
 
-    pub fn open_run(&self, run: RunId) -> Result<Arc<dyn ReadAt>> {
-        Ok(self.runs.get(run)?)
+    pub fn is_paused(&self) -> bool {
+        self.paused.load(Relaxed)
+    }
+
+    /// Gives the job's cores to others while its planner is away. What is finished stays.
+    pub fn pause(&self) {
+        self.paused.store(true, Relaxed);
+        self.has_queue.store(false, Relaxed);
+        for (watch, _) in self.attempts.lock().running.values() {
+            watch.stop(Error::cancelled());
+        }
+    }
+
+    pub fn unpause(&self) {
+        self.paused.store(false, Relaxed);
+    }
+
+    /// Moves runs to disk, as far as it has room for them.
+    pub fn free_memory_while_paused(&self) {
+        while self.is_paused() && self.runs.evict_one() == Ok(true) {}
     }
 
     fn failure_logs(&self) -> ScratchFolder {
@@ -237,23 +216,22 @@ impl Session {
     }
 
     /// Stops the job's tasks and removes what it holds.
-    pub(crate) fn close(&self, ending: Ending) {
+    pub(crate) fn close(&self, reason: CloseReason) {
         let mut attempts = self.attempts.lock();
         if !self.open.swap(false, Relaxed) {
             return;
         }
         attempts.running.values().for_each(|(watch, _)| watch.stop(Error::cancelled()));
-        self.connections.lock().values().for_each(Closer::close);
         // A task may be stuck on a pipe or a frozen peer. It then cleans up after itself.
         let patience = std::time::Duration::from_secs(2);
         self.attempt_ended.wait_while_for(&mut attempts, |left| !left.running.is_empty(), patience);
         drop(attempts);
         self.runs.clear();
         self.own_folder.discard();
-        if ending != Ending::Suspended {
+        if reason != CloseReason::Suspended {
             self.run_folder.discard();
         }
-        if ending == Ending::Done {
+        if reason == CloseReason::Done {
             self.failure_logs().discard();
         }
         self.node.tasks.lock().admission.forget(self.job);

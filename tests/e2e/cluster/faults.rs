@@ -1,10 +1,10 @@
 //! A server or the planner is killed, frozen or restarted, in each phase.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
-use super::ids::IdJob;
+use super::ids::{IdJob, MAP_TASKS};
 use crate::support::{Running, Sandbox, Server, assert_same, nodes, seeded, table, wait_until};
 
 /// Holds a job on three one-core servers in each phase, lets `fault` strike, and checks the end.
@@ -56,13 +56,49 @@ fn every_server_restarts_on_its_port() {
 }
 
 #[test]
-fn the_planner_freezes_until_the_servers_give_it_up() {
+fn the_planner_freezes_until_the_servers_stop_its_tasks() {
     in_each_phase(|_, servers, planner| {
         planner.signal(SIGSTOP);
         let is_idle = |server: &Server| server.status()["tasks"]["running"] == 0;
         wait_until("the servers stop its tasks", || servers.iter().all(is_idle));
         planner.signal(SIGCONT);
     });
+}
+
+#[test]
+fn a_planner_that_slept_goes_on_with_what_its_nodes_finished() {
+    let sandbox = Sandbox::new();
+    let job = IdJob::new(&sandbox);
+    let mut servers = [0, 1].map(|_| sandbox.serve("--cores 1"));
+    job.hold("map");
+    let running = job.command(&format!("--node-timeout 3s --nodes {}", nodes(&servers))).spawn();
+    job.await_held("map", 2);
+    running.signal(SIGSTOP);
+    job.release("map");
+    for server in &mut servers {
+        server.logged("waiting for the planner");
+    }
+    running.signal(SIGCONT);
+    let stderr = running.wait().exited(0).stderr;
+    job.check(&stderr, "slept");
+    assert_eq!(job.begun("map"), MAP_TASKS, "{stderr}");
+    assert!(!stderr.contains("lost") && !stderr.contains("failed"), "{stderr}");
+}
+
+#[test]
+fn time_spent_stopped_is_not_a_programs_time() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    let mapper = "touch begun; until [ -e go ]; do sleep 0.05; done; sleep 0.3; cat";
+    let job = sandbox.plimsoll("run -i in -o out --attempts 1 --task-timeout 5s");
+    let running = job.args(["--mapper", mapper]).spawn();
+    wait_until("the mapper has begun", || sandbox.path("begun").exists());
+    running.signal(SIGSTOP);
+    thread::sleep(Duration::from_secs(6));
+    sandbox.write("go", "");
+    running.signal(SIGCONT);
+    running.wait().exited(0);
+    assert_eq!(sandbox.joined("out"), b"a\n");
 }
 
 #[test]

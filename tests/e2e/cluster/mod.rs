@@ -1,11 +1,13 @@
 //! Jobs on several real servers, while all goes well.
 
 mod chaos;
+mod connections;
 mod faults;
 mod ids;
 mod kept_work;
 mod namespaces;
 mod resume;
+mod scale;
 mod shapes;
 
 use crate::support::{Sandbox, Server, assert_same, nodes, prose, seeded, table, wait_until};

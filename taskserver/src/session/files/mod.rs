@@ -1,7 +1,6 @@
 //! The folder in which users' programs run, and the files that are shipped to it.
 
 mod inventory;
-mod shipments;
 
 use std::{
     fs::{self, File, Permissions},
@@ -12,15 +11,12 @@ use std::{
 use plimsoll_common::{Context, Error, Result, ids::StepId};
 use plimsoll_format::input::range_bytes;
 use plimsoll_memory::ScratchFolder;
-
-use self::{
-    inventory::Inventory,
-    shipments::{Content, copy},
+use plimsoll_wire::session::{
+    Content, Fetch, Host, OpenJob, Shipment, StepSetup, copy_with_digest,
 };
-use super::{Fetch, Host, OpenJob, OpenStep};
-use crate::server::Node;
 
-pub use self::shipments::{Shipment, list_shipments};
+use self::inventory::Inventory;
+use crate::server::ServerState;
 
 const SHOWN_LEFTOVERS: usize = 20;
 
@@ -37,7 +33,7 @@ pub(super) enum ProgramFolder {
 impl ProgramFolder {
     /// The user's own folder where that will do, or else one of the job's that holds its files.
     pub fn prepare(
-        node: &Node,
+        node: &ServerState,
         (open, step): (&OpenJob, StepId),
         own: &ScratchFolder,
         host: &dyn Host,
@@ -45,7 +41,7 @@ impl ProgramFolder {
     ) -> Result<Self> {
         let users = Path::new(&open.storage.folder);
         let sees_users = || users.metadata().is_ok_and(|folder| folder.ino() == open.folder_inode);
-        let OpenStep { runs_programs, shipments, .. } = &open.steps[step.index()];
+        let StepSetup { runs_programs, shipments, .. } = &open.steps[step.index()];
         if !runs_programs || shipments.is_empty() && sees_users() {
             return Ok(Self::Users(users.into()));
         }
@@ -79,7 +75,7 @@ impl ProgramFolder {
 
 /// Makes a folder that holds the job's files.
 fn receive_shipments(
-    node: &Node,
+    node: &ServerState,
     (step, shipments): (StepId, &[Shipment]),
     own: &ScratchFolder,
     host: &dyn Host,
@@ -94,7 +90,7 @@ fn receive_shipments(
             Content::File { len, executable, digest } => {
                 let fetch = |to: &Path| {
                     let bytes = range_bytes(host.open(&Fetch::Shipment { step, number })?, 0..len);
-                    if copy(bytes, File::create(to)?)? != digest {
+                    if copy_with_digest(bytes, File::create(to)?)? != digest {
                         return Err(Error::input("the file changed while it was being shipped"));
                     }
                     Ok(())
@@ -132,7 +128,7 @@ fn inside(folder: &Path, name: &Path) -> Result<PathBuf> {
 
 /// Programs get a copy, so nothing that they do to it reaches the next job.
 fn through_cache(
-    node: &Node,
+    node: &ServerState,
     digest: [u8; 32],
     path: &Path,
     fetch: impl Fn(&Path) -> Result<()>,
@@ -140,7 +136,7 @@ fn through_cache(
     let name: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
     let cache = ScratchFolder::new(&node.tmpdir, &format!("file-{name}"));
     let cached = cache.create()?.join("content");
-    let copied = File::open(&cached).and_then(|file| copy(file, File::create(path)?));
+    let copied = File::open(&cached).and_then(|file| copy_with_digest(file, File::create(path)?));
     if copied.ok() != Some(digest) {
         fetch(path)?;
         fs::copy(path, &cached)?;

@@ -20,7 +20,7 @@ pub struct Shipment {
     pub source: Location,
     /// Its path inside the programs' folder.
     pub name: OsString,
-    pub(super) content: Content,
+    pub content: Content,
 }
 
 impl Shipment {
@@ -36,7 +36,7 @@ impl Shipment {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Content {
+pub enum Content {
     File { len: u64, executable: bool, digest: [u8; 32] },
     Folder,
     Link { target: OsString },
@@ -75,8 +75,9 @@ fn list(root: &Path, path: &Path, name: &Path, shipments: &mut Vec<Shipment>) ->
         shipments.push(Shipment { source: source.into(), name: name.into(), content });
     };
     if metadata.is_file() {
-        let digest =
-            File::open(path).and_then(|file| copy(file, io::sink())).map_err(unreadable)?;
+        let digest = File::open(path)
+            .and_then(|file| copy_with_digest(file, io::sink()))
+            .map_err(unreadable)?;
         let (len, executable) = (metadata.len(), metadata.mode() & 0o111 != 0);
         add(path, Content::File { len, executable, digest });
     } else if metadata.is_symlink() {
@@ -121,7 +122,7 @@ fn shipped_target(root: &Path, link: &Path) -> io::Result<PathBuf> {
 }
 
 /// Returns the digest of what was copied.
-pub(super) fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<[u8; 32]> {
+pub fn copy_with_digest(mut from: impl Read, mut to: impl Write) -> io::Result<[u8; 32]> {
     let (mut digest, mut buffer) = (digest::Context::new(&SHA256), vec![0; 256 << 10]);
     while let count @ 1.. = from.read(&mut buffer)? {
         digest.update(&buffer[..count]);

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
-use plimsoll_common::{Result, ids::StepId, io::ReadAt, location::InputFile};
-use plimsoll_engine::output::PartSink;
+use plimsoll_common::{
+    Result,
+    ids::StepId,
+    io::{PartSink, ReadAt},
+    location::InputFile,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,7 +15,7 @@ pub enum Fetch {
     Input(InputFile),
     /// The chunk of a stream that is the task's split.
     Chunk,
-    /// A position in the step's [`super::OpenStep::shipments`].
+    /// A position in the step's [`super::StepSetup::shipments`].
     Shipment {
         step: StepId,
         number: usize,

@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 
 use plimsoll_common::{
-    Result, checksum::Checksummed, ids::AttemptId, summary::PartFile, task::PlannedStep,
+    Result, checksum::Checksummed, ids::AttemptId, io::PartSink, summary::PartFile,
+    task::PlannedStep,
 };
-use plimsoll_engine::output::PartSink;
 use plimsoll_format::input::IndexWriter;
 use plimsoll_storage::{PartWriter, Staging, Storage};
 

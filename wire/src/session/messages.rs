@@ -17,7 +17,7 @@ use super::Shipment;
 pub struct OpenJob {
     pub id: JobId,
     pub number: NodeId,
-    pub steps: Vec<OpenStep>,
+    pub steps: Vec<StepSetup>,
     pub storage: StorageSettings,
     /// The inode of the planner's current folder, by which a node tells that it has the same one.
     pub folder_inode: u64,
@@ -29,7 +29,7 @@ pub struct OpenJob {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct OpenStep {
+pub struct StepSetup {
     pub runs_programs: bool,
     pub shipments: Vec<Shipment>,
     /// Set where the step writes an output folder.
@@ -38,7 +38,6 @@ pub struct OpenStep {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Control {
-    /// Also the sign that the planner is alive.
     Poll {
         cancel: Vec<AttemptId>,
         release: Vec<RunId>,
@@ -56,11 +55,11 @@ pub enum Control {
     Shelve(Vec<RunId>),
     /// Asks for runs that an earlier session saved.
     Adopt(Vec<RunInfo>),
-    Close(Ending),
+    Close(CloseReason),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum CloseReason {
     Done,
     /// The logs that an error message named stay.
     Failed,

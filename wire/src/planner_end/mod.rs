@@ -1,0 +1,7 @@
+//! The planner's end of the task port. It needs no thread for a node or for a task.
+
+mod calls;
+mod cluster;
+mod session;
+
+pub use cluster::{Cluster, node_status};
