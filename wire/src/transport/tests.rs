@@ -102,7 +102,7 @@ async fn a_stalled_stream_is_bounded_and_holds_up_neither_others_nor_pings() {
     server.send_last(&42).unwrap();
     assert_eq!(client.receive::<i32>().await.unwrap(), 42);
 
-    writer.send_last(&Result::Ok(())).unwrap();
+    writer.send_last(&Result::<()>::Ok(())).unwrap();
     let chunks = receive_all(&mut stalled, Span { offset: 0, len: u64::MAX }).await;
     assert_eq!(chunks.unwrap().unwrap().concat().len(), sent);
 }
