@@ -5,6 +5,7 @@ pub mod clock;
 pub mod config;
 pub mod csv;
 pub mod error;
+pub mod file_list;
 pub mod hadoop;
 pub mod ids;
 pub mod input;

@@ -50,8 +50,8 @@ impl fmt::Display for Location {
     }
 }
 
-/// One input as it was when listed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// One input as it was when listed. Files are ordered by their names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct InputFile {
     /// Relative paths start at the planner's current folder.
     pub location: Location,
@@ -64,7 +64,7 @@ pub struct InputFile {
 }
 
 /// One of the files that a step would have written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DatasetFile {
     pub step: StepId,
     pub number: u32,

@@ -16,6 +16,7 @@ use crate::{
     listing::Listing,
     options::JobOptions,
     plan::{Circumstances, Plan, choose_shapes},
+    plan_memory::PlanMemory,
     preview::Preview,
     replay::{Replay, Subject},
     resume::{EarlierRun, OutputState, output_states},
@@ -46,7 +47,8 @@ impl Job {
         }
         let mut surroundings = surroundings(options, Arc::new(server));
         let Surroundings { options, storage, server, .. } = &surroundings;
-        let listing = Listing::of(pipeline, storage)?;
+        let memory = plan_memory(server.as_ref());
+        let listing = Listing::of(pipeline, storage, &memory)?;
         let mut earlier = EarlierRun::find(pipeline, &listing, options, storage, server.tmpdir())?;
         let outputs = output_states(pipeline, &listing, options, storage);
         let mut written = pipeline.steps().filter(|(_, step)| step.spec.output.target.is_written());
@@ -70,7 +72,7 @@ impl Job {
             outputs,
             replay,
             storage: &surroundings.storage,
-            buffers: surroundings.server.buffers(),
+            memory,
         };
         let plan = Plan::new(pipeline, listing, circumstances)?;
         Ok(Self { plan: Some(plan), earlier, surroundings })
@@ -83,14 +85,15 @@ impl Job {
         server: impl LocalServer + 'static,
     ) -> Result<Self> {
         let surroundings = surroundings(options, Arc::new(server));
-        let listing = Listing::of(pipeline, &surroundings.storage)?;
+        let memory = plan_memory(surroundings.server.as_ref());
+        let listing = Listing::of(pipeline, &surroundings.storage, &memory)?;
         let circumstances = Circumstances {
             job: JobId::default(),
             shapes: shapes(pipeline, &surroundings, None)?,
             outputs: vec![OutputState::Stale; listing.steps.len()],
             replay: None,
             storage: &surroundings.storage,
-            buffers: surroundings.server.buffers(),
+            memory,
         };
         let plan = Plan::new(pipeline, listing, circumstances)?;
         Ok(Self { plan: Some(plan), earlier: EarlierRun::default(), surroundings })
@@ -135,6 +138,10 @@ fn surroundings(options: JobOptions, server: Arc<dyn LocalServer>) -> Surroundin
     });
     let storage = Storage::new(StorageSettings::here(&options.config));
     Surroundings { options, server, cluster, storage, mailbox: Mailbox::new() }
+}
+
+fn plan_memory(server: &dyn LocalServer) -> PlanMemory {
+    PlanMemory::new(server.buffers().clone(), server.status().memory.total_bytes)
 }
 
 fn shapes(

@@ -14,6 +14,7 @@ mod listing;
 mod options;
 mod partition_key;
 mod plan;
+mod plan_memory;
 mod preview;
 mod receipt;
 mod replay;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_common::{
     Error, Result,
+    file_list::FileList,
     ids::{AttemptId, JobId, StepId},
     location::InputFile,
     pipeline::Pipeline,
@@ -11,7 +12,6 @@ use plimsoll_common::{
     step::{Layout, Parts, StepSpec, Target},
     task::PlannedStep,
 };
-use plimsoll_memory::{Budget, Pool};
 use plimsoll_storage::Storage;
 use plimsoll_wire::session::Shipment;
 
@@ -19,11 +19,12 @@ use crate::{
     driver::{JournalUse, Settings, Sink, StepSettings},
     identity::Identity,
     listing::{Listing, StepFiles},
+    plan_memory::{Held, PlanMemory},
     replay::{Replay, Subject},
     resume::OutputState,
     scheduler::Policy,
     shape::{self, Cut, Fleet, Reasons, Shape},
-    splits::SplitPlan,
+    splits::{Cutting, SplitPlan},
 };
 
 /// On one machine, a disk that failed once will fail again.
@@ -35,6 +36,7 @@ pub(crate) struct Plan {
     pub steps: Vec<StepPlan>,
     /// For each step that reads only files. The others are opened when their sources are complete.
     pub opened: Vec<Option<Arc<OpenStep>>>,
+    pub memory: PlanMemory,
 }
 
 pub(crate) struct StepPlan {
@@ -47,7 +49,8 @@ pub(crate) struct StepPlan {
     pub is_read: bool,
     /// Whether it runs even if no other step needs it.
     pub is_wanted: bool,
-    pub files: Vec<InputFile>,
+    pub files: FileList,
+    _files_memory: Held,
     pub shipments: Vec<Shipment>,
     pub identity: Identity,
     pub shape: Shape,
@@ -70,7 +73,7 @@ pub(crate) struct Circumstances<'a> {
     pub outputs: Vec<OutputState>,
     pub replay: Option<Replay>,
     pub storage: &'a Storage,
-    pub buffers: &'a Pool,
+    pub memory: PlanMemory,
 }
 
 /// The shape that each step would get on this fleet.
@@ -101,21 +104,26 @@ impl Plan {
         for ((id, step), ((files, identity), (shape, reasons))) in
             pipeline.steps().zip(listed.zip(given.shapes))
         {
-            let StepFiles { inputs, shipments, .. } = files;
+            let StepFiles { inputs, shipments, memory, .. } = files;
+            let mut spec = step.spec.clone();
+            // They are listed now, and every task gets a copy of the spec.
+            spec.input.locations = Vec::new();
             let mut step = StepPlan {
                 id,
                 name: step.name.clone(),
-                spec: step.spec.clone(),
+                spec,
                 sources: pipeline.sources(id).to_vec(),
                 is_read: pipeline.is_read(id),
                 is_wanted: step.spec.output.target.is_written() || !pipeline.is_read(id),
                 files: inputs,
+                _files_memory: memory,
                 shipments,
                 identity,
                 shape,
                 reasons,
                 replay: None,
             };
+            step.shape.guesses_cuts &= step.is_repeatable();
             match &given.replay {
                 Some(replay) => step.narrow_to(replay)?,
                 None => step.follow(given.outputs[id.index()]),
@@ -124,13 +132,16 @@ impl Plan {
         }
         let mut opened = Vec::new();
         for step in &mut steps {
-            let open = || step.open(given.job, Vec::new(), given.storage, given.buffers);
+            let guesses_cuts = step.shape.guesses_cuts;
+            let open =
+                || step.open(given.job, Vec::new(), guesses_cuts, given.storage, &given.memory);
             let open = step.sources.is_empty().then(open).transpose();
             let open = open.map_err(|error| error.in_step(&step.name))?;
             step.shape.has_chunks = open.as_ref().is_some_and(|open| open.splits.has_streams());
+            step.shape.guesses_cuts &= open.as_ref().is_none_or(|open| open.splits.has_guesses());
             opened.push(open.map(Arc::new));
         }
-        Ok(Self { job: given.job, steps, opened })
+        Ok(Self { job: given.job, steps, opened, memory: given.memory })
     }
 
     pub fn step(&self, id: StepId) -> &StepPlan {
@@ -179,6 +190,7 @@ impl StepPlan {
             Subject::Map(_) => {
                 let combines = self.spec.shuffle.as_ref().is_some_and(|it| it.combiner.is_some());
                 self.shape.cut = if combines { Cut::Stream } else { Cut::BySplit };
+                self.shape.guesses_cuts = false;
             }
             Subject::Part(part) if part >= self.shape.partitions.unwrap_or(0) => {
                 return Err(Error::usage(format_args!("no reducer writes part {part}")));
@@ -193,15 +205,29 @@ impl StepPlan {
     pub fn open(
         &self,
         job: JobId,
-        mut datasets: Vec<InputFile>,
+        datasets: Vec<InputFile>,
+        guesses_cuts: bool,
         storage: &Storage,
-        buffers: &Pool,
+        memory: &PlanMemory,
     ) -> Result<OpenStep> {
-        datasets.extend_from_slice(&self.files);
-        let (mut spec, budget) = (self.spec.clone(), Budget::new(buffers.reservation()));
-        let splits = SplitPlan::within(&mut spec, datasets, self.shape.capacity, storage, &budget)?;
-        for reason in splits.skipped() {
-            tracing::warn!("left out {reason}");
+        let files = if datasets.is_empty() {
+            self.files.clone()
+        } else {
+            datasets.into_iter().chain(&self.files).collect()
+        };
+        let cutting = Cutting {
+            capacity: self.shape.capacity,
+            parts: self.shape.partitions.unwrap_or(0),
+            guesses_cuts,
+            decodes_in_tasks: self.shape.decodes_in_tasks,
+        };
+        let mut spec = self.spec.clone();
+        let splits = SplitPlan::new(&mut spec, files, cutting, storage, memory)?;
+        // A step that is cut again has said this already.
+        if guesses_cuts == self.shape.guesses_cuts {
+            for reason in splits.skipped() {
+                tracing::warn!("left out {reason}");
+            }
         }
         if let Some(replay) = &self.replay {
             replay.narrow(&mut spec);
@@ -238,6 +264,11 @@ impl StepPlan {
         output_bytes > 0 || self.spec.output.parts == Parts::All
     }
 
+    /// Whether its input can be read a second time.
+    fn is_repeatable(&self) -> bool {
+        self.files.iter().all(|file| file.size.is_some() && !file.location.is_stdin())
+    }
+
     fn settings(&self, sink: Sink, loses_nodes: bool) -> StepSettings {
         let programs = &self.spec.programs;
         let is_replayed = self.replay.is_some();
@@ -261,7 +292,7 @@ impl StepPlan {
             sources: self.sources.clone(),
             sink,
             policy,
-            is_repeatable: self.files.iter().all(|it| it.size.is_some() && !it.location.is_stdin()),
+            is_repeatable: self.is_repeatable(),
             trims: !loses_nodes && !self.spec.runs_programs(),
             only_part,
         }

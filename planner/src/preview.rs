@@ -14,7 +14,7 @@ use crate::{
     graph::{JobGraph, Role, StepGraph, StepNode},
     plan::{OpenStep, Plan, StepPlan},
     shape::{self, Cut, Reasons},
-    splits,
+    splits::{self, PackedSplit},
 };
 
 /// What a record is taken to cost in a sort buffer, against its own size.
@@ -58,8 +58,8 @@ pub struct TaskPreview {
     pub partitions: Option<Range<u32>>,
 }
 
-/// A map task's pieces and size.
-type MapInput<'a> = (&'a [Piece], u64);
+/// A map task's split, where that is known, and its size.
+type MapInput<'a> = (Option<&'a PackedSplit>, u64);
 
 impl Preview {
     pub(crate) fn of(plan: &Plan, most_sort_bytes: u64) -> Self {
@@ -80,14 +80,14 @@ impl Preview {
 }
 
 fn known_maps(open: &OpenStep) -> (Vec<MapInput<'_>>, String) {
-    let maps = open.splits.splits().map(|split| (&split.pieces[..], split.bytes()));
+    let maps = open.splits.splits().map(|split| (Some(split), split.bytes()));
     (maps.collect(), open.splits.reason())
 }
 
 fn expected_maps(step: &StepPlan, source_bytes: u64) -> (Vec<MapInput<'static>>, String) {
     let bytes = source_bytes + step.files.iter().filter_map(|file| file.size).sum::<u64>();
     let (count, reason) = splits::expected_count(&step.spec, step.shape.capacity, bytes);
-    (vec![(&[][..], bytes / count); count as usize], format!("about {reason}"))
+    (vec![(None, bytes / count); count as usize], format!("about {reason}"))
 }
 
 /// Plays a step through on the real task graph, with outcomes that follow from sizes.
@@ -158,7 +158,7 @@ fn describe(graph: &StepGraph, id: TaskId, maps: &[MapInput<'_>]) -> TaskPreview
     };
     match &graph.task(id).role {
         &Role::Map { number } => {
-            task.inputs = maps[number as usize].0.to_vec();
+            task.inputs = maps[number as usize].0.map_or_else(Vec::new, |it| it.unpack().pieces);
             task.partitions = graph.writes_parts(id).then(|| number..number + 1);
         }
         Role::Sort => {}

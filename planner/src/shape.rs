@@ -4,7 +4,7 @@ use plimsoll_common::{
     Error, Result,
     size::{KIB, MIB, Size},
     status::NodeStatus,
-    step::{Layout, Reducer, StepSpec},
+    step::{Layout, Mapper, Reducer, StepSpec},
     task::{HashPartitions, MAX_MERGE_LIMIT},
 };
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,11 @@ pub struct Shape {
     pub has_chunks: bool,
     /// Whether runs stay after they are merged, as they must where nodes can be lost.
     pub keeps_runs: bool,
+    /// Whether CSV may be cut where rows are guessed to start. The first task that could have failed
+    /// for a wrong guess ends this, and the step starts again.
+    pub guesses_cuts: bool,
+    /// Whether even the largest compressed file goes to one task, and not through the planner.
+    pub decodes_in_tasks: bool,
 }
 
 /// How the output is cut into parts.
@@ -178,6 +183,8 @@ impl Shape {
             chunk_bytes,
             has_chunks: false,
             keeps_runs: fleet.remote_count > 0,
+            guesses_cuts: can_take_back_maps(spec) && spec.input.is_table(),
+            decodes_in_tasks: fleet.remote_count > 0 && !matches!(spec.mapper, Mapper::Program(_)),
         };
         Ok((shape, reasons))
     }
@@ -226,6 +233,12 @@ pub fn sort_bytes(spec: &StepSpec, input_bytes: Option<u64>) -> u64 {
             CACHED_SORT_BYTES.max((input_bytes.unwrap_or(0) / COMFORTABLE_RUNS).next_power_of_two())
         }
     }
+}
+
+/// Whether no program and no output sees a record before all map tasks have succeeded.
+fn can_take_back_maps(spec: &StepSpec) -> bool {
+    let is_built_in = !matches!(spec.mapper, Mapper::Program(_));
+    is_built_in && spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_none())
 }
 
 /// More tasks even out unequal nodes and slow programs; fewer let a hash table fold more.

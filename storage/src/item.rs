@@ -24,3 +24,6 @@ pub(crate) fn changed(location: &Location) -> Error {
     Error::input(format_args!("{location} changed while the job was running"))
         .with_subject(location)
 }
+
+/// Takes the name of one entry of a folder, and what stands there.
+pub(crate) type Visit<'a> = dyn FnMut(Vec<u8>, Item) + 'a;

@@ -15,7 +15,7 @@ mod storage;
 #[cfg(test)]
 mod testing;
 
-pub use list::ListOptions;
+pub use list::{ListOptions, TooManyFiles};
 pub use output::{FileOutput, FolderOutput, Staging, check_close};
 pub use part::PartWriter;
 pub use plimsoll_common::location::ListRules;

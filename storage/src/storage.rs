@@ -11,6 +11,7 @@ use std::{
 
 use plimsoll_common::{
     Context, Error, Result,
+    file_list::FileList,
     io::ReadAt,
     location::{DatasetFile, InputFile, Location},
     parallel,
@@ -22,6 +23,7 @@ use crate::{
     remote::{self, Scheme, Store, Stores, Url},
 };
 
+const CHECKED_AT_ONCE: usize = 4096;
 const SAMPLES: u64 = 8;
 const SAMPLE_BYTES: u64 = 4096;
 
@@ -48,9 +50,9 @@ impl Storage {
     }
 
     /// Whether the local `path` is one of `inputs`, under whatever name.
-    pub fn is_among(&self, path: &Path, inputs: &[InputFile]) -> bool {
+    pub fn is_among(&self, path: &Path, inputs: &FileList) -> bool {
         path.metadata().is_ok_and(|file| {
-            inputs.iter().any(|input| local::is_same_file(&self.settings, input, &file))
+            inputs.iter().any(|input| local::is_same_file(&self.settings, &input, &file))
         })
     }
 
@@ -61,12 +63,16 @@ impl Storage {
     }
 
     /// Only HDFS lists a file that is being written as shorter than it is.
-    pub(crate) fn check_closed(&self, files: &[InputFile]) -> Result<()> {
+    pub(crate) fn check_closed(&self, files: &FileList) -> Result<()> {
         let urls = files.iter().filter_map(|file| Url::parse(file.location.0.as_bytes()).ok()?);
-        let urls: Vec<_> = urls.filter(|url| url.scheme == Scheme::Hdfs).collect();
-        parallel::try_each(&urls, remote::REQUESTS, |url| {
-            self.stores.get(url, &self.settings)?.check_closed(&url.key).context(|| url)
-        })
+        let mut urls = urls.filter(|url| url.scheme == Scheme::Hdfs).peekable();
+        while urls.peek().is_some() {
+            let batch: Vec<_> = urls.by_ref().take(CHECKED_AT_ONCE).collect();
+            parallel::try_each(&batch, remote::REQUESTS, |url| {
+                self.stores.get(url, &self.settings)?.check_closed(&url.key).context(|| url)
+            })?;
+        }
+        Ok(())
     }
 
     /// Opens a file that has a size. A read fails if the file is no longer as it was listed.

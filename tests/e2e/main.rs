@@ -4,6 +4,7 @@ mod cluster;
 mod codecs;
 mod count;
 mod durability;
+mod large_inputs;
 mod memory;
 mod monitoring;
 mod output;

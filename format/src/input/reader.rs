@@ -144,7 +144,18 @@ impl<'a> SplitReader<'a> {
             None => self.open(piece)?,
         };
         self.end = Some(end);
-        self.cursor.next_records(end)
+        let passed = self.cursor.next_records(end)?;
+        if passed.is_none() && end != u64::MAX && self.may_be_cut_by_guess() {
+            // A piece that began at a row's start proves in this way that the next one does.
+            if self.cursor.position() != end {
+                return Err(Error::input(format_args!("it was cut inside a row, at byte {end}")));
+            }
+        }
+        Ok(passed)
+    }
+
+    fn may_be_cut_by_guess(&self) -> bool {
+        matches!(self.cursor.framing, Framing::Csv(_)) && self.spec.splitting == Splitting::Equal
     }
 
     /// Puts the cursor on the piece's first record, and returns the piece's end.

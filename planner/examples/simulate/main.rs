@@ -147,7 +147,7 @@ impl Simulation {
         let file = InputFile { location: "input".into(), size, version: 0, dataset: None };
         for start in (0..self.splits).map(|number| number * SPLIT_BYTES) {
             let split = Split { pieces: vec![Piece::of_file(&file, start..start + SPLIT_BYTES)] };
-            self.send(Event::Split { request, split, hosts: Vec::new() });
+            self.send(Event::Split { request, split: split.into(), hosts: Vec::new() });
         }
         self.send(Event::Fed { request, result: Ok(()) });
     }
@@ -255,6 +255,8 @@ fn settings(nodes: u32) -> Settings {
         chunk_bytes: 32 * MIB,
         has_chunks: false,
         keeps_runs: true,
+        guesses_cuts: false,
+        decodes_in_tasks: false,
     };
     let policy = Policy {
         attempts: 3,

@@ -3,10 +3,10 @@
 //! A step is opened once the results that it reads are complete, and is then fed its splits. It is
 //! fed again if a map task must be redone whose chunk of a stream has been let go.
 
-use plimsoll_common::{Error, ErrorKind, Result, ids::StepId, input::Split};
+use plimsoll_common::{Error, ErrorKind, Result, ids::StepId};
 
 use super::{Driver, Halt, InputRequest, Instruction};
-use crate::scheduler::Event;
+use crate::{scheduler::Event, splits::PackedSplit};
 
 #[derive(Default)]
 pub(super) struct Input {
@@ -27,11 +27,11 @@ enum State {
 }
 
 impl Input {
-    pub fn is_feeding(&self) -> bool {
+    fn is_feeding(&self) -> bool {
         matches!(self.state, State::Feeding { .. })
     }
 
-    pub fn close(&mut self) {
+    fn close(&mut self) {
         self.state = State::Closed;
     }
 }
@@ -61,11 +61,22 @@ impl Driver {
             (InputRequest { step, serial: self.next_request }, graph.datasets(step));
         if opens {
             input.state = State::Opening(request);
-            self.instructions.push(Instruction::Open { request, datasets });
+            let guesses_cuts = graph.step(step).shape.guesses_cuts;
+            self.instructions.push(Instruction::Open { request, datasets, guesses_cuts });
         } else {
             (input.state, input.has_been_fed) = (State::Feeding { request, splits: 0 }, true);
             self.instructions.push(Instruction::Feed { request, datasets });
         }
+    }
+
+    /// Has a step opened again, and leaves none of its tasks in the journal.
+    pub(super) fn reopen(&mut self, step: StepId) {
+        let input = &mut self.steps[step.index()].input;
+        if input.is_feeding() {
+            self.instructions.push(Instruction::StopFeed(step));
+        }
+        input.close();
+        self.checkpoints.reset(step);
     }
 
     pub(super) fn on_opened(&mut self, request: InputRequest, result: Result<()>) {
@@ -85,7 +96,12 @@ impl Driver {
         }
     }
 
-    pub(super) fn on_split(&mut self, request: InputRequest, split: Split, hosts: Vec<String>) {
+    pub(super) fn on_split(
+        &mut self,
+        request: InputRequest,
+        split: PackedSplit,
+        hosts: Vec<String>,
+    ) {
         let step = request.step;
         let Some(number) = self.splits_fed(request) else { return };
         self.steps[step.index()].input.state = State::Feeding { request, splits: number + 1 };

@@ -25,7 +25,6 @@ use foldhash::{HashMap, HashSet};
 use plimsoll_common::{
     ErrorKind, Result,
     ids::{AttemptId, NodeId, RunId, StepId, TaskRef},
-    input::Split,
     task::{Outcome, Work},
 };
 pub use protocol::{Ending, Event, Halt, InputRequest, Instruction, Notice};
@@ -41,6 +40,7 @@ use self::{
 use crate::{
     graph::JobGraph,
     scheduler::{self, Decision, Scheduler},
+    splits::PackedSplit,
 };
 
 enum Phase {
@@ -117,7 +117,7 @@ impl Driver {
         self.scheduler.work(task)
     }
 
-    pub fn split(&self, step: StepId, number: u32) -> Option<&Split> {
+    pub fn split(&self, step: StepId, number: u32) -> Option<&PackedSplit> {
         self.scheduler.split(step, number)
     }
 
@@ -253,6 +253,8 @@ impl Driver {
                     self.instructions.push(Instruction::ChunkUsed { step, number, is_kept });
                 }
                 Decision::Reset(step) => self.reset(step),
+                // Its output is still empty, and may be one that cannot be restarted.
+                Decision::Recut(step) => self.reopen(step),
                 Decision::Retrying { task, node, error } => {
                     self.tell(Notice::Retrying { task, node, error });
                 }
@@ -298,17 +300,13 @@ impl Driver {
 
     /// Starts a step again, as a result that it read has changed.
     fn reset(&mut self, step: StepId) {
+        self.reopen(step);
         let state = &mut self.steps[step.index()];
-        if state.input.is_feeding() {
-            self.instructions.push(Instruction::StopFeed(step));
-        }
         if state.stream.is_some() {
             self.instructions.push(Instruction::RestartStream(step));
         }
-        state.input.close();
         state.stream = StreamOrder::of(self.settings.steps[step.index()].sink, None);
         state.trimmer = Trimmer::default();
-        self.checkpoints.reset(step);
     }
 
     fn trim_runs(&mut self) {

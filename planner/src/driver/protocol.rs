@@ -4,13 +4,13 @@ use plimsoll_common::{
     Error, Result,
     checksum::Checksum,
     ids::{AttemptId, NodeId, RunId, StepId, TaskRef},
-    input::Split,
     task::{DatasetRuns, Outcome, RunInfo, RunRef},
 };
 
 use crate::{
     journal::{Record, SavedWork},
     scheduler::TaskFailure,
+    splits::PackedSplit,
 };
 
 /// One request to read a step's input. Answers to an earlier one are ignored.
@@ -48,7 +48,7 @@ pub enum Event {
     /// Answers [`Instruction::Feed`], once for each split in input order.
     Split {
         request: InputRequest,
-        split: Split,
+        split: PackedSplit,
         hosts: Vec<String>,
     },
     /// Comes after the last split.
@@ -102,6 +102,8 @@ pub enum Instruction {
     Open {
         request: InputRequest,
         datasets: Vec<DatasetRuns>,
+        /// Replaces what the step's shape said at the start.
+        guesses_cuts: bool,
     },
     /// Lists the splits of a step that is open. It ends any earlier feed of that step.
     Feed {

@@ -55,12 +55,16 @@ fn hash_map_settings(spec: &StepSpec) -> u128 {
 
 fn input_subjects(files: &StepFiles) -> Vec<(Subject, u128)> {
     let mut subjects = Vec::new();
-    if files.inputs.len() + files.indexes.len() <= MAX_NAMED_INPUTS {
-        for file in files.inputs.iter().chain(&files.indexes) {
-            subjects.push((Subject::Input(file.location.to_string()), hash(file)));
+    let are_named = files.inputs.len() + files.indexes.len() <= MAX_NAMED_INPUTS;
+    let mut of_all = hash(&files.inputs.len());
+    for file in files.inputs.iter().chain(files.indexes.iter().cloned()) {
+        let own = hash(&file);
+        of_all = hash(&(of_all, own));
+        if are_named {
+            subjects.push((Subject::Input(file.location.to_string()), own));
         }
     }
-    subjects.push((Subject::Inputs, hash(&(&files.inputs, &files.indexes))));
+    subjects.push((Subject::Inputs, of_all));
     subjects
 }
 

@@ -5,14 +5,19 @@ mod identities;
 
 use plimsoll_common::{
     Result,
-    location::InputFile,
+    file_list::FileList,
+    location::{InputFile, Location},
     pipeline::{Pipeline, Step},
     step::Target,
 };
-use plimsoll_storage::{ListOptions, Storage};
+use plimsoll_storage::{ListOptions, Storage, TooManyFiles};
 use plimsoll_wire::session::{Shipment, list_shipments};
 
-use crate::identity::Identity;
+use crate::{
+    identity::Identity,
+    plan_memory::{Held, PlanMemory},
+    splits,
+};
 
 pub(crate) struct Listing {
     pub steps: Vec<StepFiles>,
@@ -20,16 +25,19 @@ pub(crate) struct Listing {
 }
 
 pub(crate) struct StepFiles {
-    pub inputs: Vec<InputFile>,
+    pub inputs: FileList,
     pub indexes: Vec<InputFile>,
     pub shipments: Vec<Shipment>,
+    pub memory: Held,
 }
 
 impl Listing {
-    pub fn of(pipeline: &Pipeline, storage: &Storage) -> Result<Self> {
+    pub fn of(pipeline: &Pipeline, storage: &Storage, memory: &PlanMemory) -> Result<Self> {
         let mut steps = Vec::new();
         for (_, step) in pipeline.steps() {
-            steps.push(StepFiles::of(step, storage).map_err(|error| error.in_step(&step.name))?);
+            steps.push(
+                StepFiles::of(step, storage, memory).map_err(|error| error.in_step(&step.name))?,
+            );
         }
         let identities = identities::of(pipeline, &steps);
         Ok(Self { steps, identities })
@@ -43,16 +51,33 @@ impl Listing {
 }
 
 impl StepFiles {
-    fn of(step: &Step, storage: &Storage) -> Result<Self> {
+    fn of(step: &Step, storage: &Storage, memory: &PlanMemory) -> Result<Self> {
         let (input, target) = (&step.spec.input, &step.spec.output.target);
         let output = target.location().filter(|_| matches!(target, Target::Folder { .. })).cloned();
-        let inputs =
-            storage.list(&input.locations, &ListOptions { rules: input.listing, output })?;
+        let options = ListOptions { rules: input.listing, output };
+        let named_bytes = input.locations.iter().map(location_bytes).sum();
+        let most_bytes = memory.room().saturating_sub(named_bytes) / 2;
+        let inputs = match storage.list_within(&input.locations, &options, most_bytes)? {
+            Ok(inputs) => inputs,
+            Err(TooManyFiles { files, memory_bytes }) => {
+                let bytes = named_bytes + 2 * memory_bytes + splits::expected_memory(files);
+                return Err(memory.refusal(bytes, format_args!("{files} input files")));
+            }
+        };
+        let subject = format_args!("{} input files", inputs.len());
+        let held = memory.hold(named_bytes + inputs.memory_bytes(), subject)?;
         let indexes = input.index.as_ref().map_or(&[][..], |index| &index.locations);
         Ok(Self {
             inputs,
+            memory: held,
             indexes: storage.list(indexes, &ListOptions::default())?,
             shipments: list_shipments(&step.spec.programs.files)?,
         })
     }
+}
+
+/// What a name that the user gave takes, in the pipeline and wherever it was read from.
+fn location_bytes(location: &Location) -> u64 {
+    const ALLOCATOR_BYTES: usize = 16;
+    2 * (size_of::<Location>() + ALLOCATOR_BYTES + location.0.len()) as u64
 }

@@ -4,19 +4,22 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_common::{
+    Error, ErrorKind,
     ids::{NodeId, StepId, TaskId, TaskRef},
-    input::{Source, Split},
     task::{DatasetRuns, Work},
 };
 
 use super::{Decision, Scheduler};
-use crate::graph::{Role, State};
+use crate::{
+    graph::{Role, State},
+    splits::PackedSplit,
+};
 
 #[derive(Default)]
 pub(super) struct Splits {
     /// By number. A resumed job knows its map tasks before their splits, and a split whose chunk
     /// has been let go is forgotten.
-    known: Vec<Option<Split>>,
+    known: Vec<Option<PackedSplit>>,
     /// The splits whose chunk still holds the reading of its stream back.
     unused_chunks: HashSet<u32>,
     /// The map tasks that are wanted and have no split.
@@ -27,7 +30,7 @@ pub(super) struct Splits {
 }
 
 impl Scheduler {
-    pub fn split(&self, step: StepId, number: u32) -> Option<&Split> {
+    pub fn split(&self, step: StepId, number: u32) -> Option<&PackedSplit> {
         self.steps[step.index()].splits.known.get(number as usize)?.as_ref()
     }
 
@@ -37,10 +40,16 @@ impl Scheduler {
             || !self.steps[step.index()].splits.starved.is_empty()
     }
 
-    pub(super) fn on_split(&mut self, step: StepId, number: u32, split: Split, hosts: Vec<String>) {
+    pub(super) fn on_split(
+        &mut self,
+        step: StepId,
+        number: u32,
+        split: PackedSplit,
+        hosts: Vec<String>,
+    ) {
         let task = self.graph.step_mut(step).add_map(number, split.bytes());
         let splits = &mut self.steps[step.index()].splits;
-        if split.pieces.iter().any(|piece| matches!(piece.source, Source::Chunk { .. })) {
+        if split.is_chunk() {
             splits.unused_chunks.insert(number);
         }
         if splits.known.len() <= number as usize {
@@ -53,6 +62,23 @@ impl Scheduler {
         if !hosts.is_empty() {
             splits.hosts.insert(task, hosts);
         }
+    }
+
+    /// A task that starts inside a row may find bad rows that are not there, or one too long to
+    /// hold. Only once every map task has succeeded are all starts known to be right.
+    pub(super) fn may_follow_from_guess(&self, step: StepId, error: &Error) -> bool {
+        let graph = self.graph.step(step);
+        let is_unproven = |&map: &TaskId| graph.task(map).result.is_none();
+        graph.shape.guesses_cuts
+            && matches!(error.kind(), ErrorKind::Input | ErrorKind::Memory)
+            && (!graph.has_input_ended() || graph.maps().iter().any(is_unproven))
+    }
+
+    /// Starts a step again with exact cuts. An error that was real then comes again.
+    pub(super) fn recut(&mut self, step: StepId) {
+        self.graph.step_mut(step).shape.guesses_cuts = false;
+        self.forget_tasks(step);
+        self.decisions.push(Decision::Recut(step));
     }
 
     /// Whether a task has what it reads from outside its step. Notes what a map task lacks, and
@@ -89,7 +115,7 @@ impl Scheduler {
     }
 
     pub(super) fn map_work(&self, step: StepId, number: u32) -> Work {
-        let split = self.split(step, number).expect("a map task starts with its split").clone();
+        let split = self.split(step, number).expect("a map task starts with its split").unpack();
         let mut datasets: Vec<DatasetRuns> = Vec::new();
         for file in split.pieces.iter().filter_map(|piece| piece.source.dataset_file()) {
             datasets.push(DatasetRuns { file, runs: self.graph.dataset_runs(file) });
@@ -110,8 +136,7 @@ impl Scheduler {
                 free.max_by_key(|&(node, bytes)| (bytes, node)).map(|(node, _)| node)
             }
             Role::Map { number } if !self.graph.sources(task.step).is_empty() => {
-                let pieces = &self.split(task.step, number)?.pieces;
-                let largest = pieces.iter().max_by_key(|piece| piece.length)?;
+                let largest = self.split(task.step, number)?.largest_piece()?;
                 let (middle, mut end) = (largest.offset + largest.length / 2, 0);
                 for run in self.graph.dataset_runs(largest.source.dataset_file()?) {
                     end += run.info.block_bytes;

@@ -15,13 +15,15 @@ use foldhash::{HashMap, HashMapExt};
 use plimsoll_common::{
     Error, Result,
     ids::{AttemptId, NodeId, RunId, StepId, TaskId, TaskRef},
-    input::Split,
     summary::TaskKind,
     task::{Outcome, Work},
 };
 
 use self::{failures::FailureRecord, inputs::Splits, nodes::Nodes};
-use crate::graph::{Change, JobGraph, Role, Turn};
+use crate::{
+    graph::{Change, JobGraph, Role, Turn},
+    splits::PackedSplit,
+};
 
 #[derive(Debug)]
 pub enum Event {
@@ -31,7 +33,7 @@ pub enum Event {
     Split {
         step: StepId,
         number: u32,
-        split: Split,
+        split: PackedSplit,
         hosts: Vec<String>,
     },
     InputEnded(StepId),
@@ -106,6 +108,8 @@ pub enum Decision {
     },
     /// The step starts again from nothing, as what it reads has changed.
     Reset(StepId),
+    /// The same for a step that may have been cut by a wrong guess, and has begun no part yet.
+    Recut(StepId),
     /// An attempt has failed, and the task will be tried again.
     Retrying {
         task: TaskRef,
@@ -313,6 +317,7 @@ impl Scheduler {
                 graph.complete(task.id, (node, id), elapsed, outcome);
             }
             Err(_) if is_cancelled => {}
+            Err(error) if self.may_follow_from_guess(task.step, &error) => self.recut(task.step),
             Err(error) => self.on_failure(id, &attempt, error, now),
         }
     }
@@ -359,12 +364,16 @@ impl Scheduler {
 
     fn reset_readers(&mut self, changed: StepId) {
         for step in self.graph.descendants(changed) {
-            self.cancel_step(step);
-            self.graph.step_mut(step).reset();
-            let queue = &mut self.steps[step.index()];
-            *queue = StepQueue::new(queue.policy);
+            self.forget_tasks(step);
             self.decisions.push(Decision::Reset(step));
         }
+    }
+
+    fn forget_tasks(&mut self, step: StepId) {
+        self.cancel_step(step);
+        self.graph.step_mut(step).reset();
+        let queue = &mut self.steps[step.index()];
+        *queue = StepQueue::new(queue.policy);
     }
 
     /// Puts a task in the queue or takes it out, whichever its state calls for.

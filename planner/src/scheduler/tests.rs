@@ -2,6 +2,7 @@
 
 use plimsoll_common::{
     ErrorKind,
+    input::Split,
     task::{RunInfo, Sample},
 };
 
@@ -25,6 +26,8 @@ fn shape() -> Shape {
         chunk_bytes: 1 << 20,
         has_chunks: false,
         keeps_runs: false,
+        guesses_cuts: false,
+        decodes_in_tasks: false,
     }
 }
 
@@ -57,8 +60,10 @@ fn scheduler(steps: usize, attempts: u32, nodes: &[&str]) -> Scheduler {
 fn add_splits(scheduler: &mut Scheduler, step: StepId, count: u32, hosts: &[&str]) {
     for number in 0..count {
         let hosts = hosts.iter().map(|&host| host.into()).collect();
-        scheduler
-            .handle(Event::Split { step, number, split: Split::default(), hosts }, Duration::ZERO);
+        scheduler.handle(
+            Event::Split { step, number, split: Split::default().into(), hosts },
+            Duration::ZERO,
+        );
     }
 }
 

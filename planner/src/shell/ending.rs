@@ -41,7 +41,7 @@ impl Shell {
     fn check_inputs(&self) -> Result<()> {
         for step in self.plan.steps.iter().filter(|step| step.spec.runs_programs()) {
             for file in &step.files {
-                self.surroundings.storage.check_unchanged(file)?;
+                self.surroundings.storage.check_unchanged(&file)?;
             }
         }
         Ok(())

@@ -97,7 +97,7 @@ impl Shell {
         let subject = match (&graph.task(origin).role, error.part()) {
             (&Role::Map { number }, _) => {
                 if let Some(split) = self.driver.split(task.step, number) {
-                    describe_pieces(&split.pieces, &mut text);
+                    describe_pieces(&split.unpack().pieces, &mut text);
                 }
                 Subject::Map(number)
             }

@@ -6,11 +6,7 @@ use std::{
     time::Duration,
 };
 
-use plimsoll_common::{
-    Error, ErrorKind, Result,
-    input::{Source, Split},
-    io::ReadAt,
-};
+use plimsoll_common::{Error, ErrorKind, Result, input::Source, io::ReadAt};
 use plimsoll_memory::{Budget, Buffer, Spooler};
 use plimsoll_storage::Storage;
 use plimsoll_wire::session::LocalServer;
@@ -21,7 +17,7 @@ use crate::{
     plan::{OpenStep, StepPlan},
     replay::Subject,
     shape::chunks_in_flight,
-    splits::Feed,
+    splits::{Feed, PackedSplit},
 };
 
 const IDLE_POLL: Duration = Duration::from_millis(10);
@@ -94,7 +90,7 @@ impl Feeder {
                     return Ok(());
                 }
                 Feed::Split(split) => (split, None),
-                Feed::Chunk { split, bytes, len } => (split, Some(Chunk { bytes, len })),
+                Feed::Chunk { split, bytes, len } => (split.into(), Some(Chunk { bytes, len })),
             };
             count += 1;
             match only {
@@ -114,7 +110,7 @@ impl Feeder {
     fn hand_over(
         &self,
         count: u32,
-        split: Split,
+        split: PackedSplit,
         chunk: Option<Chunk>,
         tokens: &mpsc::SyncSender<()>,
     ) -> Result<()> {
@@ -134,8 +130,8 @@ impl Feeder {
         Ok(Arc::new(writer.finish()?))
     }
 
-    fn hosts(&self, split: &Split) -> Vec<String> {
-        let Some(piece) = split.pieces.iter().max_by_key(|piece| piece.length) else {
+    fn hosts(&self, split: &PackedSplit) -> Vec<String> {
+        let Some(piece) = split.largest_piece() else {
             return Vec::new();
         };
         match &piece.source {

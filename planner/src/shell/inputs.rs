@@ -64,10 +64,17 @@ impl StepInput {
 }
 
 impl Shell {
-    pub(super) fn open(&mut self, request: InputRequest, datasets: &[DatasetRuns]) -> Result<()> {
+    pub(super) fn open(
+        &mut self,
+        request: InputRequest,
+        datasets: &[DatasetRuns],
+        guesses_cuts: bool,
+    ) -> Result<()> {
         let step = request.step;
         self.inputs[step.index()] = StepInput { request: Some(request), ..StepInput::default() };
-        if let Some(open) = &self.plan.opened[step.index()] {
+        if let Some(open) = &self.plan.opened[step.index()]
+            && (guesses_cuts || !open.splits.has_guesses())
+        {
             self.backlog.push_back(Message::Opened { request, result: Ok(open.clone()) });
             return Ok(());
         }
@@ -78,10 +85,11 @@ impl Shell {
             dataset: Some(dataset.file),
         };
         let (files, storage) = (datasets.iter().map(file).collect(), self.storage_with(datasets));
-        let (plan, server) = (self.plan.clone(), self.surroundings.server.clone());
-        let sender = self.surroundings.mailbox.sender();
+        let (plan, sender) = (self.plan.clone(), self.surroundings.mailbox.sender());
         let open = move || {
-            let open = |storage| plan.step(step).open(plan.job, files, &storage, server.buffers());
+            let open = |storage| {
+                plan.step(step).open(plan.job, files, guesses_cuts, &storage, &plan.memory)
+            };
             let result = storage.and_then(open).map(Arc::new);
             let _ = sender.send(Message::Opened { request, result });
         };

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
-use plimsoll_common::{Context, Error, Result, ids::NodeId, input::Split, io::ReadAt};
+use plimsoll_common::{Context, Error, Result, ids::NodeId, io::ReadAt};
 use plimsoll_wire::session::Report;
 
 use super::node::JoinedNode;
 use crate::{
     driver::{Event, Halt, InputRequest},
     plan::OpenStep,
+    splits::PackedSplit,
 };
 
 pub(super) enum Message {
@@ -23,7 +24,7 @@ pub(super) enum Message {
     },
     Split {
         request: InputRequest,
-        split: Split,
+        split: PackedSplit,
         hosts: Vec<String>,
         /// What the split reads, where it is cut from a stream.
         chunk: Option<Arc<dyn ReadAt>>,

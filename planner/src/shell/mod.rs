@@ -207,7 +207,9 @@ impl Shell {
 
     fn carry_out(&mut self, instruction: Instruction) -> Result<()> {
         match instruction {
-            Instruction::Open { request, datasets } => self.open(request, &datasets)?,
+            Instruction::Open { request, datasets, guesses_cuts } => {
+                self.open(request, &datasets, guesses_cuts)?;
+            }
             Instruction::Feed { request, datasets } => self.feed(request, &datasets)?,
             Instruction::StopFeed(step) => self.inputs[step.index()].stop_feed(),
             Instruction::ChunkUsed { step, number, is_kept } => {

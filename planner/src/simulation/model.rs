@@ -53,6 +53,8 @@ pub struct ModelStep {
     /// Whether its own input is a stream, which is cut into chunks.
     pub has_chunks: bool,
     pub is_repeatable: bool,
+    /// While the step is cut by guesses, this split of its own input does not end at a row's end.
+    pub miscut_split: u32,
     pub mapper_revision: u32,
     pub reducer_revision: u32,
 }
@@ -93,6 +95,7 @@ impl Model {
                 has_chunks: random.random_bool(0.3),
                 // Only built-in steps write streams.
                 is_repeatable: cut == Cut::Stream || random.random(),
+                miscut_split: random.random_range(0..7),
                 mapper_revision: 0,
                 reducer_revision: 0,
             });
@@ -248,5 +251,7 @@ fn random_shape(cut: Cut, is_cluster: bool, random: &mut SmallRng) -> Shape {
         chunk_bytes: RECORD_BYTES,
         has_chunks: false,
         keeps_runs: is_cluster,
+        guesses_cuts: cut != Cut::BySplit && random.random_bool(0.3),
+        decodes_in_tasks: false,
     }
 }

@@ -52,6 +52,8 @@ pub struct Running {
     pub task: TaskRef,
     pub work: Work,
     pub machine: usize,
+    /// Whether its step is cut by a wrong guess.
+    pub is_miscut: bool,
     node: NodeId,
     is_cancelled: bool,
 }
@@ -109,8 +111,14 @@ impl<'a> Run<'a> {
     ) -> Self {
         let count = if model.is_cluster { MACHINES } else { 1 };
         let machine = |node| Machine { node: NodeId(node as u32), is_frozen: false };
-        let (settings, machines) = (model.settings(number), (0..count).map(machine).collect());
+        let (mut settings, machines) = (model.settings(number), (0..count).map(machine).collect());
         let resumed = resume(&settings.steps, disk);
+        for (step, saved) in settings.steps.iter_mut().zip(resumed.iter().flat_map(|it| &it.steps))
+        {
+            if let Some(saved) = saved {
+                step.shape = saved.shape.clone();
+            }
+        }
         let dies = faults.interrupts && random.random_bool(0.6);
         Self {
             model,
@@ -282,7 +290,7 @@ impl<'a> Run<'a> {
             return self.send(Event::Fed { request, result: Ok(()) });
         };
         feed.unused_chunks += u32::from(matches!(split.pieces[0].source, Source::Chunk { .. }));
-        self.send(Event::Split { request, split, hosts: Vec::new() });
+        self.send(Event::Split { request, split: split.into(), hosts: Vec::new() });
     }
 
     fn send(&mut self, event: Event) {
@@ -384,15 +392,22 @@ impl<'a> Run<'a> {
         if !self.faults.destroys_data {
             assert!(!self.disk.covered.contains(&known_as), "{task:?} was synced, and runs again");
         }
-        self.tasks.insert(attempt, known_as);
+        let step = self.model.step(task.step);
+        let is_miscut = self.driver.graph().step(task.step).shape.guesses_cuts
+            && step.miscut_split < step.own_splits;
+        // What a miscut step has done will be done again, saved or not.
+        if !is_miscut {
+            self.tasks.insert(attempt, known_as);
+        }
         let machine = self.machine_of(node).expect("tasks start on nodes that are up");
-        self.running.insert(attempt, Running { task, work, machine, node, is_cancelled: false });
+        self.running
+            .insert(attempt, Running { task, work, machine, is_miscut, node, is_cancelled: false });
     }
 
     /// Carries out an instruction that takes time.
     fn complete(&mut self, instruction: Instruction) {
         let event = match instruction {
-            Instruction::Open { request, datasets } => {
+            Instruction::Open { request, datasets, .. } => {
                 let runs = datasets.iter().flat_map(|dataset| &dataset.runs);
                 Event::Opened { request, result: self.read_runs(runs, &[]).map(drop) }
             }

@@ -73,7 +73,14 @@ impl Run<'_> {
         match work {
             Work::Map { number, split, datasets, output } => {
                 if datasets.is_empty() {
-                    records = Model::input(step, split.pieces[0].offset as u32);
+                    let own_split = split.pieces[0].offset as u32;
+                    records = Model::input(step, own_split);
+                    match own_split.checked_sub(self.model.step(step).miscut_split) {
+                        Some(0) if running.is_miscut => return Err(Error::input("cut in a row")),
+                        // The next starts inside that row, and takes the rest for a record.
+                        Some(1) if running.is_miscut => records.push(records[0].clone()),
+                        _ => {}
+                    }
                 }
                 self.model.run_program(stamp(false, *number), attempt, &mut records);
                 outcome.digest = hash(&records) as u64;

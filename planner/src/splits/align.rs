@@ -4,11 +4,14 @@
 //! among threads, each guesses that the first terminator after its cut is a boundary, and reads
 //! on from there. The stretch before it proves the guess; a stretch that began at a wrong guess
 //! is read again.
+//!
+//! Large CSV files need not be read here at all: see [`guessed_boundaries`].
 
 use std::{ops::Range, sync::Arc};
 
 use plimsoll_common::{
     Result,
+    csv::Dialect,
     input::{InputSpec, RecordForm},
     io::ReadAt,
     location::InputFile,
@@ -28,6 +31,31 @@ pub(super) fn boundaries(
 ) -> Result<Vec<u64>> {
     let scan = Scan { survey, data: survey.storage.open(file)?, range };
     scan.boundaries(cuts).map_err(naming(&file.location))
+}
+
+/// A likely start of a row after each of the ascending `cuts`, from a short look at each.
+///
+/// The tasks prove them. One that began at a row's start fails unless it ends exactly at the end of
+/// its piece, so if all succeed, all began rightly. If any fails, the driver has the step cut
+/// again with [`boundaries`], and keeps nothing of the first try.
+pub(super) fn guessed_boundaries(
+    survey: &Survey,
+    (file, dialect): (&InputFile, Dialect),
+    range: Range<u64>,
+    cuts: &[u64],
+) -> Result<Vec<u64>> {
+    let lines = InputSpec { cleaning: survey.input.cleaning, ..InputSpec::default() };
+    let guesses = survey.each(cuts, |&cut| {
+        // Each has a reader of its own, as one remote reader serves one request at a time.
+        let scan = Scan { survey, data: survey.storage.open(file)?, range: range.clone() };
+        let mut cursor = scan.cursor_at(&lines, cut)?;
+        cursor.find_boundary(scan.range.end)?;
+        cursor.guess_row_start(dialect)
+    });
+    let mut guesses =
+        guesses.into_iter().collect::<Result<Vec<_>>>().map_err(naming(&file.location))?;
+    guesses.sort_unstable();
+    Ok(guesses)
 }
 
 struct Scan<'a> {

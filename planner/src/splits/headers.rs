@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 use parking_lot::Mutex;
 use plimsoll_common::{
     Error, Result,
+    file_list::FileList,
     input::InputSpec,
     keys::Fields,
     location::{InputFile, Location},
@@ -38,7 +39,7 @@ impl Headers {
     /// Finds the first header, and completes `spec` with what it says.
     pub fn read_first(
         survey: &Survey,
-        files: &[InputFile],
+        files: &FileList,
         spec: &mut StepSpec,
         is_on_top: bool,
     ) -> Result<Self> {
@@ -50,7 +51,7 @@ impl Headers {
             for file in files {
                 let mut input = survey.input.clone();
                 let found =
-                    headers.peek(survey, file, &mut input).map_err(naming(&file.location))?;
+                    headers.peek(survey, &file, &mut input).map_err(naming(&file.location))?;
                 if let Some(header) = found.filter(|header| header.names.is_some() || !has_names) {
                     headers.first = Some((file.location.clone(), header));
                     spec.input = input;
@@ -78,7 +79,7 @@ impl Headers {
     }
 
     /// Checks each file's header, and returns where its records start if it is not compressed.
-    pub fn check_files(&self, survey: &Survey, files: &[InputFile]) -> Result<Vec<u64>> {
+    pub fn check_files(&self, survey: &Survey, files: &FileList) -> Result<Vec<u64>> {
         let rule = &survey.input.header;
         if !rule.is_expected() {
             return Ok(Vec::new());

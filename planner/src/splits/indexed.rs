@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use plimsoll_common::{
     Error, Result,
-    input::{IndexEntries, IndexSpec, InputSpec, Piece, RecordForm, Source},
-    keys::{Fields, Span},
+    file_list::FileList,
+    input::{IndexEntries, IndexSpec, InputSpec, RecordForm, Source},
+    keys::{self, Fields},
     location::InputFile,
     step::StepSpec,
 };
 use plimsoll_format::input::{IndexReader, naming};
 use plimsoll_storage::ListOptions;
 
-use super::{align, extent::Extent, survey::Survey};
+use super::{align, extent::Extent, packed::Span, survey::Survey};
 
 /// Entries are gathered into about this many extents, so that no index is held in memory.
 const EXTENTS: u64 = 16_384;
@@ -21,7 +22,7 @@ const PART_BYTES: u64 = 1 << 20;
 pub(super) fn extents(
     survey: &Survey,
     spec: &IndexSpec,
-    files: &[InputFile],
+    files: &FileList,
     job: &mut StepSpec,
 ) -> Result<Vec<Extent>> {
     let indexes = survey.storage.list(&spec.locations, &ListOptions::default())?;
@@ -32,22 +33,22 @@ pub(super) fn extents(
             counted(indexes.len(), "index", "indexes")
         )));
     }
-    let total: u64 = files.iter().chain(&indexes).filter_map(|file| file.size).sum();
+    let total: u64 = files.iter().chain(indexes.clone()).filter_map(|file| file.size).sum();
     let mut pass = Pass::new(survey, spec, total / EXTENTS);
-    for (data, index) in files.iter().zip(&indexes) {
-        for file in [data, index] {
+    for (number, (data, index)) in files.iter().zip(&indexes).enumerate() {
+        for file in [&data, index] {
             if file.size.is_none() || survey.is_compressed(file)? {
                 let problem = "indexed data and its index must be uncompressed files, not pipes";
                 return Err(Error::usage(problem).about(&file.location));
             }
         }
-        if !pass.read_in_parts(data, index)? {
-            pass.read(data, index, 0..index.size.unwrap_or(0))?;
+        if !pass.read_in_parts((number, &data), index)? {
+            pass.read((number, &data), index, 0..index.size.unwrap_or(0))?;
         }
     }
     if let Some(shuffle) = job.shuffle.as_mut().filter(|_| spec.entry_is_key) {
         shuffle.keys.fields = Fields::tabs();
-        shuffle.keys.keys[0].span = Span::fields(0, pass.tabs.unwrap_or(0));
+        shuffle.keys.keys[0].span = keys::Span::fields(0, pass.tabs.unwrap_or(0));
     }
     Ok(pass.extents)
 }
@@ -55,6 +56,9 @@ pub(super) fn extents(
 fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
+
+/// A file of data, after its number among the step's files.
+type DataFile<'a> = (usize, &'a InputFile);
 
 struct Pass<'a> {
     survey: &'a Survey<'a>,
@@ -71,7 +75,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Reads a large index on several threads. It gives up at a fault, whose line only a read from the top can name.
-    fn read_in_parts(&mut self, data: &InputFile, index: &InputFile) -> Result<bool> {
+    fn read_in_parts(&mut self, data: DataFile, index: &InputFile) -> Result<bool> {
         let size = index.size.unwrap_or(0);
         if size <= PART_BYTES {
             return Ok(false);
@@ -99,14 +103,19 @@ impl<'a> Pass<'a> {
         Ok(true)
     }
 
-    fn read(&mut self, data: &InputFile, index: &InputFile, range: Range<u64>) -> Result<()> {
+    fn read(
+        &mut self,
+        (number, data): DataFile,
+        index: &InputFile,
+        range: Range<u64>,
+    ) -> Result<()> {
         let Survey { input, storage, budget } = self.survey;
         let (size, named) = (data.size.unwrap_or(0), naming(&index.location));
         let mut reader = IndexReader::new(input, self.spec, budget)?;
         reader.restart(storage.open(index)?, range.clone()).map_err(&named)?;
-        let piece = |chunks: Range<u64>, range: Range<u64>, partial: bool| {
+        let span = |chunks: Range<u64>, range: Range<u64>, partial: bool| {
             let entries = IndexEntries { index: Source::File(index.clone()), range, partial };
-            Piece { entries: Some(Box::new(entries)), ..Piece::of_file(data, chunks) }
+            Span { entries: Some(Box::new(entries)), ..Span::new(number, chunks) }
         };
         let may_divide = self.spec.split_chunks && input.form != RecordForm::Whole;
         // The entries gathered so far, and their chunks as if those were adjacent.
@@ -118,8 +127,8 @@ impl<'a> Pass<'a> {
                 .is_some_and(|entry| entry.chunk.end - entry.chunk.start > self.grain);
             let weight = (entries.end - entries.start) + (chunks.end - chunks.start);
             if weight > 0 && (entry.is_none() || is_large || weight > self.grain) {
-                let piece = piece(chunks.clone(), entries.clone(), false);
-                self.extents.push(Extent::Solid { piece, weight });
+                let span = span(chunks.clone(), entries.clone(), false);
+                self.extents.push(Extent::Solid { span, weight });
                 entries.start = entries.end;
                 chunks = 0..0;
             }
@@ -129,7 +138,7 @@ impl<'a> Pass<'a> {
                 return Err(named(reader.fault(problem)));
             }
             if is_large && may_divide {
-                self.extents.push(Extent::Divisible(piece(chunk, entries.end..end, true)));
+                self.extents.push(Extent::Divisible(span(chunk, entries.end..end, true)));
                 entries = end..end;
             } else {
                 chunks = if entries.is_empty() {

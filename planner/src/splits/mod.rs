@@ -8,7 +8,9 @@ mod equal;
 mod extent;
 mod headers;
 mod indexed;
+mod packed;
 mod per_file;
+mod row;
 mod stream;
 mod survey;
 mod table;
@@ -17,6 +19,7 @@ mod tests;
 
 use plimsoll_common::{
     Error, Result,
+    file_list::FileList,
     input::{InputSpec, RecordForm, Split, Splitting},
     location::InputFile,
     step::{Layout, Mapper, Reducer, StepSpec},
@@ -24,10 +27,22 @@ use plimsoll_common::{
 use plimsoll_memory::{Budget, Buffer};
 use plimsoll_storage::Storage;
 
-use self::{equal::Sizing, headers::Headers, stream::Chunker, survey::Survey};
+pub use self::packed::PackedSplit;
+use self::{equal::Sizing, headers::Headers, row::Row, stream::Chunker, survey::Survey};
+use crate::plan_memory::{Held, PlanMemory};
+
+/// What a step's [`Shape`](crate::shape::Shape) says about its splits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cutting {
+    pub capacity: u32,
+    /// How many parts a shuffle will write, where that is known.
+    pub parts: u32,
+    pub guesses_cuts: bool,
+    pub decodes_in_tasks: bool,
+}
 
 pub enum Feed {
-    Split(Split),
+    Split(PackedSplit),
     /// The first `len` of `bytes` are what the split's `Source::Chunk` holds.
     Chunk {
         split: Split,
@@ -39,40 +54,46 @@ pub enum Feed {
 }
 
 enum Step {
-    Split(Split),
-    Stream(InputFile),
+    Split(PackedSplit),
+    /// The file of this number.
+    Stream(usize),
 }
 
 pub struct SplitPlan {
     input: InputSpec,
+    files: FileList,
     steps: Vec<Step>,
+    has_guesses: bool,
     sizing: Sizing,
     headers: Headers,
     reason: String,
     skipped: Vec<Error>,
+    _memory: Option<Held>,
 }
 
 impl SplitPlan {
-    /// Reads what it must of the files, and completes `spec` with what they say: the header,
-    /// and the columns that keys name.
-    pub fn new(
+    /// As [`Self::new`], for a caller that reads all splits itself, one after another.
+    pub fn for_one_reader(
         spec: &mut StepSpec,
         files: Vec<InputFile>,
-        capacity: u32,
-        storage: &Storage,
-    ) -> Result<Self> {
-        let unlimited = Budget::standalone(0, u64::MAX / 2);
-        Self::within(spec, files, capacity, storage, &unlimited)
-    }
-
-    /// As [`Self::new`], with its buffers taken from `budget`.
-    pub fn within(
-        spec: &mut StepSpec,
-        mut files: Vec<InputFile>,
-        capacity: u32,
         storage: &Storage,
         budget: &Budget,
     ) -> Result<Self> {
+        let cutting = Cutting { capacity: 1, ..Cutting::default() };
+        let memory = PlanMemory::new(budget.pool(), 0);
+        Self::new(spec, files.into_iter().collect(), cutting, storage, &memory)
+    }
+
+    /// Reads what it must of the files, and completes `spec` with what they say: the header,
+    /// and the columns that keys name.
+    pub(crate) fn new(
+        spec: &mut StepSpec,
+        mut files: FileList,
+        cutting: Cutting,
+        storage: &Storage,
+        memory: &PlanMemory,
+    ) -> Result<Self> {
+        let budget = &Budget::new(memory.buffers().reservation());
         let maps_by_program = matches!(spec.mapper, Mapper::Program(_));
         if maps_by_program && spec.input.form == RecordForm::Whole && spec.input.index.is_none() {
             (spec.input.form, spec.programs.per_file) = (RecordForm::Unframed, true);
@@ -91,34 +112,47 @@ impl SplitPlan {
         let input = spec.input.clone();
         let survey = Survey::new(&input, storage, budget);
         let starts = headers.check_files(&survey, &files)?;
-        let sizing = Sizing::new(spec, capacity);
-        let (steps, reason) = match (&input.index, input.splitting) {
+        let sizing = Sizing::new(spec, cutting);
+        let mut row = Row::new(&files, cutting, memory);
+        let reason = match (&input.index, input.splitting) {
             (Some(index), _) => {
                 let extents = indexed::extents(&survey, index, &files, spec)?;
-                equal::cut(&survey, &sizing, extents)?
+                equal::cut(&survey, &sizing, extents.iter().cloned(), &mut row)?
             }
             (None, Splitting::Equal) => {
-                let extents = extent::of_files(&survey, &sizing, files, &starts)?;
-                equal::cut(&survey, &sizing, extents)?
+                let compressed = extent::find_compressed(&survey, &sizing, &files)?;
+                let extents = extent::of_files(&survey, &sizing, &files, &compressed, &starts);
+                equal::cut(&survey, &sizing, extents, &mut row)?
             }
             (None, Splitting::WholeFiles) => {
-                let (steps, _) = per_file::as_hadoop(&survey, &files, 1, u64::MAX, u64::MAX)?;
-                (steps, "one for each file".into())
+                per_file::as_hadoop(&survey, &mut row, 1, u64::MAX, u64::MAX)?;
+                "one for each file".into()
             }
             (None, Splitting::WithinFiles) => {
                 let (count, _) = sizing.count(files.iter().filter_map(|file| file.size).sum(), 0);
-                per_file::as_hadoop(&survey, &files, count, sizing.min_bytes, u64::MAX)?
+                per_file::as_hadoop(&survey, &mut row, count, sizing.min_bytes, u64::MAX)?
             }
             (None, Splitting::Hadoop { map_tasks, min_bytes, block_bytes }) => {
-                per_file::as_hadoop(&survey, &files, map_tasks, min_bytes, block_bytes)?
+                per_file::as_hadoop(&survey, &mut row, map_tasks, min_bytes, block_bytes)?
             }
-            (None, Splitting::Records(count)) => per_file::by_records(&survey, &files, count)?,
+            (None, Splitting::Records(count)) => per_file::by_records(&survey, &mut row, count)?,
         };
-        Ok(Self { input, steps, sizing, headers, reason, skipped })
+        let Row { steps, has_guesses, held, .. } = row;
+        Ok(Self {
+            input,
+            files,
+            steps,
+            has_guesses,
+            sizing,
+            headers,
+            reason,
+            skipped,
+            _memory: held,
+        })
     }
 
     /// The splits that are known before any stream is read.
-    pub fn splits(&self) -> impl Iterator<Item = &Split> {
+    pub fn splits(&self) -> impl Iterator<Item = &PackedSplit> {
         self.steps.iter().filter_map(|step| match step {
             Step::Split(split) => Some(split),
             Step::Stream(_) => None,
@@ -129,8 +163,13 @@ impl SplitPlan {
         self.steps.iter().any(|step| matches!(step, Step::Stream(_)))
     }
 
+    /// Whether any split starts where a row is only guessed to.
+    pub fn has_guesses(&self) -> bool {
+        self.has_guesses
+    }
+
     pub fn total_bytes(&self) -> Option<u64> {
-        (!self.has_streams()).then(|| self.splits().map(Split::bytes).sum())
+        (!self.has_streams()).then(|| self.splits().map(PackedSplit::bytes).sum())
     }
 
     /// Why there are this many splits.
@@ -168,7 +207,7 @@ impl SplitPlan {
         let mut chunker = Chunker::new(&survey, &self.sizing, &self.headers, max_chunk_bytes);
         self.steps.iter().try_for_each(|step| match step {
             Step::Split(split) => take(Feed::Split(split.clone())),
-            Step::Stream(file) => chunker.cut(file, take),
+            Step::Stream(file) => chunker.cut(&self.files.get(*file), take),
         })
     }
 }
@@ -187,5 +226,12 @@ fn needs_whole_groups(spec: &StepSpec, files: usize) -> bool {
 
 /// How many splits to expect for an input of this size, and why.
 pub fn expected_count(spec: &StepSpec, capacity: u32, bytes: u64) -> (u64, String) {
-    Sizing::new(spec, capacity).count(bytes, 0)
+    Sizing::new(spec, Cutting { capacity, ..Cutting::default() }).count(bytes, 0)
+}
+
+/// About what the splits of so many small files will take, besides their list.
+pub(crate) fn expected_memory(files: u64) -> u64 {
+    const CAPACITY: u32 = 64;
+    const NAME_BYTES: u64 = 128;
+    row::plan_bytes(files, NAME_BYTES, files / equal::files_per_split(CAPACITY.into()), CAPACITY)
 }

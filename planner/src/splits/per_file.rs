@@ -1,58 +1,72 @@
 //! Hadoop's splits, none of which spans files.
 
-use plimsoll_common::{
-    Result,
-    input::{Piece, Split},
-    location::InputFile,
-    size::Size,
-};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Step, equal::divide, survey::Survey};
+use plimsoll_common::{Result, location::InputFile, size::Size};
 
-fn alone(piece: Piece) -> Step {
-    Step::Split(Split { pieces: vec![piece] })
-}
+use super::{equal::divide, packed::Span, row::Row, survey::Survey};
 
+/// Returns why there are so many splits.
 pub(super) fn as_hadoop(
     survey: &Survey,
-    files: &[InputFile],
+    row: &mut Row,
     map_tasks: u64,
     min_bytes: u64,
     block_bytes: u64,
-) -> Result<(Vec<Step>, String)> {
+) -> Result<String> {
+    let files = row.files;
     let total: u64 = files.iter().filter_map(|file| file.size).sum();
     let bytes = (total / map_tasks.max(1)).min(block_bytes).max(min_bytes).max(1);
-    let mut steps = Vec::new();
-    for file in files {
+    let most_splits = |file: InputFile| match file.size {
+        Some(size) if !survey.is_named_compressed(&file) => size.div_ceil(bytes).max(1),
+        _ => 1,
+    };
+    row.reserve(files.iter().map(most_splits).sum())?;
+    for (number, file) in files.iter().enumerate() {
         let Some(size) = file.size else {
-            steps.push(Step::Stream(file.clone()));
+            row.push_stream(number);
             continue;
         };
         // The last split may be a tenth larger than the others.
         let leaves_enough = |start: &u64| (size - start) as f64 / bytes as f64 > 1.1;
-        let starts = (0..).map(|number| number * bytes).take_while(leaves_enough);
-        let cuts = starts.map(|start| start + bytes).collect();
-        steps.extend(divide(survey, Piece::of_file(file, 0..size), cuts)?.into_iter().map(alone));
+        let starts = (0..most_splits(file) - 1).map(|number| number * bytes);
+        let cuts = starts.take_while(leaves_enough).map(|start| start + bytes).collect();
+        for span in divide(survey, row, Span::new(number, 0..size), cuts)? {
+            row.push_alone(span);
+        }
     }
-    Ok((steps, format!("Hadoop's formula cuts each file every {}", Size(bytes))))
+    Ok(format!("Hadoop's formula cuts each file every {}", Size(bytes)))
 }
 
-pub(super) fn by_records(
-    survey: &Survey,
-    files: &[InputFile],
-    count: u64,
-) -> Result<(Vec<Step>, String)> {
-    let steps = survey.each_file(files, |cursor, file| {
+/// Returns why there are so many splits.
+pub(super) fn by_records(survey: &Survey, row: &mut Row, count: u64) -> Result<String> {
+    let (tasks, most_tasks) = (AtomicU64::new(0), row.most_tasks());
+    // Where each split of a file ends, or `None` for a stream.
+    let ends = survey.each_file(row.files, |cursor, file| {
         if file.size.is_none() || survey.open(cursor, file)? {
-            return Ok(vec![Step::Stream(file.clone())]);
+            return Ok(None);
         }
         cursor.read_header(&survey.input.header)?;
-        let (mut steps, mut start) = (Vec::new(), 0);
+        let mut ends = Vec::new();
         while cursor.skip_records(count)? > 0 {
-            steps.push(alone(Piece::of_file(file, start..cursor.position())));
-            start = cursor.position();
+            // The rest are only counted, for the refusal.
+            if tasks.fetch_add(1, Relaxed) < most_tasks {
+                ends.push(cursor.position());
+            }
         }
-        Ok(steps)
+        Ok(Some(ends))
     })?;
-    Ok((steps.into_iter().flatten().collect(), format!("{count} records to each task")))
+    row.reserve(tasks.into_inner())?;
+    for (number, ends) in ends.into_iter().enumerate() {
+        let Some(ends) = ends else {
+            row.push_stream(number);
+            continue;
+        };
+        let mut start = 0;
+        for end in ends {
+            row.push_alone(Span::new(number, start..end));
+            start = end;
+        }
+    }
+    Ok(format!("{count} records to each task"))
 }

@@ -4,6 +4,7 @@ use std::{io, sync::Arc, thread};
 
 use plimsoll_common::{
     Error, ErrorKind, Result,
+    file_list::FileList,
     input::{Decompression, InputSpec, RecordForm},
     io::ReadAt,
     location::InputFile,
@@ -44,14 +45,15 @@ impl<'a> Survey<'a> {
     /// Like [`Self::each`], where neighbouring files share one cursor.
     pub fn each_file<R: Send>(
         &self,
-        files: &[InputFile],
+        files: &FileList,
         work: impl Fn(&mut Cursor, &InputFile) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let batches: Vec<_> = files.chunks((files.len() / 256).max(1)).collect();
-        let results = self.each(&batches, |batch| {
+        let batch_size = (files.len() / 256).max(1);
+        let firsts: Vec<_> = (0..files.len()).step_by(batch_size).collect();
+        let results = self.each(&firsts, |&first| {
             let mut cursor = self.cursor()?;
-            let one = |file: &InputFile| work(&mut cursor, file).map_err(naming(&file.location));
-            batch.iter().map(one).collect::<Result<Vec<R>>>()
+            let one = |file: InputFile| work(&mut cursor, &file).map_err(naming(&file.location));
+            files.iter_from(first).take(batch_size).map(one).collect::<Result<Vec<R>>>()
         });
         Ok(results.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
@@ -86,7 +88,7 @@ impl<'a> Survey<'a> {
     }
 
     /// A file is left out whole, so it is decoded to its end before any task sees a record of it.
-    pub fn drop_bad_files(&self, files: &mut Vec<InputFile>) -> Result<Vec<Error>> {
+    pub fn drop_bad_files(&self, files: &mut FileList) -> Result<Vec<Error>> {
         // Indexed data is never compressed.
         if !self.input.skip_bad_files || self.input.index.is_some() {
             return Ok(Vec::new());
@@ -110,8 +112,10 @@ impl<'a> Survey<'a> {
                 other => other.map(|()| None),
             }
         })?;
-        let mut is_bad = faults.iter().map(Option::is_some);
-        files.retain(|_| is_bad.next() == Some(false));
+        if faults.iter().any(Option::is_some) {
+            let good = files.iter().zip(&faults).filter(|(_, fault)| fault.is_none());
+            *files = good.map(|(file, _)| file).collect();
+        }
         let faults: Vec<Error> = faults.into_iter().flatten().collect();
         if files.is_empty()
             && let Some(first) = faults.first()

@@ -38,7 +38,7 @@ pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Re
     let name = files.first().map(|file| file.location.0.clone()).unwrap_or_default();
     let memory = Probe::new(args.shared.overrides()).machine().memory;
     let budget = Budget::standalone(0, memory.total_bytes / 2);
-    let plan = SplitPlan::within(&mut spec, files, 1, &storage, &budget)?;
+    let plan = SplitPlan::for_one_reader(&mut spec, files, &storage, &budget)?;
     let mut order = Order::new(&spec);
     let mut check = |split: Split, chunk: Option<Arc<dyn ReadAt>>| {
         let sources = Sources { storage: &storage, chunk };
@@ -57,7 +57,7 @@ pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Re
     };
     let read = plan.feed(&storage, &budget, BUFFER_BYTES, &mut |feed| match feed {
         Feed::ShortOfMemory => Ok(()),
-        Feed::Split(split) => check(split, None),
+        Feed::Split(split) => check(split.unpack(), None),
         Feed::Chunk { split, bytes, len, .. } => {
             check(split, Some(Arc::new(bytes[..len].to_vec())))
         }

@@ -1,5 +1,6 @@
 //! From the locations that a user wrote to the files that they stand for.
 
+mod collector;
 mod pattern;
 #[cfg(test)]
 mod tests;
@@ -7,12 +8,21 @@ mod walk;
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
+pub use collector::TooManyFiles;
+use parking_lot::Mutex;
 use plimsoll_common::{
     Context, Result,
+    file_list::FileList,
     location::{InputFile, ListRules, Location},
 };
 
-use crate::{Storage, item::Item, local, remote::Url};
+use self::collector::Collector;
+use crate::{
+    Storage,
+    item::{Item, Visit},
+    local,
+    remote::Url,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct ListOptions {
@@ -25,8 +35,22 @@ pub struct ListOptions {
 impl Storage {
     /// The files of each location in turn; those of one location are in the order of their bytes.
     pub fn list(&self, locations: &[Location], options: &ListOptions) -> Result<Vec<InputFile>> {
-        let files = list(self, locations, options)?;
-        self.check_closed(&files)?;
+        let files = self.list_within(locations, options, u64::MAX)?;
+        Ok(files.expect("no list is that large").iter().collect())
+    }
+
+    /// As [`Self::list`], unless the list would take more than `most_bytes`. While it is put in
+    /// order it takes twice its size.
+    pub fn list_within(
+        &self,
+        locations: &[Location],
+        options: &ListOptions,
+        most_bytes: u64,
+    ) -> Result<Result<FileList, TooManyFiles>> {
+        let files = list(self, locations, options, most_bytes)?;
+        if let Ok(files) = &files {
+            self.check_closed(files)?;
+        }
         Ok(files)
     }
 
@@ -39,22 +63,23 @@ impl Storage {
         Ok(item.map(|item| url.identify(None, item)))
     }
 
-    /// The entries of `folder` whose names are `wanted`, in any order.
-    fn children(
+    /// Visits the entries of `folder` whose names are `wanted`, in any order.
+    fn each_child(
         &self,
         folder: &[u8],
         wanted: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<(Vec<u8>, Item)>> {
+        visit: &mut Visit,
+    ) -> Result<()> {
         let Some((store, url)) = self.remote(&location(folder))? else {
-            return local::Files(self.settings()).children(folder, wanted);
+            return local::Files(self.settings()).each_child(folder, wanted, visit);
         };
-        let children = store.children(&url.exact_key).context(|| &url)?.into_iter();
-        let children = children.filter(|(name, _)| wanted(name.as_bytes()));
-        let identified = |(name, item): (String, Item)| {
-            let item = url.identify(Some(&name), item);
-            (name.into_bytes(), item)
+        let mut visit_if_wanted = |name: String, item| {
+            if wanted(name.as_bytes()) {
+                let item = url.identify(Some(&name), item);
+                visit(name.into_bytes(), item);
+            }
         };
-        Ok(children.map(identified).collect())
+        store.each_child(&url.exact_key, &mut visit_if_wanted).context(|| &url)
     }
 }
 
@@ -66,17 +91,19 @@ fn list(
     storage: &Storage,
     locations: &[Location],
     options: &ListOptions,
-) -> Result<Vec<InputFile>> {
+    most_bytes: u64,
+) -> Result<Result<FileList, TooManyFiles>> {
     let output =
         options.output.as_ref().map(|path| Url::without_doubled_slashes(path.0.as_bytes()));
     let output = output.and_then(|path| storage.item(&path).ok()?);
-    let mut files = Vec::new();
+    let mut files = Mutex::new(Collector::new(most_bytes));
     let mut stdin_taken = false;
     for location in locations {
         if location.is_stdin() {
             // Reading it once uses it up, so naming it again adds nothing.
             if !std::mem::replace(&mut stdin_taken, true) {
-                files.push(local::list_stdin(storage.settings())?);
+                files.get_mut().add(local::list_stdin(storage.settings())?);
+                files.get_mut().end_operand(false);
             }
             continue;
         }
@@ -85,9 +112,10 @@ fn list(
             ListRules::Hadoop { .. } => pattern::split_commas(location.0.as_bytes()),
         };
         for operand in operands {
-            let walk = walk::Walk::new(storage, options.rules, output.as_ref());
-            files.append(&mut walk.files(&Url::without_doubled_slashes(operand))?);
+            let walk = walk::Walk::new(storage, options.rules, output.as_ref(), &files);
+            walk.add_files(&Url::without_doubled_slashes(operand))?;
+            files.get_mut().end_operand(options.rules == ListRules::Plain);
         }
     }
-    Ok(files)
+    Ok(files.into_inner().finish())
 }

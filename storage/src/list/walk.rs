@@ -3,13 +3,14 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::OnceLock};
 
 use bstr::ByteSlice;
+use parking_lot::Mutex;
 use plimsoll_common::{
     Context, Error, Result,
     location::{InputFile, ListRules},
     parallel,
 };
 
-use super::pattern;
+use super::{collector::Collector, pattern};
 use crate::{
     Storage,
     item::{Item, join},
@@ -19,7 +20,15 @@ use crate::{
 /// A listing mostly waits, for the disk or a service.
 const THREADS: usize = 8;
 
-type Found = Vec<(Vec<u8>, Item)>;
+type Folders = Vec<(Vec<u8>, Item)>;
+
+/// What an operand names or matches. Its files have gone to the collector.
+#[derive(Default)]
+struct Named {
+    folders: Folders,
+    exists: bool,
+    is_any_visible: bool,
+}
 
 /// What a job without output, or Git, leaves in a folder that is truly empty.
 const PLACEHOLDERS: [&[u8]; 4] = [b"_SUCCESS", b"._SUCCESS.crc", b".keep", b".gitkeep"];
@@ -28,37 +37,40 @@ pub struct Walk<'a> {
     storage: &'a Storage,
     rules: ListRules,
     output: Option<&'a Item>,
+    files: &'a Mutex<Collector>,
     /// One of the paths in folders that were passed over for their names.
     skipped: OnceLock<Vec<u8>>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(storage: &'a Storage, rules: ListRules, output: Option<&'a Item>) -> Self {
-        Self { storage, rules, output, skipped: OnceLock::new() }
+    pub fn new(
+        storage: &'a Storage,
+        rules: ListRules,
+        output: Option<&'a Item>,
+        files: &'a Mutex<Collector>,
+    ) -> Self {
+        Self { storage, rules, output, files, skipped: OnceLock::new() }
     }
 
-    pub fn files(self, operand: &[u8]) -> Result<Vec<InputFile>> {
+    pub fn add_files(self, operand: &[u8]) -> Result<()> {
         if operand.is_empty() {
             return Err(Error::input("an input has an empty name"));
         }
-        let mut named = match self.storage.item(operand)? {
-            Some(item) => vec![(operand.to_vec(), item)],
-            None => self.glob(operand)?,
-        };
-        let exists = !named.is_empty();
-        if self.rules != ListRules::Plain {
-            named.retain(|(path, _)| !self.is_hidden(last_name(path)));
+        let (mut named, files_before) = (Named::default(), self.files.lock().count());
+        match self.storage.item(operand)? {
+            Some(item) => self.add_named(operand.to_vec(), item, &mut named),
+            None => self.glob(operand, &mut named)?,
         }
-        if named.is_empty() {
-            let cause = match (exists, pattern::has_wildcards(operand)) {
+        if !named.is_any_visible {
+            let cause = match (named.exists, pattern::has_wildcards(operand)) {
                 (true, _) => "Hadoop reads no name that starts with . or _",
                 (false, true) => "no file matches",
                 (false, false) => "no such file or folder",
             };
             return Err(Error::input(cause).about(operand.as_bstr()));
         }
-        let mut files = self.expand(named, &[], THREADS)?;
-        if files.is_empty()
+        self.expand(named.folders, &[], THREADS)?;
+        if self.files.lock().count() == files_before
             && let Some(skipped) = self.skipped.get()
         {
             let cause = format_args!(
@@ -67,22 +79,36 @@ impl<'a> Walk<'a> {
             );
             return Err(Error::input(cause).about(operand.as_bstr()));
         }
-        files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
-        if self.rules == ListRules::Plain {
-            files.dedup();
-        }
-        Ok(files)
+        Ok(())
     }
 
-    fn glob(&self, operand: &[u8]) -> Result<Found> {
-        let mut found = Vec::new();
+    fn add_named(&self, path: Vec<u8>, item: Item, named: &mut Named) {
+        named.exists = true;
+        if self.rules == ListRules::Plain || !self.is_hidden(last_name(&path)) {
+            named.is_any_visible = true;
+            self.add(path, item, &mut named.folders);
+        }
+    }
+
+    /// Collects a file, or puts a folder among `folders`.
+    fn add(&self, path: Vec<u8>, item: Item, folders: &mut Folders) {
+        let Item::File { size, version } = item else {
+            return folders.push((path, item));
+        };
+        // A glob can find a file named `-`, which is not standard input.
+        let path = if path == b"-" { b"./-".to_vec() } else { path };
+        let location = OsString::from_vec(path).into();
+        self.files.lock().add(InputFile { location, size, version, dataset: None });
+    }
+
+    fn glob(&self, operand: &[u8], named: &mut Named) -> Result<()> {
         for glob in pattern::expand_braces(operand).context(|| operand.as_bstr())? {
             if !glob.is_empty() {
                 let glob = Url::without_doubled_slashes(&glob);
-                self.matching(b"", &glob, &mut Vec::new(), &mut found)?;
+                self.matching(b"", &glob, &mut Vec::new(), named)?;
             }
         }
-        Ok(found)
+        Ok(())
     }
 
     /// Adds what `glob` matches below `base`. `ancestors` are the folders that `**` has entered.
@@ -91,14 +117,16 @@ impl<'a> Walk<'a> {
         base: &[u8],
         glob: &[u8],
         ancestors: &mut Vec<Item>,
-        found: &mut Found,
+        named: &mut Named,
     ) -> Result<()> {
         let names = glob.split_inclusive(|&byte| byte == b'/');
         let plain = names.take_while(|name| !pattern::has_wildcards(name));
         let (plain, glob) = glob.split_at(plain.map(<[u8]>::len).sum());
         let base = join(base, plain);
         if glob.is_empty() {
-            found.extend(self.storage.item(&base)?.map(|item| (base, item)));
+            if let Some(item) = self.storage.item(&base)? {
+                self.add_named(base, item, named);
+            }
             return Ok(());
         }
         let (first, rest) = glob.split_once_str("/").map_or((glob, None), |(a, b)| (a, Some(b)));
@@ -108,20 +136,27 @@ impl<'a> Walk<'a> {
                 Some(folder) if !ancestors.contains(&folder) => ancestors.push(folder),
                 _ => return Ok(()),
             }
-            self.matching(&base, rest, &mut Vec::new(), found)?;
+            self.matching(&base, rest, &mut Vec::new(), named)?;
         }
         // A hidden name must be asked for by its first character.
         let wanted = |name: &[u8]| {
             (!self.is_hidden(name) || name[0] == first[0]) && pattern::matches(first, name)
         };
-        for (name, item) in self.storage.children(&base, &wanted)? {
+        let mut folders = Vec::new();
+        self.storage.each_child(&base, &wanted, &mut |name, item| {
             let path = join(&base, &name);
             match (rest, &item) {
                 _ if self.is_output(&path, &item) => {}
-                (None, _) => found.push((path, item)),
+                (None, _) => self.add_named(path, item, named),
                 (Some(_), Item::File { .. }) => {}
-                (Some(_), _) if any_depth => self.matching(&path, glob, ancestors, found)?,
-                (Some(rest), _) => self.matching(&path, rest, &mut Vec::new(), found)?,
+                (Some(rest), Item::Folder { .. }) => folders.push((path, rest)),
+            }
+        })?;
+        for (path, rest) in folders {
+            if any_depth {
+                self.matching(&path, glob, ancestors, named)?;
+            } else {
+                self.matching(&path, rest, &mut Vec::new(), named)?;
             }
         }
         if any_depth && rest.is_some() {
@@ -130,39 +165,17 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// The files among `found`, and those below its folders, which share the `threads`.
-    fn expand(&self, found: Found, ancestors: &[Item], threads: usize) -> Result<Vec<InputFile>> {
-        let (mut files, mut folders) = (Vec::new(), Vec::new());
-        for (path, item) in found {
-            let Item::File { size, version } = item else {
-                folders.push((path, item));
-                continue;
-            };
-            // A glob can find a file named `-`, which is not standard input.
-            let path = if path == b"-" { b"./-".to_vec() } else { path };
-            files.push(InputFile {
-                location: OsString::from_vec(path).into(),
-                size,
-                version,
-                dataset: None,
-            });
-        }
+    /// Collects the files below `folders`, which share the `threads`.
+    fn expand(&self, folders: Folders, ancestors: &[Item], threads: usize) -> Result<()> {
         let share = threads / folders.len().max(1);
         let descend = |(path, item): (Vec<u8>, _)| self.descend(&path, item, ancestors, share);
-        files.extend(parallel::try_map(folders, threads, descend)?.into_iter().flatten());
-        Ok(files)
+        parallel::try_map(folders, threads, descend).map(drop)
     }
 
-    fn descend(
-        &self,
-        path: &[u8],
-        folder: Item,
-        ancestors: &[Item],
-        threads: usize,
-    ) -> Result<Vec<InputFile>> {
+    fn descend(&self, path: &[u8], folder: Item, ancestors: &[Item], threads: usize) -> Result<()> {
         if ancestors.contains(&folder) {
             tracing::warn!("skipping {}: it links to a folder that holds it", path.as_bstr());
-            return Ok(Vec::new());
+            return Ok(());
         }
         if self.rules == (ListRules::Hadoop { recursive: false }) && !ancestors.is_empty() {
             let fix = "-D mapreduce.input.fileinputformat.input.dir.recursive=true reads it";
@@ -175,10 +188,14 @@ impl<'a> Walk<'a> {
             }
             !is_hidden
         };
-        let children = self.storage.children(path, &wanted)?.into_iter();
-        let children = children.map(|(name, item)| (join(path, &name), item));
-        let found = children.filter(|(path, item)| !self.is_output(path, item)).collect();
-        self.expand(found, &[ancestors, &[folder]].concat(), threads)
+        let mut folders = Vec::new();
+        self.storage.each_child(path, &wanted, &mut |name, item| {
+            let path = join(path, &name);
+            if !self.is_output(&path, &item) {
+                self.add(path, item, &mut folders);
+            }
+        })?;
+        self.expand(folders, &[ancestors, &[folder]].concat(), threads)
     }
 
     fn is_output(&self, path: &[u8], item: &Item) -> bool {

@@ -17,7 +17,7 @@ use plimsoll_common::{Error, Result, parallel};
 use super::{identity, if_present, version};
 use crate::{
     StorageSettings,
-    item::{Item, join},
+    item::{Item, Visit, join},
 };
 
 const ENTRIES_PER_THREAD: usize = 2048;
@@ -38,11 +38,12 @@ impl Files<'_> {
         Ok(metadata.map(|metadata| describe(&metadata, || File::open(path))))
     }
 
-    pub fn children(
+    pub fn each_child(
         &self,
         folder: &[u8],
         wanted: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<(Vec<u8>, Item)>> {
+        visit: &mut Visit,
+    ) -> Result<()> {
         let failed = |error| unreadable(folder, error);
         let mut entries = Vec::new();
         for entry in
@@ -52,15 +53,23 @@ impl Files<'_> {
             if wanted(entry.file_name().as_bytes()) {
                 entries.push(entry);
             }
+            if entries.len() == ENTRIES_PER_THREAD * MAX_THREADS {
+                visit_entries(folder, &entries, visit)?;
+                entries.clear();
+            }
         }
-        let threads = entries.len().div_ceil(ENTRIES_PER_THREAD).min(MAX_THREADS);
-        let children = parallel::map(&entries, threads, |entry| {
-            let name = entry.file_name().into_vec();
-            let item = follow(entry).map_err(|error| unreadable(&join(folder, &name), error))?;
-            Ok((name, item))
-        });
-        children.into_iter().collect()
+        visit_entries(folder, &entries, visit)
     }
+}
+
+fn visit_entries(folder: &[u8], entries: &[DirEntry], visit: &mut Visit) -> Result<()> {
+    let items = parallel::map(entries, entries.len().div_ceil(ENTRIES_PER_THREAD), follow);
+    for (entry, item) in entries.iter().zip(items) {
+        let name = entry.file_name().into_vec();
+        let item = item.map_err(|error| unreadable(&join(folder, &name), error))?;
+        visit(name, item);
+    }
+    Ok(())
 }
 
 fn follow(entry: &DirEntry) -> io::Result<Item> {

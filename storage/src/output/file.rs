@@ -10,10 +10,7 @@ use std::{
 };
 
 use nix::unistd::{AccessFlags, access, close};
-use plimsoll_common::{
-    Context, Error, Result,
-    location::{InputFile, Location},
-};
+use plimsoll_common::{Context, Error, Result, file_list::FileList, location::Location};
 
 use super::claim::{self, parent};
 use crate::{Storage, item::Item, local::if_present, remote::Store};
@@ -58,7 +55,7 @@ impl FileOutput {
     pub fn begin(
         storage: &Storage,
         location: &Location,
-        inputs: &[InputFile],
+        inputs: &FileList,
         resume: bool,
     ) -> Result<Self> {
         match storage.remote(location)? {
@@ -83,7 +80,7 @@ impl FileOutput {
     fn open(
         storage: &Storage,
         location: &Location,
-        inputs: &[InputFile],
+        inputs: &FileList,
         resume: bool,
     ) -> Result<Self> {
         let named = storage.settings().path(&location.0);

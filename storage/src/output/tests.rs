@@ -157,7 +157,7 @@ fn names_and_links_cannot_lead_out_of_the_staging() {
 }
 
 fn begin_file(scratch: &Scratch, name: &str, resume: bool) -> Result<FileOutput> {
-    FileOutput::begin(&scratch.storage, &name.into(), &[], resume)
+    FileOutput::begin(&scratch.storage, &name.into(), &Default::default(), resume)
 }
 
 #[test]

@@ -53,8 +53,13 @@ pub trait Store: Send + Sync {
     fn check_closed(&self, _key: &str) -> Result<()> {
         Ok(())
     }
-    /// Empty if there is no such folder. The identities of folders are left to the caller.
-    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>>;
+    /// Visits nothing if there is no such folder. The identities of folders are left to the caller.
+    fn each_child(&self, folder: &str, visit: &mut dyn FnMut(String, Item)) -> Result<()>;
+    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>> {
+        let mut children = Vec::new();
+        self.each_child(folder, &mut |name, item| children.push((name, item)))?;
+        Ok(children)
+    }
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>>;
     fn hosts(&self, key: &str, range: Range<u64>) -> Vec<String>;
 

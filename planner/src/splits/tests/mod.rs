@@ -2,6 +2,7 @@
 
 mod codecs;
 mod forms;
+mod guesses;
 mod indexed;
 mod mutations;
 mod reference;
@@ -19,19 +20,20 @@ use plimsoll_format::{
     codec::Encoder,
     input::{Block, Inputs, SplitReader},
 };
-use plimsoll_memory::Budget;
+use plimsoll_memory::{Budget, Pool};
 use plimsoll_storage::{ListOptions, Storage, StorageSettings};
 use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};
 use tempfile::TempDir;
 
-use super::{Feed, SplitPlan};
+use super::{Cutting, Feed, SplitPlan};
+use crate::plan_memory::PlanMemory;
 
 struct Job {
     folder: TempDir,
     storage: Storage,
     budget: Budget,
     spec: StepSpec,
-    capacity: u32,
+    cutting: Cutting,
     buffer_bytes: usize,
     /// Every file is listed without a size, as a pipe is.
     piped: bool,
@@ -71,7 +73,8 @@ impl Job {
             tuning: Default::default(),
         };
         let (storage, budget) = (Storage::new(settings), Budget::standalone(4 << 20, 256 << 20));
-        Self { folder, storage, budget, spec, capacity: 4, buffer_bytes: 1 << 20, piped: false }
+        let cutting = Cutting { capacity: 4, ..Cutting::default() };
+        Self { folder, storage, budget, spec, cutting, buffer_bytes: 1 << 20, piped: false }
     }
 
     fn lines() -> Self {
@@ -92,7 +95,14 @@ impl Job {
         let mut files = self.storage.list(&self.spec.input.locations, &ListOptions::default())?;
         files.iter_mut().filter(|_| self.piped).for_each(|file| file.size = None);
         let mut spec = self.spec.clone();
-        let plan = SplitPlan::new(&mut spec, files, self.capacity, &self.storage)?;
+        let memory = PlanMemory::new(Pool::with_max("buf", u64::MAX / 2), 0);
+        let plan = SplitPlan::new(
+            &mut spec,
+            files.into_iter().collect(),
+            self.cutting,
+            &self.storage,
+            &memory,
+        )?;
         Ok((spec, plan))
     }
 
@@ -103,7 +113,7 @@ impl Job {
         plan.feed(&self.storage, &self.budget, 8 << 20, &mut |feed| {
             let (split, chunk) = match feed {
                 Feed::ShortOfMemory => return Ok(()),
-                Feed::Split(split) => (split, Vec::new()),
+                Feed::Split(split) => (split.unpack(), Vec::new()),
                 Feed::Chunk { split, bytes, len, .. } => (split, bytes[..len].to_vec()),
             };
             let task = Task { storage: &self.storage, chunk: Arc::new(chunk) };

@@ -2,12 +2,10 @@
 
 use std::fs::File;
 
-use plimsoll_common::{
-    input::Split,
-    step::{Command, Compression, Mapper},
-};
+use plimsoll_common::step::{Command, Compression, Mapper};
 
 use super::{Job, compressed};
+use crate::splits::PackedSplit;
 
 fn with_sparse_files(sizes: &[u64]) -> Job {
     sizes.iter().enumerate().fold(Job::lines(), |job, (number, &size)| {
@@ -18,7 +16,7 @@ fn with_sparse_files(sizes: &[u64]) -> Job {
 }
 
 fn sizes(job: &Job) -> Vec<u64> {
-    job.plan().unwrap().1.splits().map(Split::bytes).collect()
+    job.plan().unwrap().1.splits().map(PackedSplit::bytes).collect()
 }
 
 fn by_program(mut job: Job) -> Job {
@@ -29,11 +27,11 @@ fn by_program(mut job: Job) -> Job {
 #[test]
 fn splits_are_equal_and_a_multiple_of_the_capacity() {
     let mut job = with_sparse_files(&[300_000_000; 3]);
-    job.capacity = 6;
+    job.cutting.capacity = 6;
     assert_eq!(sizes(&job), [150_000_000; 6]);
-    job.capacity = 3;
+    job.cutting.capacity = 3;
     assert_eq!(sizes(&job), [150_000_000; 6]);
-    job.capacity = 4;
+    job.cutting.capacity = 4;
     assert_eq!(sizes(&job), [225_000_000; 4]);
     job.spec.tuning.map_tasks = Some(9);
     assert_eq!(sizes(&job), [100_000_000; 9]);
@@ -56,6 +54,43 @@ fn one_large_compressed_file_is_a_stream_but_many_go_to_tasks() {
     };
     assert!(job(1).plan().unwrap().1.has_streams());
     assert_eq!(sizes(&job(8)), [2 * file.len() as u64; 4]);
+}
+
+fn with_gzip_files(count: usize) -> Job {
+    // Only their names and sizes are looked at.
+    (0..count).fold(Job::lines(), |job, number| {
+        let name = format!("{number}.gz");
+        let job = job.with(&name, "");
+        File::create(job.folder.path().join(name)).unwrap().set_len(50 << 20).unwrap();
+        job
+    })
+}
+
+#[test]
+fn more_cores_turn_no_compressed_file_into_a_stream() {
+    for capacity in [1, 4, 32, 128, 4096] {
+        let has_streams = |mut job: Job| {
+            job.cutting.capacity = capacity;
+            job.plan().unwrap().1.has_streams()
+        };
+        assert!(has_streams(with_gzip_files(1)));
+        assert!(!has_streams(with_gzip_files(2)));
+        assert!(has_streams(by_program(with_gzip_files(3))));
+        assert!(!has_streams(by_program(with_gzip_files(4))));
+        assert!(!has_streams(with_gzip_files(32)));
+    }
+    let mut job = with_gzip_files(1);
+    job.cutting.decodes_in_tasks = true;
+    assert_eq!(sizes(&job), [50 << 20]);
+}
+
+#[test]
+fn small_files_beside_a_large_one_are_shared_out_too() {
+    let mut job = with_sparse_files(&[&[1; 1500][..], &[1 << 30]].concat());
+    job.cutting.capacity = 512;
+    let (_, plan) = job.plan().unwrap();
+    assert_eq!(plan.splits().map(|split| split.unpack().pieces.len()).max(), Some(512));
+    assert_eq!(plan.total_bytes(), Some(1500 + (1 << 30)));
 }
 
 #[test]

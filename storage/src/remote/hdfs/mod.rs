@@ -71,15 +71,21 @@ impl Store for Cluster {
         )))
     }
 
-    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>> {
+    fn each_child(&self, folder: &str, visit: &mut dyn FnMut(String, Item)) -> Result<()> {
         let folder = path(folder);
-        let entries = if_present(wait(self.client.list_status(&folder, false)))?;
-        // The listing of a file is that file.
-        let inside =
-            entries.iter().flatten().filter(|entry| entry.path.trim_end_matches('/') != folder);
-        let name =
-            |entry: &FileStatus| entry.path.rsplit('/').next().unwrap_or_default().to_owned();
-        Ok(inside.map(|entry| (name(entry), item(entry))).collect())
+        let (entries, mut has_begun) = (self.client.list_status_iter(&folder, false), false);
+        while let Some(entry) = wait(entries.next()) {
+            let entry = match entry {
+                Err(HdfsError::FileNotFound(_)) if !has_begun => break,
+                entry => entry.map_err(failure)?,
+            };
+            has_begun = true;
+            // The listing of a file is that file.
+            if entry.path.trim_end_matches('/') != folder {
+                visit(entry.path.rsplit('/').next().unwrap_or_default().to_owned(), item(&entry));
+            }
+        }
+        Ok(())
     }
 
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>> {

@@ -81,21 +81,23 @@ impl Bucket {
         quick_xml::de::from_reader(&body[..]).map_err(malformed)
     }
 
-    fn all_pages(&self, prefix: &str, delimiter: Option<&'static str>) -> Result<Page> {
-        let options = |page_token| PaginatedListOptions {
-            delimiter: delimiter.map(Into::into),
-            page_token,
-            ..Default::default()
-        };
-        let mut all = self.page(prefix, options(None))?;
-        let mut token = all.next_token()?;
-        while token.is_some() {
-            let mut page = self.page(prefix, options(token))?;
-            token = page.next_token()?;
-            all.contents.append(&mut page.contents);
-            all.common_prefixes.append(&mut page.common_prefixes);
+    fn each_page(
+        &self,
+        prefix: &str,
+        delimiter: Option<&'static str>,
+        mut visit: impl FnMut(Page) -> Result<()>,
+    ) -> Result<()> {
+        let mut page_token = None;
+        loop {
+            let delimiter = delimiter.map(Into::into);
+            let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
+            let mut page = self.page(prefix, options)?;
+            page_token = page.next_token()?;
+            visit(page)?;
+            if page_token.is_none() {
+                return Ok(());
+            }
         }
-        Ok(all)
     }
 
     /// The top of the bucket always is.
@@ -116,34 +118,49 @@ impl Bucket {
     }
 
     pub(super) fn keys_below(&self, folder: &str) -> Result<Vec<String>> {
-        let listing = self.all_pages(&folder_prefix(folder), None)?;
-        Ok(listing.contents.into_iter().map(|entry| entry.key).collect())
+        let mut keys = Vec::new();
+        self.each_page(&folder_prefix(folder), None, |page| {
+            keys.extend(page.contents.into_iter().map(|entry| entry.key));
+            Ok(())
+        })?;
+        Ok(keys)
     }
 
     /// The nameless folder between the slashes of `a//b` is called `/`.
-    pub(super) fn entries(&self, folder: &str) -> Result<Vec<(String, Item)>> {
+    pub(super) fn each_entry(
+        &self,
+        folder: &str,
+        visit: &mut dyn FnMut(String, Item),
+    ) -> Result<()> {
         let prefix = folder_prefix(folder);
-        let listing = self.all_pages(&prefix, Some("/"))?;
         let outside = |key: &str| malformed(format_args!("{key:?} is not below {prefix:?}"));
-
-        let mut folders = HashSet::new();
-        for CommonPrefix { prefix: key } in &listing.common_prefixes {
-            let rest = key.strip_prefix(&prefix).ok_or_else(|| outside(key))?;
-            let name = if rest == "/" { rest } else { rest.trim_end_matches('/') };
-            if !name.is_empty() {
-                folders.insert(name);
+        let (mut folders, mut empty_objects) = (HashSet::new(), Vec::new());
+        self.each_page(&prefix, Some("/"), |page| {
+            for CommonPrefix { prefix: key } in &page.common_prefixes {
+                let rest = key.strip_prefix(&prefix).ok_or_else(|| outside(key))?;
+                let name = if rest == "/" { rest } else { rest.trim_end_matches('/') };
+                if !name.is_empty() {
+                    folders.insert(name.to_owned());
+                }
+            }
+            for entry in &page.contents {
+                match entry.key.strip_prefix(&prefix).ok_or_else(|| outside(&entry.key))? {
+                    "" => {}
+                    name if entry.size == 0 => empty_objects.push((name.to_owned(), entry.item()?)),
+                    name => visit(name.to_owned(), entry.item()?),
+                }
+            }
+            Ok(())
+        })?;
+        // Some tools mark a folder with an object of its name, with or without the slash.
+        for (name, item) in empty_objects {
+            if !folders.contains(&name) {
+                visit(name, item);
             }
         }
-        let mut entries = Vec::new();
-        for entry in &listing.contents {
-            let name = entry.key.strip_prefix(&prefix).ok_or_else(|| outside(&entry.key))?;
-            // Some tools mark a folder with an object of its name, with or without the slash.
-            let is_marker = name.is_empty() || entry.size == 0 && folders.contains(name);
-            if !is_marker {
-                entries.push((name.to_owned(), entry.item()?));
-            }
+        for name in folders {
+            visit(name, FOLDER);
         }
-        entries.extend(folders.into_iter().map(|name| (name.to_owned(), FOLDER)));
-        Ok(entries)
+        Ok(())
     }
 }

@@ -140,8 +140,8 @@ impl Store for Bucket {
         Ok(item)
     }
 
-    fn children(&self, folder: &str) -> Result<Vec<(String, Item)>> {
-        self.entries(folder)
+    fn each_child(&self, folder: &str, visit: &mut dyn FnMut(String, Item)) -> Result<()> {
+        self.each_entry(folder, visit)
     }
 
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>> {
