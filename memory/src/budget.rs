@@ -6,7 +6,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plimsoll_common::{Error, ErrorKind, Result, size::Size};
+use plimsoll_common::{
+    Error, ErrorKind, Result,
+    size::{MIB, Size},
+};
 
 use super::{
     Pool, Reservation,
@@ -77,6 +80,11 @@ impl Budget {
     }
 }
 
+/// The flag under which `buf`, at its default marks, holds `bytes` with some room to spare.
+pub fn memory_advice(bytes: u64) -> String {
+    format!("--memory {}M", ((bytes / MIB + 4) * 3 / 2).next_multiple_of(16))
+}
+
 impl Account {
     fn lend(&mut self, bytes: u64) -> Result<()> {
         let needed = self.lent + bytes;
@@ -84,10 +92,15 @@ impl Account {
         if shortfall > 0 {
             self.spare.clear();
             if !self.reservation.try_grow(shortfall) {
-                let max = self.reservation.pool().ledger().marks().max;
-                let (needed, max) = (Size(needed), Size(max));
-                let message =
-                    format!("a task needs {needed} of buffers, and all tasks share {max}");
+                let ledger = self.reservation.pool().ledger();
+                let rest = ledger.used().saturating_sub(self.reservation.bytes());
+                // A buffer that has had to grow may double once more.
+                let advice = memory_advice(rest.saturating_add(needed.saturating_mul(2)));
+                let [needed, rest, max] = [needed, rest, ledger.marks().max].map(Size);
+                let message = format!(
+                    "a task needs {needed} of buffers beside the {rest} in other use, and all \
+                     tasks share {max}; try {advice}"
+                );
                 return Err(Error::new(ErrorKind::Memory, message));
             }
         }

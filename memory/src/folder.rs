@@ -37,8 +37,10 @@ impl ScratchFolder {
         &self.path
     }
 
+    /// Makes the folder, or makes it again if someone has removed it.
     pub fn create(&self) -> Result<&Path> {
         let mut lock = self.lock.lock();
+        lock.take_if(|file| !is_at(file, &self.path.join(LOCK_NAME)));
         while lock.is_none() {
             *lock =
                 self.try_hold().context(|| format!("scratch folder {}", self.path.display()))?;
@@ -118,6 +120,14 @@ fn remove_if_litter(folder: &Path) -> io::Result<()> {
         fs::remove_dir_all(folder)?;
     }
     Ok(())
+}
+
+/// False once an open file has been removed from `path`, or replaced there.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), fs::metadata(path)) {
+        (Ok(open), Ok(named)) => open.ino() == named.ino(),
+        _ => false,
+    }
 }
 
 fn is_ours(folder: &Path) -> io::Result<bool> {

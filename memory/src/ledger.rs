@@ -10,11 +10,28 @@ pub struct Ledger {
     scarce: bool,
     /// Other processes have taken the RAM.
     squeezed: bool,
+    /// The marks that bound this pool and those of the user's other processes together. A limit
+    /// on this process alone, such as `--memory`, lowers only `marks`.
+    node_marks: Marks,
+    /// What those other processes hold.
+    others: u64,
+    /// As `scarce`, for all of them together.
+    node_scarce: bool,
 }
+
+const UNBOUNDED: Marks = Marks { low: u64::MAX, high: u64::MAX, max: u64::MAX };
 
 impl Ledger {
     pub fn new(marks: Marks) -> Self {
-        Self { marks, used: 0, scarce: false, squeezed: false }
+        Self {
+            marks,
+            used: 0,
+            scarce: false,
+            squeezed: false,
+            node_marks: UNBOUNDED,
+            others: 0,
+            node_scarce: false,
+        }
     }
 
     pub fn marks(&self) -> Marks {
@@ -25,6 +42,25 @@ impl Ledger {
         self.used
     }
 
+    pub fn node_marks(&self) -> Marks {
+        self.node_marks
+    }
+
+    /// The use of this process and the user's others together.
+    pub fn node_used(&self) -> u64 {
+        self.used.saturating_add(self.others)
+    }
+
+    pub fn room_below_high(&self) -> u64 {
+        let own = self.marks.high.saturating_sub(self.used);
+        own.min(self.node_marks.high.saturating_sub(self.node_used()))
+    }
+
+    pub fn room_below_max(&self) -> u64 {
+        let own = self.marks.max.saturating_sub(self.used);
+        own.min(self.node_marks.max.saturating_sub(self.node_used()))
+    }
+
     pub fn is_squeezed(&self) -> bool {
         self.squeezed
     }
@@ -32,14 +68,15 @@ impl Ledger {
     pub fn state(&self) -> PoolState {
         if self.used >= self.marks.max {
             PoolState::Exhausted
-        } else if self.scarce || self.squeezed {
+        } else if self.scarce || self.node_scarce || self.squeezed {
             PoolState::Scarce
         } else {
             PoolState::Normal
         }
     }
 
-    /// Takes `bytes` unless that would pass the maximum.
+    /// Takes `bytes` unless that would pass the maximum. Other processes have no say in this: a
+    /// refusal can fail a job, so they are waited for when a task is admitted.
     pub fn try_grant(&mut self, bytes: u64) -> bool {
         let fits = bytes <= self.marks.max.saturating_sub(self.used);
         if fits {
@@ -64,15 +101,26 @@ impl Ledger {
         self.settle();
     }
 
+    pub fn set_node_marks(&mut self, marks: Marks) {
+        self.node_marks = marks;
+        self.settle();
+    }
+
+    pub fn set_others(&mut self, bytes: u64) {
+        self.others = bytes;
+        self.settle();
+    }
+
     pub fn set_squeezed(&mut self, squeezed: bool) {
         self.squeezed = squeezed;
     }
 
     fn settle(&mut self) {
-        if self.used > self.marks.high {
-            self.scarce = true;
-        } else if self.used < self.marks.low || self.used == 0 {
-            self.scarce = false;
-        }
+        self.scarce = is_scarce(self.scarce, self.used, self.marks);
+        self.node_scarce = is_scarce(self.node_scarce, self.node_used(), self.node_marks);
     }
+}
+
+fn is_scarce(was_scarce: bool, used: u64, marks: Marks) -> bool {
+    used > marks.high || was_scarce && used >= marks.low && used > 0
 }

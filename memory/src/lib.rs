@@ -24,11 +24,12 @@ mod ledger;
 mod platform;
 mod pool;
 mod region;
+mod segments;
 mod spool;
 
-pub use budget::{Budget, Buffer, Lease};
+pub use budget::{Budget, Buffer, Lease, memory_advice};
 pub use disk::Disk;
-pub use folder::{ScratchFolder, sweep};
+pub use folder::{ScratchFolder, is_at, sweep};
 pub use ledger::Ledger;
 pub use pool::{Pool, Reservation};
 pub use region::mapped_bytes;

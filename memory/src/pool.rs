@@ -78,6 +78,16 @@ impl Pool {
         self.update(|books| books.ledger.set_marks(marks));
     }
 
+    /// Sets the marks that bound this pool and those of the user's other processes together.
+    pub fn set_node_marks(&self, marks: Marks) {
+        self.update(|books| books.ledger.set_node_marks(marks));
+    }
+
+    /// Notes what the user's other processes hold of this kind of pool.
+    pub fn set_others(&self, bytes: u64) {
+        self.update(|books| books.ledger.set_others(bytes));
+    }
+
     /// Makes the pool behave as scarce while other processes hold the RAM.
     pub fn set_squeezed(&self, squeezed: bool) {
         self.update(|books| books.ledger.set_squeezed(squeezed));
@@ -97,7 +107,7 @@ impl Pool {
         let result = change(&mut books);
         let (state, used_bytes) = (books.ledger.state(), books.ledger.used());
         let room = match state {
-            PoolState::Normal => books.ledger.marks().high.saturating_sub(used_bytes),
+            PoolState::Normal => books.ledger.room_below_high(),
             _ => 0,
         };
         while books.cached_bytes > room

@@ -8,7 +8,7 @@ use std::{
 use memmap2::MmapMut;
 use plimsoll_common::{Error, ErrorKind, Result, size::Size};
 
-const PAGE_BYTES: usize = 4 << 10;
+pub(super) const PAGE_BYTES: usize = 4 << 10;
 
 static MAPPED_BYTES: AtomicU64 = AtomicU64::new(0);
 

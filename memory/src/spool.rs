@@ -9,13 +9,14 @@ use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use plimsoll_common::{Context, Error, Result, io::ReadAt, size::MIB};
 
 use super::{
-    Budget, Buffer, Disk, Pool, ScratchFolder,
+    Budget, Disk, Pool, ScratchFolder,
     disk::{FileWriter, ScratchFile},
+    segments::Segments,
 };
 
-/// One huge page. All large segments have this size, so any freed one can be used again.
-const SEGMENT_BYTES: usize = 2 << 20;
-const SMALL_SEGMENT_BYTES: usize = 256 << 10;
+/// A pool below this cannot spare a huge page for each spool.
+const SMALL_POOL_BYTES: u64 = 32 * MIB;
+const DRAIN_BYTES: usize = 256 << 10;
 
 /// Makes spools in one pool and one folder.
 #[derive(Clone)]
@@ -50,37 +51,12 @@ impl Spooler {
     }
 
     fn write_file(&self, name: &str, memory: &Segments, start: u64) -> Result<FileWriter> {
-        let mut file = FileWriter::create(self.folder.create()?.join(name), &self.disk)?;
+        let create = || FileWriter::create(self.folder.create()?.join(name), &self.disk);
+        // Someone may be removing the folder at this very moment.
+        let mut file = create().or_else(|_| create())?;
         file.skip(start)?;
         memory.slices(0).try_for_each(|bytes| file.append(bytes))?;
         Ok(file)
-    }
-}
-
-#[derive(Default)]
-struct Segments {
-    /// Each with the offset at which it starts.
-    buffers: Vec<(usize, Buffer)>,
-    len: usize,
-}
-
-impl Segments {
-    /// The bytes from `offset` on.
-    fn slices(&self, offset: usize) -> impl Iterator<Item = &[u8]> {
-        let first = self.buffers.partition_point(|(start, buffer)| start + buffer.len() <= offset);
-        self.buffers[first..].iter().filter_map(move |(start, buffer)| {
-            buffer.get(offset.saturating_sub(*start)..buffer.len().min(self.len - start))
-        })
-    }
-
-    /// Copies as much as fits in the last buffer, and returns the rest.
-    fn fill<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        let Some((start, buffer)) = self.buffers.last_mut() else { return bytes };
-        let free = &mut buffer[self.len - *start..];
-        let (now, later) = bytes.split_at(bytes.len().min(free.len()));
-        free[..now.len()].copy_from_slice(now);
-        self.len += now.len();
-        later
     }
 }
 
@@ -102,32 +78,26 @@ impl SpoolWriter {
             if bytes.is_empty() {
                 return Ok(());
             }
-            match self.next_segment(bytes.len()) {
-                Some(buffer) => self.memory.buffers.push((self.memory.len, buffer)),
-                None => {
-                    let memory = std::mem::take(&mut self.memory);
-                    self.file = Some(self.spooler.write_file(&self.name, &memory, 0)?);
-                    self.budget = Budget::new(self.spooler.pool.reservation());
-                }
+            if !self.try_grow(bytes.len()) {
+                let memory = std::mem::take(&mut self.memory);
+                self.file = Some(self.spooler.write_file(&self.name, &memory, 0)?);
+                self.budget = Budget::new(self.spooler.pool.reservation());
             }
         }
     }
 
-    fn next_segment(&self, wanted: usize) -> Option<Buffer> {
+    fn try_grow(&mut self, wanted: usize) -> bool {
         let Spooler { pool, under_high_mark, .. } = &self.spooler;
         let ledger = pool.ledger();
-        let bytes = match self.memory.len {
-            0 if wanted < SMALL_SEGMENT_BYTES / 2 => wanted,
-            _ if ledger.marks().max < 32 * MIB => SMALL_SEGMENT_BYTES,
-            _ => SEGMENT_BYTES,
-        };
-        let refused = if *under_high_mark {
-            pool.is_scarce() || ledger.used() + bytes as u64 > ledger.marks().high
+        let bytes = self.memory.next_size(wanted, ledger.marks().max >= SMALL_POOL_BYTES);
+        let has_room = if *under_high_mark {
+            !pool.is_scarce() && bytes as u64 <= ledger.room_below_high()
         } else {
             // What has begun in memory may go on up to the maximum, and so is not written twice.
-            pool.is_scarce() && self.memory.len == 0
+            let may_begin = !pool.is_scarce();
+            (may_begin || !self.memory.is_empty()) && bytes as u64 <= ledger.room_below_max()
         };
-        if refused { None } else { self.budget.buffer(bytes).ok() }
+        has_room && self.memory.grow(bytes, &self.budget).is_ok()
     }
 
     pub fn is_on_disk(&self) -> bool {
@@ -167,25 +137,22 @@ impl Spool {
     /// Frees the memory that holds only bytes before `offset`. What is left is never saved.
     pub fn trim(&self, offset: u64) {
         let mut place = self.place.write();
-        let Place { memory: Some(Segments { buffers, .. }), file: None, start } = &mut *place
-        else {
-            return;
-        };
-        let spent =
-            buffers.partition_point(|(start, buffer)| start + buffer.len() < offset as usize);
-        let freed: Vec<_> = buffers.drain(..spent).collect();
-        *start = buffers.first().map_or(0, |(start, _)| *start as u64);
+        let Place { memory: Some(memory), file: None, start } = &mut *place else { return };
+        let freed = memory.remove_before(offset as usize);
+        *start = memory.start() as u64;
         drop(place);
         drop(freed);
     }
 
     pub fn move_to_disk(&self) -> Result<()> {
+        self.forget_removed_file();
         self.copy_to_disk()?;
         self.place.write().memory = None;
         Ok(())
     }
 
     pub fn free_memory_if_on_disk(&self) {
+        self.forget_removed_file();
         let mut place = self.place.write();
         if place.file.is_some() {
             place.memory = None;
@@ -193,12 +160,16 @@ impl Spool {
     }
 
     /// Makes the file outlast this process and a loss of power. The folder is not synced. False if
-    /// the spool has been trimmed.
+    /// the spool has been trimmed, or someone has removed its only copy.
     pub fn save(&self) -> Result<bool> {
         if self.place.read().start > 0 {
             return Ok(false);
         }
+        self.forget_removed_file();
         self.copy_to_disk()?;
+        if self.is_file_missing() {
+            return Ok(false);
+        }
         let path = self.spooler.folder.path().join(&self.name);
         if let Err(error) = File::open(&path).and_then(|file| file.sync_data()) {
             // The system may have dropped the file's bytes, and would not say so a second time.
@@ -220,6 +191,18 @@ impl Spool {
         }
     }
 
+    fn is_file_missing(&self) -> bool {
+        matches!(self.spooler.folder.path().join(&self.name).try_exists(), Ok(false))
+    }
+
+    /// Where the bytes are in memory too, a file that someone has removed can be written again.
+    fn forget_removed_file(&self) {
+        let place = self.place.upgradable_read();
+        if place.memory.is_some() && place.file.is_some() && self.is_file_missing() {
+            RwLockUpgradableReadGuard::upgrade(place).file = None;
+        }
+    }
+
     fn copy_to_disk(&self) -> Result<()> {
         let place = self.place.upgradable_read();
         if let Place { memory: Some(memory), file: None, start } = &*place {
@@ -234,7 +217,7 @@ impl Spool {
         if let Some(memory) = &self.place.read().memory {
             return memory.slices(0).try_for_each(take);
         }
-        let (mut buffer, mut offset) = (vec![0; SMALL_SEGMENT_BYTES], 0);
+        let (mut buffer, mut offset) = (vec![0; DRAIN_BYTES], 0);
         loop {
             match self.read_at(&mut buffer, offset)? {
                 0 => return Ok(()),
@@ -272,15 +255,58 @@ impl ReadAt for Spool {
 mod tests {
     use super::*;
 
+    fn spooler(root: &std::path::Path, max_bytes: u64) -> Spooler {
+        Spooler {
+            pool: Pool::with_max("shm", max_bytes),
+            folder: Arc::new(ScratchFolder::new(root, "job")),
+            disk: Arc::default(),
+            under_high_mark: false,
+        }
+    }
+
+    fn spool(spooler: &Spooler, name: &str, bytes: &[u8], step: usize) -> Spool {
+        let mut writer = spooler.writer(name.into());
+        for piece in bytes.chunks(step) {
+            writer.append(piece).unwrap();
+        }
+        writer.finish().unwrap()
+    }
+
+    #[test]
+    fn memory_follows_the_length() {
+        let root = tempfile::tempdir().unwrap();
+        let spooler = spooler(root.path(), 1000 * MIB);
+        for len in [1, 30, 5000, 140_000, 300_000, 1_100_000, 7_000_000] {
+            let bytes: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
+            for step in [17, 4096, 250_000, len] {
+                let spool = spool(&spooler, "run", &bytes, step);
+                let used = spooler.pool.ledger().used() as usize;
+                assert!((len..=3 * len).contains(&used), "{used} for {len} in steps of {step}");
+                let mut read = vec![0; len];
+                spool.read_exact_at(&mut read, 0).unwrap();
+                assert!(read == bytes);
+            }
+        }
+    }
+
+    #[test]
+    fn after_its_folder_is_removed_a_spool_is_saved_again_if_it_is_in_memory() {
+        let root = tempfile::tempdir().unwrap();
+        let spooler = spooler(root.path(), MIB);
+        let [in_memory, on_disk] = ["a", "b"].map(|name| spool(&spooler, name, b"bytes", 5));
+        assert_eq!(in_memory.save(), Ok(true));
+        on_disk.move_to_disk().unwrap();
+        std::fs::remove_dir_all(root.path()).unwrap();
+
+        in_memory.free_memory_if_on_disk();
+        assert_eq!((in_memory.save(), on_disk.save()), (Ok(true), Ok(false)));
+        assert_eq!(std::fs::read(spooler.folder.path().join("a")).unwrap(), b"bytes");
+    }
+
     #[test]
     fn what_is_left_of_a_trimmed_spool_reads_the_same_from_disk() {
         let root = tempfile::tempdir().unwrap();
-        let spooler = Spooler {
-            pool: Pool::with_max("shm", 24 * MIB),
-            folder: Arc::new(ScratchFolder::new(root.path(), "job")),
-            disk: Arc::default(),
-            under_high_mark: false,
-        };
+        let spooler = spooler(root.path(), 24 * MIB);
         let bytes: Vec<u8> = (0..1 << 18).flat_map(u32::to_le_bytes).collect();
         let mut writer = spooler.writer("run".into());
         writer.append(&bytes).unwrap();

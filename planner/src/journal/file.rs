@@ -7,7 +7,7 @@ use std::{
 };
 
 use plimsoll_common::{Context, Error, Result};
-use plimsoll_memory::ScratchFolder;
+use plimsoll_memory::{ScratchFolder, is_at};
 
 use super::{Record, encode};
 
@@ -62,8 +62,9 @@ impl JournalFile {
     }
 
     fn own(&mut self) -> Result<()> {
-        if self.owner.is_none() {
-            let path = self.folder.create()?.join("owner");
+        let path = self.folder.create()?.join("owner");
+        if !self.owner.as_ref().is_some_and(|owner| is_at(owner, &path)) {
+            self.owner = None;
             let owner = File::create(&path).context(|| path.display())?;
             if let Err(fs::TryLockError::WouldBlock) = owner.try_lock() {
                 return Err(Error::io("the same job is running in another process"));
