@@ -70,8 +70,8 @@ impl SharedArgs {
 
     /// The folder for this machine's scratch files.
     pub fn scratch_root(&self) -> Result<PathBuf> {
-        let ram_bytes = Probe::new(self.overrides()).machine().memory.total_bytes;
-        let settings = self.config()?.node_settings(&probe::node_name(), ram_bytes)?;
+        let machine = Probe::new(self.overrides()).machine();
+        let settings = machine.settings(&self.config()?, &probe::node_name())?;
         Ok(self.tmpdir.clone().or(settings.tmpdir).unwrap_or_else(probe::default_tmpdir))
     }
 

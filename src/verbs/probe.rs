@@ -8,7 +8,7 @@ use plimsoll_common::{
     size::Size,
     status::{Marks, PoolState, PoolStatus, Pools, TaskCounts},
 };
-use plimsoll_taskserver::probe::{self, Probe};
+use plimsoll_taskserver::probe::{self, Probe, Ulimits};
 use serde_json::json;
 
 use crate::{
@@ -30,7 +30,9 @@ pub fn run(args: ProbeArgs) -> Result<ExitCode> {
     let config = args.shared.config()?;
     let probe = Probe::new(args.shared.overrides());
     let (node, machine) = (probe::node_name(), probe.machine());
-    let settings = config.node_settings(&node, machine.memory.total_bytes)?;
+    let settings = machine.settings(&config, &node)?;
+    let shared = machine.node_settings(&config, &node)?;
+    let ulimits = probe.ulimits();
     let available_bytes = probe.headroom().available_bytes.min(machine.memory.total_bytes);
     let tmpdir = args.shared.tmpdir.or(settings.tmpdir).unwrap_or_else(probe::default_tmpdir);
     let config_path = config.path.as_ref().map(|path| path.to_string_lossy());
@@ -42,6 +44,8 @@ pub fn run(args: ProbeArgs) -> Result<ExitCode> {
             "memory": machine.memory,
             "available_bytes": available_bytes,
             "pools": Pools { buf: unused(settings.buf), shm: unused(settings.shm) },
+            "shared_pools": Pools { buf: unused(shared.buf), shm: unused(shared.shm) },
+            "ulimits": ulimits,
             "tasks": TaskCounts::default(),
             "buffer_bytes": settings.buffer_bytes,
             "tight_buffer_bytes": settings.tight_buffer_bytes,
@@ -56,6 +60,7 @@ pub fn run(args: ProbeArgs) -> Result<ExitCode> {
     facts.row(["cores", &format!("{} ({})", machine.cores.total, machine.cores.source)]);
     let (total, source) = (Size(machine.memory.total_bytes), machine.memory.source);
     facts.row(["memory", &format!("{total} ({source}), {} available", Size(available_bytes))]);
+    facts.row(["ulimit", &describe(ulimits)]);
     let [full, tight, sort] =
         [settings.buffer_bytes, settings.tight_buffer_bytes, settings.sort_bytes].map(Size);
     facts.row(["buffers", &format!("{full}, or {tight} when scarce; {sort} to sort")]);
@@ -64,12 +69,26 @@ pub fn run(args: ProbeArgs) -> Result<ExitCode> {
 
     let mut pools = Table::default();
     pools.row(["POOL", "LOW", "HIGH", "MAX"]);
-    for (name, marks) in [("buf", settings.buf), ("shm", settings.shm)] {
+    let mut rows = vec![("buf", settings.buf), ("shm", settings.shm)];
+    if (shared.buf, shared.shm) != (settings.buf, settings.shm) {
+        rows.extend([("all jobs' buf", shared.buf), ("all jobs' shm", shared.shm)]);
+    }
+    for (name, marks) in rows {
         let [low, high, max] =
             [marks.low, marks.high, marks.max].map(|mark| Size(mark).to_string());
         pools.row([name, &low, &high, &max]);
     }
     terminal::print(format_args!("{facts}\n{pools}"))
+}
+
+fn describe(ulimits: Ulimits) -> String {
+    let [address_space, processes, open_files] = [
+        ulimits.address_space_bytes.map(|bytes| Size(bytes).to_string()),
+        ulimits.processes.map(|count| count.to_string()),
+        ulimits.open_files.map(|count| count.to_string()),
+    ]
+    .map(|limit| limit.unwrap_or_else(|| "unlimited".into()));
+    format!("-v {address_space}, -u {processes}, -n {open_files}")
 }
 
 fn unused(marks: Marks) -> PoolStatus {

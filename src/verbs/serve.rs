@@ -75,7 +75,7 @@ fn exit_if_vital(panic: plimsoll_common::Error) {
 fn start(args: &ServeArgs) -> Result<Server> {
     let config = args.shared.config()?;
     let machine = probe::Probe::new(args.shared.overrides()).machine();
-    let settings = config.node_settings(&probe::node_name(), machine.memory.total_bytes)?;
+    let settings = machine.settings(&config, &probe::node_name())?;
     let open = |name, flag: &Option<String>, key: &Option<String>, port| {
         listen(name, flag.as_deref().or(key.as_deref()).unwrap_or(LOOPBACK), port)
     };

@@ -9,6 +9,7 @@ mod net;
 mod operators;
 mod platform;
 pub mod probe;
+mod roster;
 mod server;
 mod session;
 mod store;

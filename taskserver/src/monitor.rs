@@ -2,6 +2,7 @@
 //! and the neighbours, and acts on what it finds.
 
 use std::{
+    mem,
     sync::{Arc, Weak},
     thread::{self, JoinHandle},
     time::Duration,
@@ -13,8 +14,10 @@ use plimsoll_common::{
 };
 use plimsoll_format::codec::decoder_bytes;
 use plimsoll_memory::{Reservation, mapped_bytes};
+use plimsoll_worker::Watch;
 
 use crate::{
+    platform,
     probe::{Probe, own_memory_bytes},
     server::ServerState,
 };
@@ -26,6 +29,8 @@ const RAMP_PAUSE: Duration = Duration::from_millis(10);
 /// About the fastest that one process can fill memory.
 const GROWTH_BYTES_PER_SECOND: u64 = 4 * GIB;
 const NEIGHBOUR_INTERVAL: Duration = Duration::from_millis(200);
+/// A process that merely polls is seldom busy at so many looks in a row.
+const BUSY_LOOKS: u32 = 3;
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// After this long without a task, cached buffers and idle guards are let go.
 const IDLE_AFTER: Duration = Duration::from_secs(2);
@@ -37,23 +42,36 @@ pub(crate) struct Monitor {
     probe: Probe,
     /// The server's memory outside its buffers.
     own: Reservation,
+    /// What files in tmpfs hold that ended tasks have written.
+    left_files: Reservation,
+    activity: Activity,
     next_neighbours: Duration,
     next_probe: Duration,
     last_busy: Duration,
     mover: Option<JoinHandle<()>>,
 }
 
+/// What tells a process that works from one that waits, perhaps for another job.
+#[derive(Default)]
+struct Activity {
+    cpu_time: Duration,
+    busy_looks: u32,
+}
+
 impl Monitor {
     pub fn new(node: &Arc<ServerState>, probe: Probe) -> Self {
+        let now = node.now();
         let mut own = node.buf.reservation();
         own.set(own_memory_bytes() + OWN_MARGIN_BYTES);
         Self {
             node: Arc::downgrade(node),
             probe,
             own,
-            next_neighbours: RAMP_PAUSE,
-            next_probe: PROBE_INTERVAL,
-            last_busy: Duration::ZERO,
+            left_files: node.buf.reservation(),
+            activity: Activity::default(),
+            next_neighbours: now + RAMP_PAUSE,
+            next_probe: now + PROBE_INTERVAL,
+            last_busy: now,
             mover: None,
         }
     }
@@ -65,6 +83,7 @@ impl Monitor {
             let own_bytes = own_memory_bytes();
             let paid_by_tasks = mapped_bytes() + decoder_bytes();
             self.own.set(own_bytes.saturating_sub(paid_by_tasks) + OWN_MARGIN_BYTES);
+            self.left_files.set(node.tasks.lock().left_bytes());
             let pause = self.watch_programs(&node, own_bytes);
             self.watch_machine(&node);
             self.relieve_shm(&node);
@@ -84,28 +103,56 @@ impl Monitor {
     fn watch_programs(&self, node: &ServerState, own_bytes: u64) -> Option<Duration> {
         let watches: Vec<_> = {
             let programs = &node.tasks.lock().programs;
-            programs.iter().map(|(&ticket, (watch, _))| (ticket, watch.clone())).collect()
+            let each = programs.iter();
+            each.map(|(&ticket, (watch, charge))| (ticket, watch.clone(), charge.bytes())).collect()
         };
-        let measured: Vec<_> = watches.iter().map(|(_, watch)| watch.memory_bytes()).collect();
+        let spare_bytes = spare_bytes(node) / watches.len().max(1) as u64;
+        let measure =
+            |(_, watch, charged): &(_, Watch, u64)| watch.memory_bytes(charged + spare_bytes);
+        let measured: Vec<_> = watches.iter().map(measure).collect();
         node.note_peak(own_bytes + measured.iter().sum::<u64>());
         let tasks = &mut *node.tasks.lock();
-        for ((ticket, _), &bytes) in watches.iter().zip(&measured) {
-            let charge = tasks.admission.measure(*ticket, bytes, node.now());
+        let now = node.now();
+        for ((ticket, ..), &bytes) in watches.iter().zip(&measured) {
+            let charge = tasks.admission.measure(*ticket, bytes, now);
             tasks.programs.entry(*ticket).and_modify(|(_, reservation)| reservation.set(charge));
         }
-        while let Some((ticket, reason)) = tasks.admission.victim(&node.buf.ledger()) {
+        if now < self.last_busy + IDLE_AFTER || tasks.admission.running() > 0 {
+            node.read_roster(tasks);
+        }
+        while let Some((ticket, reason)) = tasks.admission.victim(&node.buf.ledger(), now) {
             tracing::info!(%reason, "stopping a task");
             if let Some((watch, _)) = tasks.programs.get(&ticket) {
                 watch.stop(reason);
             }
         }
-        let buf = node.buf.ledger();
-        let room = buf.marks().max.saturating_sub(buf.used());
-        let growth = GROWTH_BYTES_PER_SECOND * watches.len() as u64;
-        let is_waiting = tasks.admission.waiting(node.now()).is_some();
+        tasks.admission.is_blocked = platform::is_output_full();
+        node.publish(tasks);
+        if watches.is_empty() {
+            return None;
+        }
+        // One program's workers can fill memory on every core.
+        let growers = watches.len().max(tasks.admission.capacity.cores as usize) as u64;
+        let seconds =
+            node.buf.ledger().room_below_max() as f64 / (GROWTH_BYTES_PER_SECOND * growers) as f64;
+        let is_waiting = tasks.admission.waiting(now).is_some();
         let longest = if is_waiting { RAMP_PAUSE } else { LONGEST_PAUSE };
-        let pause = || Duration::from_secs_f64(room as f64 / growth as f64 / 2.0);
-        (growth > 0).then(|| pause().clamp(SHORTEST_PAUSE, longest))
+        Some(Duration::from_secs_f64(seconds / 2.0).clamp(SHORTEST_PAUSE, longest))
+    }
+
+    /// Notes whether tasks are getting on, and which of the files that they left are gone.
+    fn watch_tasks(&mut self, node: &ServerState) {
+        let mut tasks = node.tasks.lock();
+        tasks.left_files.retain_mut(|(_, file)| file.is_still_held());
+        let watches: Vec<_> = tasks.programs.values().map(|(watch, _)| watch.clone()).collect();
+        drop(tasks);
+        let cpu_time = platform::other_threads_cpu_time();
+        let used = cpu_time.saturating_sub(mem::replace(&mut self.activity.cpu_time, cpu_time));
+        let is_busy = used > NEIGHBOUR_INTERVAL / 10 || watches.iter().any(Watch::is_busy);
+        self.activity.busy_looks = if is_busy { self.activity.busy_looks + 1 } else { 0 };
+        if self.activity.busy_looks >= BUSY_LOOKS {
+            node.tasks.lock().admission.last_active = node.now();
+        }
     }
 
     fn watch_machine(&mut self, node: &ServerState) {
@@ -113,9 +160,11 @@ impl Monitor {
         if now >= self.next_neighbours {
             self.next_neighbours = now + NEIGHBOUR_INTERVAL;
             self.watch_neighbours(node);
+            self.watch_tasks(node);
         }
         if now >= self.next_probe {
             self.next_probe = now + PROBE_INTERVAL;
+            node.tasks.lock().roster.renew();
             let machine = self.probe.machine();
             let setup = node.setup.read();
             let config = (machine != setup.machine).then(|| setup.config.clone());
@@ -180,5 +229,14 @@ impl Monitor {
                 }
             })
             .ok();
+    }
+}
+
+/// What programs can still take before a task must stop.
+fn spare_bytes(node: &ServerState) -> u64 {
+    let buf = node.buf.ledger();
+    match buf.room_below_max() {
+        0 => node.tasks.lock().admission.capacity.ram_bytes.saturating_sub(buf.used()),
+        room => room,
     }
 }

@@ -15,18 +15,22 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use plimsoll_common::{
     Error, ErrorKind, Result,
     config::{Config, NodeSettings},
+    ids::JobId,
+    size::Size,
     status::{NodeStatus, Pools, TaskCounts, WaitReason},
 };
 use plimsoll_engine::task::Limits;
 use plimsoll_memory::{Budget, Disk, Pool, Reservation};
 use plimsoll_wire::session::CloseReason;
-use plimsoll_worker::{Launcher, Watch};
+use plimsoll_worker::{Launcher, MemoryFile, Watch};
 
 use crate::{
     admission::{Admission, Capacity, Decision, Request, Ticket},
     descriptors,
     monitor::Monitor,
+    platform,
     probe::{self, Machine, Overrides, Probe},
+    roster::Roster,
     session::JobSession,
 };
 
@@ -59,7 +63,6 @@ pub(crate) struct ServerState {
     /// The most that the process and its programs were measured to hold together, since the
     /// server last had no job.
     pub peak_bytes: AtomicU64,
-    started: Instant,
 }
 
 pub(crate) struct Setup {
@@ -72,7 +75,16 @@ pub(crate) struct Tasks {
     pub admission: Admission,
     /// The tasks that run programs, and what those are charged.
     pub programs: BTreeMap<Ticket, (Watch, Reservation)>,
+    pub roster: Roster,
+    /// Files in tmpfs that ended tasks have written. They count until their job ends.
+    pub left_files: Vec<(JobId, MemoryFile)>,
     counts: TaskCounts,
+}
+
+impl Tasks {
+    pub fn left_bytes(&self) -> u64 {
+        self.left_files.iter().map(|(_, file)| file.bytes()).sum()
+    }
 }
 
 impl Server {
@@ -80,13 +92,20 @@ impl Server {
         let ServerOptions { config, overrides, tmpdir } = options;
         let probe = Probe::new(overrides);
         let (name, machine) = (probe::node_name(), probe.machine());
-        let (cores, ram_bytes) = (machine.cores.total, machine.memory.total_bytes);
-        let settings = config.node_settings(&name, ram_bytes)?;
+        let (cores, ram_bytes) = (machine.cores.total, machine.command_bytes);
+        let settings = machine.settings(&config, &name)?;
+        let shared = machine.node_settings(&config, &name)?;
         let tmpdir = tmpdir.or(settings.tmpdir.clone()).unwrap_or_else(probe::default_tmpdir);
         plimsoll_memory::sweep(&tmpdir);
         let (available_bytes, descriptors) = (u64::MAX, descriptors::for_tasks(cores));
         let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes, descriptors });
-        let tasks = Tasks { admission, programs: BTreeMap::new(), counts: TaskCounts::default() };
+        let tasks = Tasks {
+            admission,
+            programs: BTreeMap::new(),
+            roster: Roster::new(&probe.grant(&machine)),
+            left_files: Vec::new(),
+            counts: TaskCounts::default(),
+        };
         let node = Arc::new(ServerState {
             name,
             tmpdir: std::path::absolute(tmpdir)?,
@@ -99,8 +118,9 @@ impl Server {
             tasks_changed: Condvar::new(),
             sessions: Mutex::default(),
             peak_bytes: AtomicU64::new(0),
-            started: Instant::now(),
         });
+        node.buf.set_node_marks(shared.buf);
+        node.shm.set_node_marks(shared.shm);
         let monitor = Monitor::new(&node, probe);
         thread::Builder::new().name("monitor".into()).spawn(|| monitor.run())?;
         Ok(Self(node))
@@ -135,7 +155,7 @@ impl Server {
 
 impl ServerState {
     pub fn now(&self) -> Duration {
-        self.started.elapsed()
+        platform::machine_time()
     }
 
     pub fn live_sessions(&self) -> Vec<Arc<JobSession>> {
@@ -147,20 +167,23 @@ impl ServerState {
     }
 
     pub fn configure(&self, config: Config, machine: Machine) -> Result<()> {
-        let settings = config.node_settings(&self.name, machine.memory.total_bytes)?;
+        let settings = machine.settings(&config, &self.name)?;
+        let shared = machine.node_settings(&config, &self.name)?;
+        self.buf.set_node_marks(shared.buf);
+        self.shm.set_node_marks(shared.shm);
         self.buf.set_marks(settings.buf);
         self.shm.set_marks(settings.shm);
         let mut tasks = self.tasks.lock();
         tasks.admission.capacity.cores = machine.cores.total;
         tasks.admission.capacity.descriptors = descriptors::for_tasks(machine.cores.total);
-        tasks.admission.capacity.ram_bytes = machine.memory.total_bytes;
+        tasks.admission.capacity.ram_bytes = machine.command_bytes;
         drop(tasks);
         *self.setup.write() = Setup { config, machine, settings };
         Ok(())
     }
 
     pub fn status(&self) -> NodeStatus {
-        let Machine { cores, memory } = self.setup.read().machine.clone();
+        let Machine { cores, memory, .. } = self.setup.read().machine.clone();
         let sessions = self.live_sessions();
         let tasks = self.tasks.lock();
         // A planner offers nothing to a node that it knows to be full.
@@ -197,6 +220,22 @@ impl ServerState {
     /// Takes a core and memory for a task, or says at once why not.
     pub fn admit(&self, request: Request, watch: &Watch) -> Result<(Ticket, Budget)> {
         let mut tasks = self.tasks.lock();
+        let turn = tasks.roster.take_turn();
+        self.read_roster(&mut tasks);
+        let admitted = self.admit_in_turn(&mut tasks, request, watch);
+        self.publish(&mut tasks);
+        drop(turn);
+        let left_bytes = tasks.left_bytes();
+        drop(tasks);
+        admitted.map_err(|error| self.explain_limit(error, left_bytes))
+    }
+
+    fn admit_in_turn(
+        &self,
+        tasks: &mut Tasks,
+        request: Request,
+        watch: &Watch,
+    ) -> Result<(Ticket, Budget)> {
         let grant = match tasks.admission.offer(request, &self.buf.ledger(), self.now()) {
             Decision::Admit(grant) => grant,
             Decision::Impossible(error) => return Err(error),
@@ -220,9 +259,17 @@ impl ServerState {
     }
 
     /// Gives back a task's core. A task that may do better alone is handed back rather than failed.
-    pub fn finish<T>(&self, ticket: Ticket, watch: &Watch, result: Result<T>) -> Result<T> {
+    pub fn finish<T>(
+        &self,
+        job: JobId,
+        ticket: Ticket,
+        watch: &Watch,
+        result: Result<T>,
+    ) -> Result<T> {
         let mut tasks = self.tasks.lock();
         tasks.programs.remove(&ticket);
+        let files = watch.take_memory_files();
+        tasks.left_files.extend(files.into_iter().map(|file| (job, file)));
         let failure = result.as_ref().err().map(Error::kind);
         let again = tasks.admission.finish(ticket, failure, watch.peak_bytes());
         let result =
@@ -236,7 +283,54 @@ impl ServerState {
         if tasks.admission.draining {
             self.tasks_changed.notify_all();
         }
-        result
+        self.publish(&mut tasks);
+        let left_bytes = tasks.left_bytes();
+        drop(tasks);
+        result.map_err(|error| self.explain_limit(error, left_bytes))
+    }
+
+    /// Forgets what a job that has ended has taught and left.
+    pub fn forget(&self, job: JobId) {
+        let mut tasks = self.tasks.lock();
+        tasks.admission.forget(job);
+        tasks.left_files.retain(|(owner, _)| *owner != job);
+        self.publish(&mut tasks);
+    }
+
+    /// Learns what the user's other processes hold.
+    pub fn read_roster(&self, tasks: &mut Tasks) {
+        let others = tasks.roster.others();
+        self.buf.set_others(others.buf_bytes(self.buf.ledger().used() + self.shm.ledger().used()));
+        self.shm.set_others(others.shm_bytes());
+        tasks.admission.others = others;
+    }
+
+    pub fn publish(&self, tasks: &mut Tasks) {
+        let usage = tasks.admission.usage(&self.buf.ledger(), &self.shm.ledger(), self.now());
+        tasks.roster.publish(usage);
+    }
+
+    /// Adds to a refusal of memory the causes that it could not know of.
+    fn explain_limit(&self, mut error: Error, left_bytes: u64) -> Error {
+        if error.kind() != ErrorKind::Memory {
+            return error;
+        }
+        if left_bytes > 0 {
+            let size = Size(left_bytes);
+            error =
+                error.with_note(format_args!("  files that programs wrote to tmpfs hold {size}"));
+        }
+        let Setup { config, machine, .. } = &*self.setup.read();
+        let (size, source) = (Size(machine.memory.total_bytes), &machine.memory.source);
+        if source != "--memory" {
+            error = error.with_note(format_args!(
+                "  this node has {size} ({source}), and --memory only lowers that"
+            ));
+        }
+        if let Some(max) = config.node_text(&self.name, "mr_buf_max") {
+            error = error.with_note(format_args!("  the config sets mr_buf_max to {max}"));
+        }
+        error
     }
 
     pub fn note_peak(&self, bytes: u64) -> u64 {

@@ -1,6 +1,8 @@
 //! The memory limit holds, users' programs included, as measured from outside.
 #![cfg(target_os = "linux")]
 
+mod limits;
+
 use std::{
     fs,
     os::unix::fs::PermissionsExt,

@@ -16,6 +16,7 @@ mod guard;
 mod hints;
 mod launcher;
 mod link;
+mod memory_files;
 mod pipes;
 mod processes;
 mod session;
@@ -35,6 +36,7 @@ pub use self::{
     command::describe,
     guard::{guard_main, is_guard},
     launcher::{Launcher, is_secret},
+    memory_files::MemoryFile,
     trail::Trail,
     watch::Watch,
 };

@@ -2,15 +2,22 @@
 
 use std::{
     mem,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
+use nix::unistd::Pid;
 use parking_lot::Mutex;
 use plimsoll_common::{Error, ErrorKind, Result, clock::Stopwatch, summary::UserCounters};
 
 use super::session::Session;
-use crate::processes::{self, Meter};
+use crate::{
+    memory_files::{MemoryFile, MemoryFiles},
+    processes::{self, Meter},
+};
 
 /// The most counters that the programs of one task may name.
 const MAX_COUNTERS: usize = 1000;
@@ -25,12 +32,14 @@ struct Shared {
     since_first_program: Mutex<Option<Stopwatch>>,
     sessions: Mutex<Vec<Arc<Session>>>,
     memory: Mutex<Memory>,
+    cpu_time: AtomicU64,
     reports: Mutex<Reports>,
 }
 
 #[derive(Default)]
 struct Memory {
     meter: Meter,
+    files: MemoryFiles,
     peak_bytes: u64,
     /// The most pages of files that one process was seen to map.
     largest_file_bytes: u64,
@@ -63,17 +72,39 @@ impl Watch {
         self.0.stopped.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }
 
-    /// Measures the anonymous and shared memory of the running programs, guards included.
-    pub fn memory_bytes(&self) -> u64 {
+    /// Measures the anonymous and shared memory of the running programs, guards included, and the
+    /// files that they have written to tmpfs. It takes more care near `allowed_bytes`.
+    pub fn memory_bytes(&self, allowed_bytes: u64) -> u64 {
+        let members = self.members();
+        let mut memory = self.0.memory.lock();
+        let file_bytes = memory.files.measure(&members);
+        let usage = memory.meter.measure(&members, allowed_bytes.saturating_sub(file_bytes));
+        // What the programs have mapped of those files is in both figures.
+        let bytes = usage.held_bytes + file_bytes.saturating_sub(usage.shared_bytes);
+        memory.peak_bytes = memory.peak_bytes.max(bytes);
+        memory.largest_file_bytes = memory.largest_file_bytes.max(usage.largest_file_bytes);
+        bytes
+    }
+
+    /// The files in tmpfs that the programs have left.
+    pub fn take_memory_files(&self) -> Vec<MemoryFile> {
+        self.0.memory.lock().files.take()
+    }
+
+    /// Whether a program is running now, or has used the processor since the last call.
+    pub fn is_busy(&self) -> bool {
+        let loads: Vec<_> = self.members().into_iter().filter_map(processes::load).collect();
+        let cpu_time = loads.iter().map(|load| load.cpu_time).sum();
+        let before = self.0.cpu_time.swap(cpu_time, Relaxed);
+        cpu_time != before || loads.iter().any(|load| load.is_running)
+    }
+
+    fn members(&self) -> Vec<Pid> {
         let mut members: Vec<_> = self.0.sessions.lock().iter().map(|each| each.guard).collect();
         for guard in members.clone() {
             members.extend(processes::descendants(guard));
         }
-        let mut memory = self.0.memory.lock();
-        let usage = memory.meter.measure(&members);
-        memory.peak_bytes = memory.peak_bytes.max(usage.held_bytes);
-        memory.largest_file_bytes = memory.largest_file_bytes.max(usage.largest_file_bytes);
-        usage.held_bytes
+        members
     }
 
     /// The most that was measured, or that the system saw a finished process hold.

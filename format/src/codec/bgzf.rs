@@ -112,7 +112,9 @@ impl Reader {
                 .try_for_each(|(block, text)| inflate(&mut inflater, &blocks[block], text))
         };
         thread::scope(|scope| {
-            let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(drain)).collect();
+            // Where the system refuses a thread, the others do its share.
+            let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
+            let helpers: Vec<_> = (0..helpers).map_while(spawn).collect();
             drain()?;
             helpers.into_iter().try_for_each(|helper| {
                 helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -1,15 +1,18 @@
 //! Decides which task may start, with how much memory, and which must stop.
 //!
-//! This is a state machine without I/O. The caller passes the `buf` ledger and the time, and
-//! charges the pool as it is told.
+//! This is a state machine without I/O. The caller passes the `buf` ledger, the time and what the
+//! user's other processes have published. It charges the pool as it is told, and publishes in turn.
 
 mod appetite;
+mod eviction;
+mod others;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::HashMap, time::Duration};
 
 use appetite::Appetite;
+pub(crate) use others::{Others, Usage, Wish};
 use plimsoll_common::{
     Error, ErrorKind,
     ids::{JobId, StepId, TaskRef},
@@ -17,7 +20,7 @@ use plimsoll_common::{
     status::WaitReason,
     summary::TaskKind,
 };
-use plimsoll_memory::Ledger;
+use plimsoll_memory::{Ledger, memory_advice};
 
 /// A job that was refused this recently is taken to be still waiting.
 const WAITING_FOR: Duration = Duration::from_millis(250);
@@ -27,6 +30,12 @@ const SETTLED_AFTER: Duration = Duration::from_millis(40);
 const LONGEST_RAMP: Duration = Duration::from_secs(2);
 /// With this much room for each core, unknown programs all start at once.
 const AMPLE_BYTES_PER_CORE: u64 = GIB;
+/// A process may always have one task as small as this. It takes about as much just by running.
+const SMALL_TASK_BYTES: u64 = 8 * MIB;
+/// Other processes stop waiting for one that has published nothing for this long.
+const SILENT_AFTER: Duration = Duration::from_secs(2);
+/// They also do if its tasks have been idle for this long, and so may be waiting for them.
+const STALLED_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
@@ -44,6 +53,8 @@ pub(crate) struct Request {
     pub descriptors: u64,
     /// False for a task whose output cannot be taken back.
     pub stoppable: bool,
+    /// Its input comes from a stream, which another job may be writing.
+    pub reads_pipe: bool,
 }
 
 /// Tasks that run the same program.
@@ -87,6 +98,8 @@ struct Running {
     started: Duration,
     last_growth: (Duration, u64),
     stopping: bool,
+    /// Admitted beyond the node's maximum, since waiting for other processes could have deadlocked.
+    is_forced: bool,
 }
 
 impl Running {
@@ -107,6 +120,12 @@ impl Running {
 pub(crate) struct Admission {
     pub capacity: Capacity,
     pub draining: bool,
+    pub others: Others,
+    /// Whether this process's output is a pipe that is full.
+    pub is_blocked: bool,
+    /// When a task last started or was seen to work.
+    pub last_active: Duration,
+    wish: Wish,
     /// The oldest first.
     running: Vec<Running>,
     appetites: HashMap<TaskClass, Appetite>,
@@ -121,6 +140,10 @@ impl Admission {
         Self {
             capacity,
             draining: false,
+            others: Others::default(),
+            is_blocked: false,
+            last_active: Duration::ZERO,
+            wish: Wish::default(),
             running: Vec::new(),
             appetites: HashMap::new(),
             exclusive_tasks: Vec::new(),
@@ -141,8 +164,12 @@ impl Admission {
 
     pub fn offer(&mut self, request: Request, buf: &Ledger, now: Duration) -> Decision {
         let decision = self.decide(&request, buf, now);
+        let needed = self.needed_bytes(&request);
         match decision {
             Decision::Admit(grant) => {
+                let is_forced = needed > SMALL_TASK_BYTES.max(self.node_free(buf, now));
+                self.wish = Wish::default();
+                self.last_active = now;
                 self.next_ticket += 1;
                 self.refused.remove(&request.job);
                 self.running.push(Running {
@@ -152,10 +179,15 @@ impl Admission {
                     started: now,
                     last_growth: (now, 0),
                     stopping: false,
+                    is_forced,
                 });
             }
             Decision::Wait(reason) => {
                 self.refused.insert(request.job, (now, reason));
+                if reason == WaitReason::Neighbours && self.running.is_empty() {
+                    let since = self.waiting_since(now);
+                    self.wish = Wish { bytes: needed, since, until: now + WAITING_FOR };
+                }
             }
             Decision::Impossible(_) => {}
         }
@@ -170,11 +202,7 @@ impl Admission {
             return Decision::Wait(reason);
         }
         let program_bytes = self.expected_program_bytes(request);
-        // Running programs are expected to grow as large as the largest of their kind.
-        let promised = self.running.iter().map(|task| {
-            self.expected_program_bytes(&task.request).saturating_sub(task.program_charge())
-        });
-        let free = buf.marks().max.saturating_sub(buf.used() + promised.sum::<u64>());
+        let free = buf.marks().max.saturating_sub(buf.used() + self.promised_bytes());
         if self.running.is_empty() {
             if let Some(error) = self.impossibility(request, buf) {
                 return Decision::Impossible(error);
@@ -184,16 +212,76 @@ impl Admission {
         } else if let Some(reason) = self.memory_shortage(request, buf, free, now) {
             return Decision::Wait(reason);
         }
+        let node_free = self.node_free(buf, now);
+        if self.needed_bytes(request) > node_free && self.waits_for_others(request, now) {
+            return Decision::Wait(WaitReason::Neighbours);
+        }
         // Each core gets a share that keeps the pool under its high mark when all are busy.
         let others = buf.used().saturating_sub(self.running.iter().map(Running::charge).sum());
         let share =
             (buf.marks().high / 8 * 7).saturating_sub(others) / u64::from(self.capacity.cores);
-        let room = if self.is_exclusive(request) { 0 } else { share.min(free) };
+        let node_tasks = u64::from(self.capacity.cores) + u64::from(self.others.tasks());
+        let node_share = (buf.node_marks().high / 8 * 7 / node_tasks).min(node_free);
+        let room = if self.is_exclusive(request) { 0 } else { share.min(free).min(node_share) };
         let buffer_bytes =
             room.saturating_sub(program_bytes).clamp(request.min_bytes, request.most_bytes);
         // Only a lone program gets here with less than it needs, and its measured use will count.
         let program_bytes = program_bytes.min(free.saturating_sub(buffer_bytes));
         Decision::Admit(Grant { ticket: Ticket(self.next_ticket), buffer_bytes, program_bytes })
+    }
+
+    fn needed_bytes(&self, request: &Request) -> u64 {
+        request.min_bytes.saturating_add(self.expected_program_bytes(request))
+    }
+
+    /// Running programs are expected to grow as large as the largest of their kind.
+    fn promised_bytes(&self) -> u64 {
+        let growth = |task: &Running| {
+            self.expected_program_bytes(&task.request).saturating_sub(task.program_charge())
+        };
+        self.running.iter().map(growth).sum()
+    }
+
+    fn waiting_since(&self, now: Duration) -> Duration {
+        if now < self.wish.until { self.wish.since } else { now }
+    }
+
+    /// What is left under the node's maximum, once those who have waited longer have their room.
+    fn node_free(&self, buf: &Ledger, now: Duration) -> u64 {
+        let owed = self.others.owed_bytes(self.waiting_since(now), now);
+        buf.node_marks().max.saturating_sub(buf.node_used() + self.promised_bytes() + owed)
+    }
+
+    /// Whether a task for which the node has no room waits for other processes to make some.
+    fn waits_for_others(&self, request: &Request, now: Duration) -> bool {
+        if !self.running.is_empty() {
+            return true;
+        }
+        self.needed_bytes(request) > SMALL_TASK_BYTES
+            && self.others.will_make_room(request.reads_pipe, self.waiting_since(now), now)
+    }
+
+    /// What to tell the user's other processes.
+    pub fn usage(&self, buf: &Ledger, shm: &Ledger, now: Duration) -> Usage {
+        if self.others.is_nested {
+            // The outer job measures this process, and speaks for it.
+            return Usage::default();
+        }
+        let idle = Usage {
+            buf_bytes: (buf.used() + self.promised_bytes()).saturating_sub(self.leaving_bytes()),
+            shm_bytes: shm.used(),
+            is_blocked: self.is_blocked,
+            wish: self.wish,
+            ..Usage::default()
+        };
+        let Some(oldest) = self.running.first() else { return idle };
+        Usage {
+            tasks: self.running.len() as u32,
+            working_until: (now + SILENT_AFTER).min(self.last_active + STALLED_AFTER),
+            oldest_start: oldest.started,
+            victim_start: self.youngest_to_stop().map_or(Duration::ZERO, |task| task.started),
+            ..idle
+        }
     }
 
     fn core_shortage(&self, request: &Request, now: Duration) -> Option<WaitReason> {
@@ -223,7 +311,7 @@ impl Admission {
         free: u64,
         now: Duration,
     ) -> Option<WaitReason> {
-        let needed = request.min_bytes + self.expected_program_bytes(request);
+        let needed = self.needed_bytes(request);
         let has_exclusive = self.running.iter().any(|task| self.is_exclusive(&task.request));
         if needed > free || has_exclusive || self.is_exclusive(request) {
             return Some(WaitReason::Memory);
@@ -248,12 +336,15 @@ impl Admission {
         let buffers = buf.used() + request.min_bytes;
         let declared = request.program_bytes.unwrap_or(0);
         if buffers > max {
-            let (buffers, max) = (Size(buffers), Size(max));
-            let message =
-                format!("it needs {buffers} for buffers, but the limit (mr_buf_max) is {max}");
+            let advice = memory_advice(buffers);
+            let [own, rest, max] = [request.min_bytes, buf.used(), max].map(Size);
+            let message = format!(
+                "it needs {own} for buffers beside the {rest} in other use, but the limit \
+                 (mr_buf_max) is {max}; {advice} would do"
+            );
             return Some(Error::new(ErrorKind::Memory, message));
         }
-        (buffers + declared > ram).then(|| too_large(declared, buffers, ram))
+        (buffers.saturating_add(declared) > ram).then(|| too_large(declared, buffers, ram))
     }
 
     fn appetite(&self, request: &Request) -> Appetite {
@@ -279,31 +370,6 @@ impl Admission {
         }
         self.appetites.entry(task.request.class()).or_default().see(bytes);
         task.program_charge()
-    }
-
-    /// The next task to stop, and why. Call it after measuring, until it names none.
-    pub fn victim(&mut self, buf: &Ledger) -> Option<(Ticket, Error)> {
-        let leaving: u64 =
-            self.running.iter().filter(|task| task.stopping).map(Running::charge).sum();
-        let used = buf.used().saturating_sub(leaving);
-        let (max, ram) = (buf.marks().max, self.capacity.ram_bytes);
-        let mut staying: Vec<_> = self.running.iter_mut().filter(|task| !task.stopping).collect();
-        let (task, error) = match &mut staying[..] {
-            [only] if used > ram && leaving == 0 && only.measured_bytes > 0 => {
-                // Now that its need is known, another try would leave it the room of its buffers.
-                let can_yield =
-                    only.request.stoppable && only.grant.buffer_bytes > only.request.min_bytes;
-                let error = too_large(only.measured_bytes, used - only.program_charge(), ram);
-                (only, if can_yield { evicted() } else { error })
-            }
-            [_, younger @ ..] if used > max => {
-                let youngest = younger.iter_mut().rfind(|task| task.is_evictable())?;
-                (youngest, evicted())
-            }
-            _ => return None,
-        };
-        task.stopping = true;
-        Some((task.grant.ticket, error))
     }
 
     /// Ends a task. Returns true if it ran out of buffers and deserves a try with the whole pool.
@@ -333,14 +399,12 @@ impl Admission {
     }
 }
 
-fn evicted() -> Error {
-    Error::new(ErrorKind::Evicted, "stopped to free memory")
-}
-
 fn too_large(program_bytes: u64, other_bytes: u64, ram_bytes: u64) -> Error {
+    let advice = memory_advice(program_bytes.saturating_add(other_bytes));
     let [program, other, ram] = [program_bytes, other_bytes, ram_bytes].map(Size);
     let message = format!(
-        "its program needs at least {program} of memory and Plimsoll {other}, but the limit is {ram}"
+        "its program needs at least {program} of memory and Plimsoll {other}, but the limit is \
+         {ram}; try {advice} or more"
     );
     Error::new(ErrorKind::Memory, message)
 }

@@ -1,6 +1,9 @@
 //! FreeBSD and NetBSD in full; any other Unix gets its cores and RAM from `sysconf`.
 
-use std::path::Path;
+use std::{
+    os::unix::process::parent_id,
+    path::{Path, PathBuf},
+};
 
 use nix::libc;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
@@ -28,6 +31,11 @@ impl System {
         [(self.room().total_bytes, "physical")].into_iter().chain(rctl).collect()
     }
 
+    /// There are no cgroups here.
+    pub fn limiting_group(&self) -> Option<PathBuf> {
+        None
+    }
+
     pub fn room(&self) -> Room {
         let Some(system) = &self.0 else {
             let total_bytes = sysconf(libc::_SC_PHYS_PAGES) * sysconf(libc::_SC_PAGESIZE);
@@ -48,11 +56,49 @@ impl System {
 
 /// The resident size of this process, which here includes its mapped files.
 pub fn own_memory_bytes() -> u64 {
-    let own = sysinfo::Pid::from_u32(std::process::id());
+    inspect(std::process::id(), sysinfo::Process::memory).unwrap_or(0)
+}
+
+/// The size of all that this process has mapped.
+pub(crate) fn own_address_bytes() -> u64 {
+    inspect(std::process::id(), sysinfo::Process::virtual_memory).unwrap_or(0)
+}
+
+/// The allocators here reserve no large heap for each thread.
+pub(crate) fn limit_heaps(_heaps: u64) {}
+
+/// How much this user has taken of `ulimit -u`. Counting is slow, so under a high `limit` it is
+/// left out.
+pub(crate) fn users_processes(limit: u64) -> u64 {
+    const HIGH_LIMIT: u64 = 4096;
+    if limit >= HIGH_LIMIT {
+        return 0;
+    }
     let Ok(mut system) = sysinfo::System::new() else { return 0 };
+    let owners = ProcessRefreshKind::nothing().with_user(sysinfo::UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, owners);
+    let user = nix::unistd::getuid().as_raw();
+    let owners = system.processes().values().filter_map(sysinfo::Process::user_id);
+    owners.filter(|owner| ***owner == user).count() as u64
+}
+
+/// This process's parent, that one's parent, and so on.
+pub(crate) fn ancestors() -> Vec<u32> {
+    let mut found = Vec::new();
+    let mut pid = parent_id();
+    while pid != 0 && !found.contains(&pid) {
+        found.push(pid);
+        pid = inspect(pid, sysinfo::Process::parent).flatten().map_or(0, |pid| pid.as_u32());
+    }
+    found
+}
+
+fn inspect<T>(pid: u32, read: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
+    let pid = sysinfo::Pid::from_u32(pid);
+    let mut system = sysinfo::System::new().ok()?;
     let memory = ProcessRefreshKind::nothing().with_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), true, memory);
-    system.process(own).map_or(0, sysinfo::Process::memory)
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, memory);
+    system.process(pid).map(read)
 }
 
 #[cfg(any(target_os = "freebsd", target_os = "openbsd"))]

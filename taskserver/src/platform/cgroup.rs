@@ -42,6 +42,13 @@ impl Cgroups {
         groups.iter().filter_map(Group::memory_limit).chain(inherited).min()
     }
 
+    /// The folder of the group whose memory limit is the least.
+    pub fn limiting_group(&self) -> Option<PathBuf> {
+        let groups = self.ancestry("memory").into_iter().rev();
+        let limited = groups.filter_map(|group| Some((group.memory_limit()?, group.folder)));
+        limited.min_by_key(|(limit, _)| *limit).map(|(_, folder)| folder)
+    }
+
     /// What is left under each limit below `physical_bytes`.
     pub fn rooms(&self, physical_bytes: u64) -> Vec<Room> {
         let room = |group: &Group| {

@@ -2,13 +2,14 @@
 
 use std::{
     fs,
+    os::unix::{fs::MetadataExt, process::parent_id},
     path::{Path, PathBuf},
 };
 
 use nix::{
     sched::{CpuSet, sched_getaffinity},
     sys::statfs::{TMPFS_MAGIC, statfs},
-    unistd::Pid,
+    unistd::{Pid, getuid},
 };
 use plimsoll_common::size::KIB;
 use procfs::{FromRead, MemoryPressure};
@@ -42,6 +43,10 @@ impl System {
         [(total, "physical")].into_iter().chain(cgroup).collect()
     }
 
+    pub fn limiting_group(&self) -> Option<PathBuf> {
+        self.cgroups.limiting_group()
+    }
+
     pub fn room(&self) -> Room {
         let meminfo = read(&self.root.join("proc/meminfo"));
         let total_bytes = physical_bytes(&meminfo);
@@ -73,6 +78,50 @@ pub fn own_memory_bytes() -> u64 {
     // gVisor, and Linux before 4.5, give only the whole resident size.
     let anonymous = field(&status, "RssAnon:").or_else(|| field(&status, "VmRSS:"));
     (anonymous.unwrap_or(0) + field(&status, "RssShmem:").unwrap_or(0)) * KIB
+}
+
+/// The size of all that this process has mapped.
+pub(crate) fn own_address_bytes() -> u64 {
+    field(&read(Path::new("/proc/self/status")), "VmSize:").unwrap_or(0) * KIB
+}
+
+/// Has glibc keep at most this many heaps for its threads. It must be told before they start.
+pub(crate) fn limit_heaps(_heaps: u64) {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointer, and glibc locks its own state.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, _heaps.clamp(1, 1024) as i32);
+    }
+}
+
+/// How much this user has taken of `ulimit -u`, which counts threads here. Counting is slow, so
+/// far from the `limit` the answer is the whole machine's count.
+pub(crate) fn users_processes(limit: u64) -> u64 {
+    let load = read(Path::new("/proc/loadavg"));
+    let all = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok());
+    if let Some(all) = all.filter(|&all| all < limit / 2) {
+        return all;
+    }
+    let (mut threads, user) = (0, getuid().as_raw());
+    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let is_process = entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
+        if is_process && entry.metadata().is_ok_and(|metadata| metadata.uid() == user) {
+            threads += field(&read(&entry.path().join("status")), "Threads:").unwrap_or(0);
+        }
+    }
+    threads
+}
+
+/// This process's parent, that one's parent, and so on.
+pub(crate) fn ancestors() -> Vec<u32> {
+    let mut found = Vec::new();
+    let mut pid = parent_id();
+    while pid != 0 && !found.contains(&pid) {
+        found.push(pid);
+        let status = read(Path::new(&format!("/proc/{pid}/status")));
+        pid = field(&status, "PPid:").unwrap_or(0) as u32;
+    }
+    found
 }
 
 pub(crate) fn is_in_memory(folder: &Path) -> bool {

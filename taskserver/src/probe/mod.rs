@@ -1,16 +1,22 @@
 //! What this machine grants: its cores and RAM, each with its source, and what is left of the RAM.
 //!
-//! The system and Slurm each offer limits, and the least one holds.
+//! The system, Slurm and `ulimit` each offer limits, and the least one holds.
 
 mod slurm;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod ulimits;
 
 use std::{env, path::PathBuf};
 
 use nix::unistd::{AccessFlags, access, geteuid, gethostname};
-use plimsoll_common::status::{Cores, Memory};
+use plimsoll_common::{
+    Result,
+    config::{Config, NodeSettings},
+    status::{Cores, Marks, Memory},
+};
 
+pub use self::ulimits::Ulimits;
 pub use crate::platform::own_memory_bytes;
 use crate::platform::{System, is_in_memory};
 
@@ -28,7 +34,42 @@ pub struct Overrides {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
     pub cores: Cores,
+    /// What this process may use, which its marks follow.
     pub memory: Memory,
+    /// The same for it and its programs together. Each of those has an address space of its own.
+    pub command_bytes: u64,
+    /// What all of the user's processes share, whatever limits this one has.
+    pub node: Memory,
+}
+
+impl Machine {
+    /// What the config comes to for this process.
+    pub fn settings(&self, config: &Config, node_name: &str) -> Result<NodeSettings> {
+        let mut settings = config.node_settings(node_name, self.command_bytes)?;
+        if self.memory.total_bytes < self.command_bytes {
+            // The config's author could not know of this limit, so sizes that pass it are lowered.
+            let most = Config::default().node_settings(node_name, self.memory.total_bytes)?;
+            settings.buf = lower_marks(settings.buf, most.buf);
+            settings.shm = lower_marks(settings.shm, most.shm);
+        }
+        Ok(settings)
+    }
+
+    /// What the config comes to for all of the user's processes together.
+    pub fn node_settings(&self, config: &Config, node_name: &str) -> Result<NodeSettings> {
+        // A mix of sizes and factors may be in order only under `--memory`.
+        config
+            .node_settings(node_name, self.node.total_bytes)
+            .or_else(|_| config.node_settings(node_name, self.command_bytes))
+    }
+}
+
+fn lower_marks(one: Marks, other: Marks) -> Marks {
+    Marks {
+        low: one.low.min(other.low),
+        high: one.high.min(other.high),
+        max: one.max.min(other.max),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,11 +87,17 @@ pub struct Probe {
     overrides: Overrides,
     system: System,
     slurm: slurm::Grant,
+    ulimits: Ulimits,
 }
 
 impl Probe {
     pub fn new(overrides: Overrides) -> Self {
-        Self { overrides, system: System::new(), slurm: slurm::Grant::of_this_process() }
+        Self {
+            overrides,
+            system: System::new(),
+            slurm: slurm::Grant::of_this_process(),
+            ulimits: Ulimits::of_this_process(),
+        }
     }
 
     /// Looks afresh at each call, so a changed affinity, quota or limit shows.
@@ -61,13 +108,35 @@ impl Probe {
             None => least(self.system.core_limits().into_iter().chain(slurm_cores))
                 .unwrap_or((1, "unknown")),
         };
-        let cores = Cores { total: total.max(1), source: source.into() };
+        let (total, source) = self.ulimits.core_limits().fold((total.max(1), source), lower_of);
+        let cores = Cores { total, source: source.into() };
 
-        let granted = [(self.slurm.memory_bytes, "slurm"), (self.overrides.memory, "--memory")];
-        let granted = granted.into_iter().filter_map(|(bytes, source)| Some((bytes?, source)));
-        let (total_bytes, source) =
-            least(self.system.memory_limits().into_iter().chain(granted)).unwrap_or((0, "unknown"));
-        Machine { cores, memory: Memory { total_bytes, source: source.into() } }
+        let slurm_memory = self.slurm.memory_bytes.map(|bytes| (bytes, "slurm"));
+        let node = least(self.system.memory_limits().into_iter().chain(slurm_memory))
+            .unwrap_or((0, "unknown"));
+        let flag = self.overrides.memory.map(|bytes| (bytes, "--memory"));
+        let command = flag.into_iter().fold(node, lower_of);
+        let (total_bytes, source) = self.ulimits.memory_limit().into_iter().fold(command, lower_of);
+        Machine {
+            cores,
+            memory: Memory { total_bytes, source: source.into() },
+            command_bytes: command.0,
+            node: Memory { total_bytes: node.0, source: node.1.into() },
+        }
+    }
+
+    pub fn ulimits(&self) -> Ulimits {
+        self.ulimits
+    }
+
+    /// Names the part of the machine's memory that this process draws on. Two batch jobs or two
+    /// cgroups on one machine each have a limit of their own.
+    pub(crate) fn grant(&self, machine: &Machine) -> String {
+        match machine.node.source.as_str() {
+            "slurm" => env::var("SLURM_JOB_ID").unwrap_or_default(),
+            "cgroup" => self.system.limiting_group().unwrap_or_default().display().to_string(),
+            _ => String::new(),
+        }
     }
 
     pub fn headroom(&self) -> Headroom {
@@ -81,6 +150,10 @@ impl Probe {
 
 fn least<T: Ord + Copy>(limits: impl Iterator<Item = Limit<T>>) -> Option<Limit<T>> {
     limits.min_by_key(|(amount, _)| *amount)
+}
+
+fn lower_of<T: Ord + Copy>(first: Limit<T>, second: Limit<T>) -> Limit<T> {
+    if second.0 < first.0 { second } else { first }
 }
 
 /// The name that `node_overrides` match and tables show.

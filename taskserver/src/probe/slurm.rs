@@ -1,7 +1,9 @@
 //! What Slurm granted, which it need not enforce with affinity or a cgroup.
 
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::resource::Resource;
 use plimsoll_common::size::MIB;
+
+use super::ulimits::soft_limit;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Grant {
@@ -11,10 +13,7 @@ pub(super) struct Grant {
 
 impl Grant {
     pub fn of_this_process() -> Self {
-        let limit = getrlimit(Resource::RLIMIT_RSS).ok().map(|(soft, _)| soft);
-        #[allow(clippy::unnecessary_cast, reason = "the limit is signed on FreeBSD")]
-        let limit = limit.filter(|&limit| limit != RLIM_INFINITY).map(|limit| limit as u64);
-        Self::read(|name| std::env::var(name).ok(), limit)
+        Self::read(|name| std::env::var(name).ok(), soft_limit(Resource::RLIMIT_RSS))
     }
 
     /// Under a bare `srun` no variable gives the memory; only the limit on resident size does.

@@ -42,7 +42,12 @@ impl Fixture {
         let system = System::under(root.path(), || Some(8));
         Self {
             root,
-            probe: Probe { overrides: Overrides::default(), system, slurm: <_>::default() },
+            probe: Probe {
+                overrides: Overrides::default(),
+                system,
+                slurm: <_>::default(),
+                ulimits: <_>::default(),
+            },
         }
     }
 
@@ -133,6 +138,26 @@ fn cores_are_replaced_and_memory_only_lowered() {
     fixture.expect((64, "--cores"), (16 * GIB, "physical"));
     fixture.probe.overrides.memory = Some(GIB);
     fixture.expect((64, "--cores"), (GIB, "--memory"));
+}
+
+#[test]
+fn ulimits_lower_memory_and_cores_but_not_what_the_users_processes_share() {
+    let mut fixture = Fixture::new(&[], &[]);
+    fixture.probe.overrides.cores = Some(64);
+    let processes = Ulimits { processes: Some(100), running_processes: 55, ..Ulimits::default() };
+    fixture.probe.ulimits = processes;
+    fixture.expect((3, "ulimit -u"), (16 * GIB, "physical"));
+    fixture.probe.ulimits = Ulimits { running_processes: 200, ..processes };
+    fixture.expect((1, "ulimit -u"), (16 * GIB, "physical"));
+
+    let address_space_bytes = Some(460 * MIB);
+    fixture.probe.ulimits =
+        Ulimits { address_space_bytes, mapped_bytes: 40 * MIB, ..Ulimits::default() };
+    fixture.expect((9, "ulimit -v"), (300 * MIB, "ulimit -v"));
+    let machine = fixture.probe.machine();
+    let config = Config::parse("config.yaml".as_ref(), "mr_buf_max: 6G").unwrap();
+    assert_eq!(machine.settings(&config, "a").unwrap().buf.max, 225 * MIB);
+    assert_eq!(machine.node_settings(&config, "a").unwrap().buf.max, 6 * GIB);
 }
 
 #[test]

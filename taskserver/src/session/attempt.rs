@@ -128,12 +128,16 @@ impl Attempt<'_> {
             program_bytes: runs_program.then(|| step.spec.programs.memory_bytes.unwrap_or(0)),
             descriptors: descriptors::of_task(programs),
             stoppable: step.spec.output.target.layout() == Layout::Parts,
+            reads_pipe: reads_chunk(&task.work),
         };
         let (ticket, budget) = node.admit(request, watch)?;
         let sizes = needs.sizes(budget.available() as u64);
         let log = session.own_folder.path().join(format!("task-{}-{}.log", task.id, task.attempt));
         let execute = || {
             let _unseen = budget.lease(sizes.unseen_bytes)?;
+            if runs_program {
+                place.program_folder.restore(node, &session.own_folder, self.host)?;
+            }
             let log = (runs_program && session.own_folder.create().is_ok()).then(|| log.clone());
             let home = ProgramHome {
                 launcher: node.launcher.clone(),
@@ -159,8 +163,9 @@ impl Attempt<'_> {
         // A fault of ours must cost one task, and not hang the job or end the server.
         let result = catch_unwind(AssertUnwindSafe(execute))
             .unwrap_or_else(|_| Err(Error::io("the task panicked; this is a fault in Plimsoll")));
-        let mut outcome =
-            node.finish(ticket, watch, result).map_err(|error| self.keep_log(&log, error))?;
+        let mut outcome = node
+            .finish(step.job, ticket, watch, result)
+            .map_err(|error| self.keep_log(&log, error))?;
         outcome.counters.spilled_bytes = self.spilled_bytes.load(Relaxed);
         Ok(outcome)
     }
@@ -194,6 +199,11 @@ impl Attempt<'_> {
         session.verified.lock().insert(file.clone(), same);
         Ok(same)
     }
+}
+
+fn reads_chunk(work: &Work) -> bool {
+    let Work::Map { split, .. } = work else { return false };
+    split.pieces.iter().any(|piece| matches!(piece.source, Source::Chunk { .. }))
 }
 
 impl Inputs for Attempt<'_> {

@@ -234,7 +234,7 @@ impl JobSession {
         if reason == CloseReason::Done {
             self.failure_logs().discard();
         }
-        self.node.tasks.lock().admission.forget(self.job);
+        self.node.forget(self.job);
         tracing::info!(job = %self.job, "job closed");
     }
 }

@@ -1,6 +1,13 @@
 //! Processes on the BSDs and other systems, through `sysinfo`.
 
-use std::{env, ffi::CStr, fs::File, io, path::PathBuf, sync::LazyLock};
+use std::{
+    env,
+    ffi::CStr,
+    fs::{File, Metadata},
+    io,
+    path::PathBuf,
+    sync::LazyLock,
+};
 
 use nix::unistd::Pid;
 use parking_lot::Mutex;
@@ -42,6 +49,11 @@ pub(crate) fn open_read_end(_: &File) -> Option<File> {
     None
 }
 
+/// These systems have no common way to list another process's files.
+pub(crate) fn open_memory_files(_: Pid) -> Vec<(PathBuf, Metadata)> {
+    Vec::new()
+}
+
 fn inspect<T>(pid: Pid, read: impl FnOnce(&Process) -> T) -> Option<T> {
     SYSTEM.as_ref()?.lock().process(sysinfo::Pid::from_u32(pid.as_raw() as u32)).map(read)
 }
@@ -73,8 +85,8 @@ impl ProcessTable {
 pub(crate) struct Meter {}
 
 impl Meter {
-    pub fn measure(&mut self, members: &[Pid]) -> Usage {
+    pub fn measure(&mut self, members: &[Pid], _allowed_bytes: u64) -> Usage {
         let held_bytes = members.iter().filter_map(|&pid| inspect(pid, Process::memory)).sum();
-        Usage { held_bytes, largest_file_bytes: 0 }
+        Usage { held_bytes, ..Usage::default() }
     }
 }

@@ -15,7 +15,10 @@ use std::{
 use nix::{
     fcntl::{FcntlArg, fcntl},
     libc,
-    sys::prctl,
+    sys::{
+        prctl,
+        signal::{Signal, kill},
+    },
     unistd::Pid,
 };
 use procfs::{
@@ -23,6 +26,7 @@ use procfs::{
     process::{SmapsRollup, Stat},
 };
 
+pub(crate) use super::tmpfs::open_memory_files;
 use super::{Load, Throttle, Usage};
 
 /// This name still works after an upgrade has replaced the file.
@@ -104,8 +108,10 @@ struct Status {
     pid: Pid,
     parent: Pid,
     is_suspended: bool,
+    is_stopped: bool,
     virtual_bytes: u64,
     held_bytes: u64,
+    shared_bytes: u64,
     file_bytes: u64,
 }
 
@@ -122,6 +128,8 @@ impl Status {
             pid,
             parent: Pid::from_raw(field("PPid")?.parse().ok()?),
             is_suspended: field("State")? == "D",
+            is_stopped: matches!(field("State")?, "T" | "t"),
+            shared_bytes: bytes("RssShmem").unwrap_or(0),
             virtual_bytes: bytes("VmSize")?,
             held_bytes: anonymous_bytes + bytes("RssShmem").unwrap_or(0),
             file_bytes: bytes("RssFile").unwrap_or(0),
@@ -136,15 +144,15 @@ impl Status {
 /// and its correction is kept for a while.
 #[derive(Default)]
 pub(crate) struct Meter {
-    large: Vec<Pid>,
-    overcount_bytes: u64,
+    walked: HashMap<Pid, Walked>,
     throttle: Throttle,
 }
 
 impl Meter {
     const LARGE_BYTES: u64 = 4 << 20;
 
-    pub fn measure(&mut self, members: &[Pid]) -> Usage {
+    /// The answer is exact wherever the truth could be more than `allowed_bytes`.
+    pub fn measure(&mut self, members: &[Pid], allowed_bytes: u64) -> Usage {
         let status = |&pid| Status::parse(pid, &read_text(pid, "status")?);
         let statuses: Vec<Status> = members.iter().filter_map(status).collect();
         let mut usage = Usage::default();
@@ -160,28 +168,105 @@ impl Meter {
                 continue;
             }
             usage.held_bytes += status.held_bytes;
+            usage.shared_bytes += status.shared_bytes;
             usage.largest_file_bytes = usage.largest_file_bytes.max(status.file_bytes);
             if status.held_bytes >= Self::LARGE_BYTES {
-                large.push((status.pid, status.held_bytes));
+                large.push(status);
             }
         }
-        large.sort_unstable();
-        usage.held_bytes = usage.held_bytes.saturating_sub(self.overcount_bytes(&large));
+        self.correct(&large, usage.held_bytes, allowed_bytes);
+        usage.held_bytes = usage.held_bytes.saturating_sub(self.overcount_bytes());
         usage
     }
 
-    fn overcount_bytes(&mut self, large: &[(Pid, u64)]) -> u64 {
-        let pids: Vec<_> = large.iter().map(|&(pid, _)| pid).collect();
-        if pids.len() < 2 {
-            self.overcount_bytes = 0;
-        } else if pids != self.large || self.throttle.is_due() {
-            let excess = |&(pid, held_bytes): &(Pid, u64)| {
-                held_bytes.saturating_sub(proportional_bytes(pid).unwrap_or(held_bytes))
-            };
-            self.overcount_bytes = self.throttle.time(|| large.iter().map(excess).sum());
+    /// Brings the correction up to date, if it is due or `resident_bytes` less it may really be
+    /// more than `allowed_bytes`.
+    fn correct(&mut self, large: &[&Status], resident_bytes: u64, allowed_bytes: u64) {
+        if large.len() < 2 {
+            self.walked.clear();
+            return;
         }
-        self.large = pids;
-        self.overcount_bytes
+        let counters: Vec<_> = large.iter().map(|status| Counters::of(status)).collect();
+        let doubtful_bytes = self.doubtful_bytes(&counters);
+        let most_bytes = resident_bytes.saturating_sub(self.overcount_bytes()) + doubtful_bytes;
+        let is_urgent = most_bytes > allowed_bytes && doubtful_bytes >= Self::LARGE_BYTES;
+        let has_changed = counters.len() != self.walked.len()
+            || counters.iter().any(|now| !self.walked.contains_key(&now.pid));
+        if !(is_urgent || has_changed || self.throttle.is_due()) {
+            return;
+        }
+        // A walk is slow, and many workers could fill the machine during it.
+        let _pause = is_urgent.then(|| Pause::of(large));
+        let walk = |counters: Counters| {
+            let held_bytes = counters.held_bytes;
+            let share_bytes = proportional_bytes(counters.pid).unwrap_or(held_bytes);
+            (counters.pid, Walked { counters, share_bytes: share_bytes.min(held_bytes) })
+        };
+        self.walked = self.throttle.time(|| counters.into_iter().map(walk).collect());
+    }
+
+    fn overcount_bytes(&self) -> u64 {
+        self.walked.values().map(|then| then.counters.held_bytes - then.share_bytes).sum()
+    }
+
+    /// How far the correction may be too large by now. Copying a shared page leaves the resident
+    /// size as it was, and shows only as a fault.
+    fn doubtful_bytes(&self, counters: &[Counters]) -> u64 {
+        let mut bytes = 0;
+        for now in counters {
+            if let Some(Walked { counters: then, .. }) = self.walked.get(&now.pid) {
+                let faulted_bytes = now.faults.saturating_sub(then.faults) * procfs::page_size();
+                bytes += (then.held_bytes + faulted_bytes).saturating_sub(now.held_bytes);
+            } else {
+                // All that it holds may be its parent's.
+                bytes += Self::LARGE_BYTES;
+            }
+        }
+        let has_left = |then: &&Walked| counters.iter().all(|now| now.pid != then.counters.pid);
+        bytes
+            + self
+                .walked
+                .values()
+                .filter(has_left)
+                .map(|then| then.counters.held_bytes)
+                .sum::<u64>()
+    }
+}
+
+struct Counters {
+    pid: Pid,
+    held_bytes: u64,
+    faults: u64,
+}
+
+impl Counters {
+    fn of(status: &Status) -> Self {
+        let faults = stat(status.pid).map_or(0, |stat| stat.minflt);
+        Self { pid: status.pid, held_bytes: status.held_bytes, faults }
+    }
+}
+
+/// A process as it was at the last walk.
+struct Walked {
+    counters: Counters,
+    share_bytes: u64,
+}
+
+/// Processes that stand still until this is dropped.
+struct Pause(Vec<Pid>);
+
+impl Pause {
+    fn of(processes: &[&Status]) -> Self {
+        let running = processes.iter().filter(|status| !status.is_stopped).map(|status| status.pid);
+        Self(running.filter(|&pid| kill(pid, Signal::SIGSTOP).is_ok()).collect())
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        for &pid in &self.0 {
+            let _ = kill(pid, Signal::SIGCONT);
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
+#[cfg(target_os = "linux")]
+mod tmpfs;
 
 use std::{
     collections::HashMap,
@@ -10,11 +12,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::unistd::Pid;
+use nix::{libc, time::ClockId, unistd::Pid};
 use parking_lot::Mutex;
 
 pub(crate) use self::system::{
-    Meter, become_reaper, enlarge_pipe, load, open_read_end, own_executable,
+    Meter, become_reaper, enlarge_pipe, load, open_memory_files, open_read_end, own_executable,
     own_executable_for_children,
 };
 
@@ -31,29 +33,37 @@ pub(crate) struct Load {
 pub(crate) struct Usage {
     /// Anonymous and shared memory, which the system cannot simply drop.
     pub held_bytes: u64,
+    /// How much of that is shared memory, which includes mapped files in tmpfs.
+    pub shared_bytes: u64,
     /// The most resident pages of files in any one process.
     pub largest_file_bytes: u64,
 }
 
 /// Keeps a repeated measurement to a twentieth of one core.
 #[derive(Default)]
-struct Throttle {
+pub(crate) struct Throttle {
     next: Option<Instant>,
 }
 
 impl Throttle {
     const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-    fn is_due(&self) -> bool {
+    pub fn is_due(&self) -> bool {
         self.next.is_none_or(|next| Instant::now() >= next)
     }
 
-    fn time<T>(&mut self, measure: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
+    pub fn time<T>(&mut self, measure: impl FnOnce() -> T) -> T {
+        // Time spent waiting for a core is no cost, and busy programs need watching the most.
+        let (start, cpu_before) = (Instant::now(), thread_cpu_time());
         let result = measure();
-        self.next = Some(start + (20 * start.elapsed()).min(Self::LONGEST_PAUSE));
+        let cost = thread_cpu_time().saturating_sub(cpu_before);
+        self.next = Some(start + (20 * cost).min(Self::LONGEST_PAUSE));
         result
     }
+}
+
+fn thread_cpu_time() -> Duration {
+    ClockId::from_raw(libc::CLOCK_THREAD_CPUTIME_ID).now().map_or(Duration::ZERO, Duration::from)
 }
 
 /// Who is whose child. One serves every task, since it takes a list of all processes.

@@ -8,6 +8,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use parking_lot::Mutex;
 use plimsoll_common::{Context, Error, Result, ids::StepId};
 use plimsoll_format::input::range_bytes;
 use plimsoll_memory::ScratchFolder;
@@ -26,7 +27,10 @@ pub(super) enum ProgramFolder {
     /// A folder that is removed with the job, and what was shipped to it.
     Jobs {
         path: PathBuf,
-        shipped: Inventory,
+        step: StepId,
+        shipments: Vec<Shipment>,
+        is_remote: bool,
+        shipped: Mutex<Inventory>,
     },
 }
 
@@ -46,7 +50,23 @@ impl ProgramFolder {
             return Ok(Self::Users(users.into()));
         }
         let path = receive_shipments(node, (step, shipments), own, host, is_remote)?;
-        Ok(Self::Jobs { shipped: Inventory::of(&path), path })
+        let shipped = Mutex::new(Inventory::of(&path));
+        Ok(Self::Jobs { path, step, shipments: shipments.clone(), is_remote, shipped })
+    }
+
+    /// Ships the job's files again if someone has removed the scratch folder.
+    pub fn restore(&self, node: &ServerState, own: &ScratchFolder, host: &dyn Host) -> Result<()> {
+        let Self::Jobs { path, step, shipments, is_remote, shipped } = self else { return Ok(()) };
+        let mut shipped = shipped.lock();
+        if path.exists() {
+            return Ok(());
+        }
+        if let Err(error) = receive_shipments(node, (*step, shipments), own, host, *is_remote) {
+            let _ = fs::remove_dir_all(path);
+            return Err(error);
+        }
+        *shipped = Inventory::of(path);
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -56,8 +76,8 @@ impl ProgramFolder {
 
     /// Names what programs wrote to a folder that is about to be removed.
     pub fn warning_of_leftovers(&self) -> Option<String> {
-        let Self::Jobs { path, shipped } = self else { return None };
-        let written = Inventory::of(path).written_since(shipped);
+        let Self::Jobs { path, shipped, .. } = self else { return None };
+        let written = Inventory::of(path).written_since(&shipped.lock());
         if written.is_empty() {
             return None;
         }

@@ -1,5 +1,7 @@
 //! Drives admission and a ledger through random histories, as a server would.
 
+mod sharing;
+
 use plimsoll_common::status::{Marks, PoolState};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
@@ -42,7 +44,7 @@ impl Model {
         }
         *charged = charge;
         let mut stopped = Vec::new();
-        while let Some((ticket, error)) = self.admission.victim(&self.buf) {
+        while let Some((ticket, error)) = self.admission.victim(&self.buf, self.now) {
             let position = self.tasks.iter().position(|(grant, _)| grant.ticket == ticket).unwrap();
             self.finish(position, Some(error.kind()));
             stopped.push(error.kind());
@@ -71,6 +73,7 @@ fn request(job: u64, program_bytes: Option<u64>) -> Request {
         program_bytes,
         descriptors: 10,
         stoppable: true,
+        reads_pipe: false,
     }
 }
 
