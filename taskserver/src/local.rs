@@ -13,13 +13,17 @@ use plimsoll_common::{
 use plimsoll_memory::{Pool, ScratchFolder, Spooler};
 use plimsoll_wire::{
     runtime::block_on,
-    session::{Control, Host, LocalServer, NodeSession, OpenJob, Reply, TaskNode},
+    session::{Abilities, Control, Host, LocalServer, NodeSession, OpenJob, Reply, TaskNode},
 };
 
 use crate::{Server, session::JobSession};
 
 #[async_trait]
 impl TaskNode for Server {
+    fn abilities(&self) -> Abilities {
+        Abilities { may_be_lost: false, shares_process: true }
+    }
+
     fn address(&self) -> Option<&str> {
         None
     }

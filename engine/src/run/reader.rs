@@ -190,8 +190,11 @@ impl Blocks<'_> {
     fn open(&mut self, run: &RunRef) -> Result<()> {
         let data = self.scratch.open(run).map_err(|error| lost(&run.info, error))?;
         self.run = Some((run.info, data));
+        let is_one_block =
+            !run.info.compressed && run.info.block_bytes == u64::from(run.info.largest_block);
         self.needs_index = match self.extent {
-            Extent::Keys(keys) => *keys != KeyRange::default(),
+            // The index could save nothing of a run of one block, and may cost a round trip.
+            Extent::Keys(keys) => *keys != KeyRange::default() && !is_one_block,
             Extent::Slice { slices, .. } => slices > 1,
         };
         self.unfetched = if self.needs_index { 0..0 } else { 0..run.info.block_bytes };

@@ -9,8 +9,9 @@ use super::{Shell, TICK, mailbox::Message};
 use crate::{driver::Ending, options::SavedWorkUse, plan::StepPlan, receipt::Receipt};
 
 /// A node that takes longer to close cleans up by itself, when it sees that the planner is gone.
-const REMOTE_CLOSE_PATIENCE: Duration = Duration::from_secs(3);
-const LOCAL_CLOSE_PATIENCE: Duration = Duration::from_secs(3600);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
+/// For a node that cannot be lost, and so has nobody to clean up after it.
+const SURE_CLOSE_PATIENCE: Duration = Duration::from_secs(3600);
 /// A single file that was made sooner than this is as well made again.
 const QUICK_JOB: Duration = Duration::from_secs(5);
 
@@ -74,8 +75,8 @@ impl Shell {
             }
         }
         self.nodes.ask_all_to_close(reason);
-        let is_remote = self.surroundings.options.has_task_nodes();
-        let patience = if is_remote { REMOTE_CLOSE_PATIENCE } else { LOCAL_CLOSE_PATIENCE };
+        let patience =
+            if self.abilities.may_be_lost { CLOSE_PATIENCE } else { SURE_CLOSE_PATIENCE };
         let mut waited = Stopwatch::start();
         while !self.nodes.is_empty() && waited.elapsed() < patience {
             match self.next_message(TICK) {

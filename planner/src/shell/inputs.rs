@@ -126,7 +126,7 @@ impl Shell {
             storage,
             server: self.surroundings.server.clone(),
             sender: self.surroundings.mailbox.sender(),
-            spooler: self.surroundings.options.has_task_nodes().then(|| self.spooler.clone()),
+            spooler: (!self.abilities.shares_process).then(|| self.spooler.clone()),
         };
         input.tokens = Some(feeder.start(self.plan.step(request.step))?);
         Ok(())

@@ -65,7 +65,7 @@ impl Links {
             if let Some(session) = session {
                 session.abandon();
             }
-            if !is_heard || node.address().is_none() {
+            if !is_heard || !node.abilities().may_be_lost {
                 return;
             }
         }

@@ -40,7 +40,7 @@ use plimsoll_memory::Spooler;
 use plimsoll_storage::Storage;
 use plimsoll_wire::{
     planner_end::Cluster,
-    session::{Control, LocalServer, TaskNode},
+    session::{Abilities, Control, LocalServer, TaskNode},
 };
 
 use self::{
@@ -95,6 +95,8 @@ struct Shell {
     /// Messages that are to be taken before those in the mailbox.
     backlog: VecDeque<Message>,
     nodes: Nodes,
+    /// What holds for all of them.
+    abilities: Abilities,
     host: Arc<JobHost>,
     inputs: Vec<StepInput>,
     outputs: Outputs,

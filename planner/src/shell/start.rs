@@ -12,7 +12,7 @@ use plimsoll_common::{
     clock::Stopwatch,
     ids::{JobId, NodeId},
 };
-use plimsoll_wire::session::{OpenJob, StepSetup};
+use plimsoll_wire::session::{Abilities, OpenJob, StepSetup};
 
 use super::{
     Shell, Surroundings, TICK,
@@ -53,12 +53,16 @@ impl Shell {
         let outputs = Outputs::begin(&plan, saved_steps, &claim)?;
         let journal_use = earlier.settle(options.replay.is_some());
 
-        let targets = outputs.part_targets();
-        let open = open_job(&plan, &targets, &surroundings, earlier.replaces)?;
-        let host = Arc::new(JobHost::new(plan.clone(), storage.clone(), targets));
         let nodes = surroundings.task_nodes();
+        let abilities = Abilities {
+            may_be_lost: nodes.iter().any(|node| node.abilities().may_be_lost),
+            shares_process: nodes.iter().all(|node| node.abilities().shares_process),
+        };
+        let targets = outputs.part_targets();
+        let open = open_job(&plan, &targets, &surroundings, abilities, earlier.replaces)?;
+        let host = Arc::new(JobHost::new(plan.clone(), storage.clone(), targets));
         let link_count = nodes.len();
-        let reconnecting_links = nodes.iter().filter(|node| node.address().is_some()).count();
+        let reconnecting_links = nodes.iter().filter(|node| node.abilities().may_be_lost).count();
         let links = Links {
             nodes,
             open,
@@ -68,10 +72,10 @@ impl Shell {
             sender: sender.clone(),
         };
         links.start()?;
-        let backlog = gather_nodes(&surroundings, link_count, earlier.saved.is_some());
+        let backlog = gather_nodes(&surroundings, link_count, abilities, earlier.saved.is_some());
 
-        let sinks = outputs.sinks(&plan, options.has_task_nodes());
-        let settings = plan.driver_settings(&sinks, journal_use, options.has_task_nodes());
+        let sinks = outputs.sinks(&plan, abilities.may_be_lost);
+        let settings = plan.driver_settings(&sinks, journal_use, abilities.may_be_lost);
         let resumed = earlier.saved.map(|saved| with_holders(saved.steps, &backlog));
         let is_resumed = resumed.is_some();
         let driver = Driver::new(settings, resumed);
@@ -85,6 +89,7 @@ impl Shell {
             running_time: Stopwatch::start(),
             backlog,
             nodes: Nodes::new(reconnecting_links, options.node_timeout()),
+            abilities,
             host,
             inputs: plan.steps.iter().map(|_| StepInput::default()).collect(),
             outputs,
@@ -101,6 +106,7 @@ fn open_job(
     plan: &Plan,
     targets: &[Option<PartTarget>],
     Surroundings { options, storage, .. }: &Surroundings,
+    abilities: Abilities,
     replaces: Option<JobId>,
 ) -> Result<OpenJob> {
     let mut steps = Vec::new();
@@ -123,19 +129,24 @@ fn open_job(
         folder_inode: std::fs::metadata(&storage.settings().folder)?.ino(),
         work_dir: work_dir.map(Into::into),
         replaces,
-        echo_stderr: options.replay.is_some() && !options.has_task_nodes(),
+        echo_stderr: options.replay.is_some() && abilities.shares_process,
     })
 }
 
 /// Waits until each link has a node or a reason, so that the first tasks are spread over all. A
 /// resumed job waits for the slow ones too, as they may hold its runs. The nodes come first in what
 /// is returned.
-fn gather_nodes(surroundings: &Surroundings, links: usize, is_resumed: bool) -> VecDeque<Message> {
+fn gather_nodes(
+    surroundings: &Surroundings,
+    links: usize,
+    abilities: Abilities,
+    is_resumed: bool,
+) -> VecDeque<Message> {
     let (mut connected, mut others, mut heard) = (VecDeque::new(), Vec::new(), HashSet::new());
     let (mut waited, mut limit) = (Stopwatch::start(), surroundings.options.node_timeout());
-    let may_come_up = is_resumed && surroundings.options.has_task_nodes();
-    if !surroundings.options.has_task_nodes() {
-        // The server in this process always answers, however long its saved runs take to check.
+    let may_come_up = is_resumed && abilities.may_be_lost;
+    if !abilities.may_be_lost {
+        // The node will answer, however long its saved runs take to check.
         limit = Duration::MAX;
     }
     while (heard.len() < links || may_come_up && connected.is_empty()) && waited.elapsed() < limit {

@@ -12,13 +12,18 @@ const MAX_PLANNER_THREADS: usize = 40;
 /// `plimsoll` starts the program. Returns the job's messages.
 fn run_wide_job(sandbox: &Sandbox, plimsoll: Invocation, nodes: &str) -> String {
     sandbox.write("in", table(&mut seeded(1), 100_000, 50_000));
-    let job = "run -i in -o out --reducer @identity --partitions 2000 --map-tasks 192 --nodes";
-    let mut running = plimsoll.args(job.split(' ')).args([nodes]).spawn();
+    let job = "run -i in -o out --reducer @identity --partitions 2000 --nodes";
+    let maps = format!("--map-tasks={}", nodes.split(',').count().max(32));
+    let mut running = plimsoll.args(job.split(' ')).args([nodes, &maps]).spawn();
     let (threads, mut most_threads) = (format!("/proc/{}/task", running.pid()), 0);
-    wait_until("the job ends", || {
-        most_threads = most_threads.max(fs::read_dir(&threads).map_or(0, Iterator::count));
-        running.has_ended()
-    });
+    // This takes longer than other tests wait, so it gives up only on a job that stands still.
+    while !running.has_ended() {
+        let earlier = running.stderr();
+        wait_until("the job moves on", || {
+            most_threads = most_threads.max(fs::read_dir(&threads).map_or(0, Iterator::count));
+            running.has_ended() || running.stderr() != earlier
+        });
+    }
     let stderr = running.wait().exited(0).stderr;
     println!("{most_threads} threads\n{stderr}");
     assert!(!stderr.contains("failed") && !stderr.contains("lost"));

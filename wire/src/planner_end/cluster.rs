@@ -17,7 +17,7 @@ use super::{calls::CallServer, session::RemoteSession};
 use crate::{
     protocol::{Call, Request, SessionToken},
     runtime::{self, sleep, within},
-    session::{Host, NodeSession, OpenJob, TaskNode},
+    session::{Abilities, Host, NodeSession, OpenJob, TaskNode},
     transport::{
         Dialer, DialerSettings, Encoded, MAX_STREAM_WINDOW_BYTES, RECONNECT_PAUSE, Secret,
     },
@@ -163,6 +163,10 @@ impl RemoteNode {
 
 #[async_trait]
 impl TaskNode for RemoteNode {
+    fn abilities(&self) -> Abilities {
+        Abilities { may_be_lost: true, shares_process: false }
+    }
+
     fn address(&self) -> Option<&str> {
         Some(&self.address)
     }

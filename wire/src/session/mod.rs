@@ -22,10 +22,22 @@ use plimsoll_common::{
 use plimsoll_memory::{Pool, ScratchFolder, Spooler};
 pub use shipments::{Content, Shipment, copy_with_digest, list_shipments};
 
+/// What a planner may count on from a node.
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    /// It may fall silent or restart, and come back with a new session. Otherwise it always
+    /// answers in the end, and its failure is the job's.
+    pub may_be_lost: bool,
+    /// Its tasks read the planner's buffers in place, and write to its standard error.
+    pub shares_process: bool,
+}
+
 /// A task server, as a planner sees it.
 #[async_trait]
 pub trait TaskNode: Send + Sync {
-    /// Where other nodes fetch its runs, and the planner can reach it again after a loss.
+    fn abilities(&self) -> Abilities;
+
+    /// Where other nodes fetch its runs.
     fn address(&self) -> Option<&str>;
 
     /// Runs `work` in the background. The futures of a node and its sessions must run here: they
