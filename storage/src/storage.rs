@@ -77,6 +77,12 @@ impl Storage {
 
     /// Opens a file that has a size. A read fails if the file is no longer as it was listed.
     pub fn open(&self, file: &InputFile) -> Result<Arc<dyn ReadAt>> {
+        self.open_prefetching(file, 0)
+    }
+
+    /// As [`Self::open`], for reads in a row that go on to about `end`. What a remote file has
+    /// before that is fetched ahead of them.
+    pub fn open_prefetching(&self, file: &InputFile, end: u64) -> Result<Arc<dyn ReadAt>> {
         if let Some(dataset) = &file.dataset {
             let missing = || Error::io(format_args!("{} is not a file here", file.location));
             return self.datasets.get(dataset).cloned().ok_or_else(missing);
@@ -84,13 +90,23 @@ impl Storage {
         let Some((store, url)) = self.remote(&file.location)? else {
             return Ok(Arc::new(local::Reader::open(&self.settings, file)?));
         };
-        Ok(Arc::new(remote::Reader::open(store, url.exact_key, file)?))
+        Ok(Arc::new(remote::Reader::open(store, url.exact_key, file, end)?))
+    }
+
+    /// The most memory that the file takes while it is open.
+    pub fn reader_bytes(file: &InputFile) -> usize {
+        match Url::parse(file.location.0.as_bytes()) {
+            Ok(Some(_)) => file.size.unwrap_or(0).min(remote::READER_BYTES as u64) as usize,
+            _ => 0,
+        }
     }
 
     /// Opens any input for one read from its start. A FIFO waits here for its writer.
     pub fn open_stream(&self, file: &InputFile) -> Result<Box<dyn Read + Send>> {
         Ok(match file.size {
-            Some(_) => Box::new(Sequential { data: self.open(file)?, offset: 0 }),
+            Some(size) => {
+                Box::new(Sequential { data: self.open_prefetching(file, size)?, offset: 0 })
+            }
             None => Box::new(local::open(&self.settings, &file.location)?),
         })
     }

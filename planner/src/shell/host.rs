@@ -26,6 +26,9 @@ use plimsoll_wire::session::{Fetch, Host, stage_part};
 use super::stream::Stream;
 use crate::plan::Plan;
 
+/// Most files are asked about once, so a job of many would only fill the memory with theirs.
+const MAX_FINGERPRINTS: usize = 4096;
+
 /// Where the parts of one step go.
 pub(super) enum PartTarget {
     Folder(Staging),
@@ -122,7 +125,11 @@ impl Host for AttemptHost {
             return Ok(known);
         }
         let fingerprint = storage.fingerprint(file)?;
-        fingerprints.lock().insert(file.clone(), fingerprint);
+        let mut fingerprints = fingerprints.lock();
+        if fingerprints.len() >= MAX_FINGERPRINTS {
+            fingerprints.clear();
+        }
+        fingerprints.insert(file.clone(), fingerprint);
         Ok(fingerprint)
     }
 

@@ -20,7 +20,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{PartWriter, StorageSettings, item::Item};
 
-pub use reader::{Reader, check_unchanged};
+pub use reader::{READER_BYTES, Reader, check_unchanged};
 pub use url::{Scheme, Url};
 
 /// What one open part holds: two pieces of an S3 upload, or HDFS's two queues of packets.

@@ -15,6 +15,7 @@ use plimsoll_common::{
     input::Source,
     io::{PartSink, ReadAt},
     location::InputFile,
+    size::{KIB, MIB},
     step::Layout,
     task::{Outcome, RunInfo, RunRef, TaskSpec, Work},
 };
@@ -26,6 +27,7 @@ use plimsoll_engine::{
 };
 use plimsoll_format::input::Inputs;
 use plimsoll_memory::SpoolWriter;
+use plimsoll_storage::Storage;
 use plimsoll_wire::{
     node_end::{Peers, RemotePlanner},
     session::{Fetch, Host, stage_part},
@@ -37,6 +39,10 @@ use super::{JobSession, StepPlace};
 use crate::{admission::Request, descriptors, operators};
 
 const SHOWN_LOG_BYTES: u64 = 1 << 10;
+/// How far a piece's last record is expected to run past its end.
+const LAST_RECORD_BYTES: u64 = 64 * KIB;
+/// Most files are opened once, so a job of many would only fill the memory with their verdicts.
+const MAX_VERIFIED_FILES: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Network<'a> {
@@ -116,6 +122,8 @@ impl Attempt<'_> {
                 .map_or(0, |staging| staging.writer_bytes() * step.part_names(0).len());
         let operators = operators::for_step(&step.spec);
         let has_peers = !task.peers.is_empty();
+        let lent_bytes =
+            lent_bytes + task.work.files().map(Storage::reader_bytes).max().unwrap_or(0);
         let needs = Needs::of(step, &operators, &task.work, node.limits(), lent_bytes, has_peers);
         let programs = operators.outside_processes(&task.work);
         let runs_program = programs > 0;
@@ -182,6 +190,18 @@ impl Attempt<'_> {
         if is_kept { error.with_note(format_args!("  log: {}", kept.display())) } else { error }
     }
 
+    /// How far the task reads a file from left to right, where that is worth a search of its pieces.
+    fn prefetch_end(&self, source: &Source) -> u64 {
+        let (Work::Map { split, .. }, Source::File(file)) = (&self.task.work, source) else {
+            return 0;
+        };
+        if file.size < Some(MIB) {
+            return 0;
+        }
+        let pieces = split.pieces.iter().filter(|it| it.entries.is_none() && it.source == *source);
+        pieces.map(|piece| piece.offset + piece.length + LAST_RECORD_BYTES).max().unwrap_or(0)
+    }
+
     /// Whether this node has the very file that the planner listed.
     fn sees(&self, file: &InputFile) -> Result<bool> {
         let session = self.session;
@@ -196,7 +216,11 @@ impl Attempt<'_> {
             Some(Ok(own)) => own == self.host.fingerprint(file)?,
             _ => false,
         };
-        session.verified.lock().insert(file.clone(), same);
+        let mut verified = session.verified.lock();
+        if verified.len() >= MAX_VERIFIED_FILES {
+            verified.clear();
+        }
+        verified.insert(file.clone(), same);
         Ok(same)
     }
 }
@@ -214,7 +238,9 @@ impl Inputs for Attempt<'_> {
             return dataset.open(|run| Scratch::open(self, run));
         }
         match source {
-            Source::File(file) if self.sees(file)? => self.session.storage.open(file),
+            Source::File(file) if self.sees(file)? => {
+                self.session.storage.open_prefetching(file, self.prefetch_end(source))
+            }
             Source::File(file) => self.host.open(&Fetch::Input(file.clone())),
             Source::Chunk { .. } => self.host.open(&Fetch::Chunk),
         }
