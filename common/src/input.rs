@@ -21,6 +21,8 @@ pub struct InputSpec {
     pub listing: ListRules,
     /// With an index, the form of the records inside each of its chunks.
     pub form: RecordForm,
+    /// Each line must be one JSON value. Blank lines are dropped.
+    pub is_json: bool,
     pub cleaning: Cleaning,
     pub header: Header,
     pub table: Table,
@@ -42,6 +44,7 @@ impl Default for InputSpec {
             locations: Vec::new(),
             listing: ListRules::Plain,
             form: RecordForm::Lines,
+            is_json: false,
             cleaning: Cleaning::None,
             header: Header::default(),
             table: Table::default(),

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, csv::Dialect};
+use crate::{Error, Result, csv::Dialect, json::JsonPath};
 
 /// Keys in order of precedence, and the way records are cut into fields for them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub enum Fields {
     Separator(Vec<u8>),
     /// Keys see the values of the columns, without their quoting.
     Csv(Dialect),
+    /// A record is a JSON value, and each key has a path into it.
+    Json,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +50,8 @@ pub struct Key {
     pub ordering: Ordering,
     /// The column's name, until [`KeySpec::resolve_names`] has turned it into a span.
     pub name: Option<Vec<u8>>,
+    /// Takes the place of the span under [`Fields::Json`].
+    pub path: Option<JsonPath>,
     /// Decides the order under [`OrderKind::Random`]. Without one, the planner draws it.
     pub salt: Option<Salt>,
 }
@@ -231,9 +235,10 @@ impl KeySpec {
 
     /// Whether `other` begins with keys over the same bytes, however they are ordered.
     pub fn is_prefix_of(&self, other: &Self) -> bool {
+        let is_same = |a: &Key, b: &Key| a.span == b.span && a.name == b.name && a.path == b.path;
         self.fields == other.fields
             && self.len() <= other.len()
-            && self.keys.iter().zip(&other.keys).all(|(a, b)| a.span == b.span && a.name == b.name)
+            && self.keys.iter().zip(&other.keys).all(|(a, b)| is_same(a, b))
     }
 
     pub fn has_random_order(&self) -> bool {
@@ -259,6 +264,27 @@ impl KeySpec {
                 key.span.end = Some(Position { field: start.field, ..Position::default() });
             }
         }
+    }
+
+    /// Takes the names of the keys for paths into JSON. Keys that the user did not choose stand
+    /// for the whole value.
+    pub fn read_as_json(&mut self, are_chosen: bool) -> Result<()> {
+        for key in self.keys.iter_mut().filter(|key| key.path.is_none()) {
+            key.path = Some(match key.name.take() {
+                Some(name) => JsonPath::parse(&name)
+                    .map_err(|error| error.about(format!("path '{}'", name.as_bstr())))?,
+                None if are_chosen => {
+                    return Err(Error::usage(
+                        "with --jsonl a field is a path, such as user.id; if it starts with a \
+                         digit, put a dot before it, as in .0",
+                    ));
+                }
+                None => JsonPath::default(),
+            });
+            key.span = Span::default();
+        }
+        self.fields = Fields::Json;
+        Ok(())
     }
 
     /// Whether a key's value may differ from its text.
@@ -416,6 +442,7 @@ impl Fields {
             }
             Self::Separator(separator) => record.split_str(separator).map(<[u8]>::to_vec).collect(),
             Self::Csv(dialect) => dialect.values(record),
+            Self::Json => vec![record.to_vec()],
         }
     }
 }

@@ -10,6 +10,7 @@ pub mod hadoop;
 pub mod ids;
 pub mod input;
 pub mod io;
+pub mod json;
 pub mod keys;
 pub mod location;
 pub mod panics;

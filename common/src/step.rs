@@ -4,7 +4,14 @@ use std::{ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{hadoop::HadoopSpec, ids::JobId, input::InputSpec, keys::KeySpec, location::Location};
+use crate::{
+    hadoop::HadoopSpec,
+    ids::JobId,
+    input::InputSpec,
+    json::JsonPath,
+    keys::{Fields, KeySpec},
+    location::Location,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepSpec {
@@ -253,6 +260,20 @@ impl StepSpec {
             .into_iter()
             .flatten()
             .collect()
+    }
+
+    /// The fields that keys and totals read from JSON records.
+    pub fn json_paths(&self) -> Vec<JsonPath> {
+        if !self.has_json_keys() {
+            return Vec::new();
+        }
+        let mut spec = self.clone();
+        let keys = spec.key_specs_mut().into_iter().flat_map(|spec| &mut spec.keys);
+        keys.filter_map(|key| key.path.take()).filter(|path| !path.0.is_empty()).collect()
+    }
+
+    pub fn has_json_keys(&self) -> bool {
+        self.shuffle.as_ref().is_some_and(|shuffle| shuffle.keys.fields == Fields::Json)
     }
 
     /// Lets the job's id decide any random order that the user left open. All nodes know the id, and

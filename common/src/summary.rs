@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{checksum::Checksum, ids::TaskRef, location::Location, status::Pools};
+use crate::{checksum::Checksum, ids::TaskRef, json::PathsSeen, location::Location, status::Pools};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,6 +41,7 @@ pub struct Counters {
     pub spilled_bytes: u64,
     pub output_bytes: u64,
     pub user: UserCounters,
+    pub paths: PathsSeen,
 }
 
 impl Counters {
@@ -51,6 +52,7 @@ impl Counters {
         self.run_bytes += other.run_bytes;
         self.spilled_bytes += other.spilled_bytes;
         self.output_bytes += other.output_bytes;
+        self.paths.add(&other.paths);
         for (group, counters) in &other.user {
             let totals = self.user.entry(group.clone()).or_default();
             for (name, value) in counters {

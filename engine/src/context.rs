@@ -14,7 +14,10 @@ use plimsoll_common::{
     step::{Command, Mapper, StepSpec},
     task::{PlannedStep, RunRef},
 };
-use plimsoll_format::input::{Block, Inputs, LineReader, OutputFraming, SplitReader};
+use plimsoll_format::{
+    input::{Block, Inputs, LineReader, OutputFraming, SplitReader},
+    json::Scanner,
+};
 use plimsoll_memory::Budget;
 use plimsoll_worker::{Launcher, Program, Trail, Watch};
 
@@ -80,8 +83,13 @@ impl TaskContext<'_> {
         let input = &self.step.spec.input;
         let mut reader =
             SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)?;
+        // Finding the keys of a line checks it too.
+        let is_keyed = self.step.spec.mapper == Mapper::Identity && self.step.spec.has_json_keys();
         let mut reported = 0;
         while let Some(block) = reader.next_block()? {
+            if input.is_json && !is_keyed {
+                Scanner::check(&block)?;
+            }
             take(block)?;
             let read = reader.bytes_read();
             self.advance(read - reported)?;

@@ -28,7 +28,8 @@ pub(crate) fn settle(spec: &mut StepSpec) -> Result<()> {
                     .about(subject));
             }
         } else if !follows_from(key, sort_keys) {
-            let same_fields = |other: &&Key| without_flags(other.span) == key.span;
+            let same_fields =
+                |other: &&Key| without_flags(other.span) == key.span && other.path == key.path;
             match sort_keys.iter().find(same_fields) {
                 Some(sort_key) if is_exact(key) => *key = sort_key.clone(),
                 _ => {
@@ -46,6 +47,13 @@ pub(crate) fn settle(spec: &mut StepSpec) -> Result<()> {
 
 /// Whether records that are equal in all `sort_keys` are equal in `key`.
 fn follows_from(key: &Key, sort_keys: &[Key]) -> bool {
+    if let Some(path) = &key.path {
+        return sort_keys.iter().any(|other| {
+            let is_inside = other.path.as_ref().is_some_and(|outer| path.0.starts_with(&outer.0));
+            (is_inside && is_exact(other))
+                || (other.path == key.path && equality(other) == equality(key))
+        });
+    }
     // Each of these keeps every difference that `key` could see in the same bytes.
     let mut finer = Vec::new();
     for other in sort_keys {

@@ -28,7 +28,7 @@ type Bytes = Vec<u8>;
 #[command(next_help_heading = "Records")]
 #[command(group(ArgGroup::new("form").args([
     "record_open", "record_start", "lines_per_record", "fields_per_record", "record_length", "csv",
-    "whole_files",
+    "whole_files", "jsonl",
 ])))]
 pub struct RecordArgs {
     /// End records at STR rather than at line ends; escapes such as \0, \r\n and \x1e work
@@ -70,6 +70,13 @@ pub struct RecordArgs {
     /// The separator of the CSV, where -t is that of a mapper's output
     #[arg(long, value_name = "SEP", value_parser = bytes(), requires = "csv")]
     pub csv_separator: Option<Bytes>,
+
+    /// Read JSON Lines: a field is a path such as user.id or tags.0, and values order as in jq
+    #[arg(long, conflicts_with_all = [
+        "record_delimiter", "header", "header_prefix", "header_to_mappers", "decimal_comma",
+        "missing", "indexes",
+    ])]
+    pub jsonl: bool,
 
     /// A record is a file; each mapper process gets one, named in PLIMSOLL_INPUT_FILE
     #[arg(long, conflicts_with_all = ["header", "header_prefix", "header_to_mappers"])]
@@ -218,6 +225,9 @@ impl RecordArgs {
             let fields = Fields::Csv(*dialect);
             spec.key_specs_mut().into_iter().for_each(|keys| keys.fields = fields.clone());
         }
+        if self.jsonl {
+            apply_json(spec, separator.is_some(), has_keys)?;
+        }
         self.apply_cells(spec)?;
         spec.output.indexed = self.index.index_output;
         if spec.output.indexed { check_index_output(spec) } else { Ok(()) }
@@ -280,6 +290,8 @@ impl RecordArgs {
                 return Err(Error::usage("--record-start takes the start of one line"));
             }
             RecordForm::Started(start.clone())
+        } else if self.jsonl {
+            RecordForm::Lines
         } else if self.csv {
             match *separator.unwrap_or(b",") {
                 [separator] if !b"\"\r\n".contains(&separator) => {
@@ -326,6 +338,25 @@ impl IndexArgs {
             entry_is_key,
         }))
     }
+}
+
+/// Makes keys and totals follow paths. A mapper's output is JSON too if any of them is a path.
+fn apply_json(spec: &mut StepSpec, has_separator: bool, has_keys: bool) -> Result<()> {
+    spec.input.is_json = true;
+    let has_paths = spec.key_specs_mut().iter().any(|keys| keys.unresolved_name().is_some());
+    match spec.mapper {
+        Mapper::Words => return Err(Error::usage("words cannot be taken from --jsonl")),
+        Mapper::Program(_) if !has_paths => return Ok(()),
+        _ if has_separator => {
+            return Err(Error::usage("JSON has no separator: leave out -t, and give -k a path"));
+        }
+        _ => {}
+    }
+    // The keys of the shuffle come first, and only they have a default.
+    for (position, keys) in spec.key_specs_mut().into_iter().enumerate() {
+        keys.read_as_json(has_keys || position > 0)?;
+    }
+    Ok(())
 }
 
 fn check_index_output(spec: &StepSpec) -> Result<()> {

@@ -4,6 +4,7 @@ mod cluster;
 mod codecs;
 mod count;
 mod durability;
+mod json;
 mod large_inputs;
 mod memory;
 mod monitoring;

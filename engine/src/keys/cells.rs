@@ -3,14 +3,14 @@
 use bstr::ByteSlice;
 use plimsoll_common::{
     Error,
-    keys::{Cells, KeySpec, OrderKind, Span},
+    keys::{Cells, Fields, KeySpec, OrderKind, Span},
 };
 use plimsoll_format::{
     input::Block,
     text::{Text, excerpt},
 };
 
-use super::{Cutter, number};
+use super::{Cutter, JsonKeys, KeyFault, number, number_text};
 use crate::{
     decimal::{Literal, MAX_DIGITS, MAX_EXPONENT},
     digits::{Digits, split_sign},
@@ -111,18 +111,25 @@ pub(crate) struct NumberField {
     cutter: Cutter,
     span: Span,
     rules: Option<Cells>,
+    json: Option<Box<JsonKeys>>,
     plain: Vec<u8>,
 }
 
 impl NumberField {
     pub fn new(spec: &KeySpec) -> Self {
         let (cutter, rules) = (Cutter::new(&spec.fields), spec.cells.clone());
-        Self { cutter, span: spec.keys[0].span, rules, plain: Vec::new() }
+        let json = (spec.fields == Fields::Json).then(|| Box::new(JsonKeys::new(spec, &[])));
+        Self { cutter, span: spec.keys[0].span, rules, json, plain: Vec::new() }
     }
 
     /// The text to parse, or `None` for an empty cell of a table.
     #[inline]
     pub fn read<'a>(&'a mut self, record: Text<'a>) -> Option<&'a [u8]> {
+        if let Some(json) = &mut self.json {
+            // The record's keys report a line that is not JSON.
+            json.scan(record).ok()?;
+            return number_text(json.scanner.get(record, 0), &mut self.plain);
+        }
         self.cutter.start();
         let cell = self.cutter.cut(record, &self.span);
         match &self.rules {
@@ -134,6 +141,10 @@ impl NumberField {
     /// Says that this field of `record` is no number.
     #[cold]
     pub fn error(&mut self, block: &Block<'_>, record: Text<'_>) -> Error {
+        if let Some(json) = &self.json {
+            let value = json.scanner.get(record, 0).text();
+            return KeyFault::NotANumber(value.to_vec()).error(block, &record);
+        }
         self.cutter.start();
         let decimal_comma = self.rules.as_ref().is_some_and(|rules| rules.decimal_comma);
         not_a_number(block, &record, self.cutter.cut(record, &self.span), decimal_comma)

@@ -36,6 +36,8 @@ impl Cutter {
     pub fn new(fields: &Fields) -> Self {
         let (form, separator) = match fields {
             Fields::Blanks => (Form::Blanks, vec![b' ']),
+            // A line of JSON is not cut, and so is one field.
+            Fields::Json => (Form::Byte(b'\n'), vec![b'\t']),
             Fields::Separator(bytes) if bytes.len() == 1 => (Form::Byte(bytes[0]), bytes.clone()),
             Fields::Separator(bytes) => {
                 (Form::Bytes(Box::new(Finder::new(bytes).into_owned())), bytes.clone())

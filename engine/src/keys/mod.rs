@@ -5,6 +5,7 @@
 mod cells;
 mod fields;
 mod float;
+mod json;
 mod label;
 mod leading;
 mod month;
@@ -18,14 +19,18 @@ mod version;
 
 use plimsoll_common::{
     Result,
-    keys::{Ignored, Key, KeySpec, OrderKind},
+    keys::{Fields, Ignored, Key, KeySpec, OrderKind},
 };
 use plimsoll_format::text::Text;
 
 use self::cells::{CellReader, not_a_number};
 use crate::batch::Batch;
 
-pub(crate) use self::{cells::NumberField, leading::LeadingKey};
+pub(crate) use self::{
+    cells::NumberField,
+    json::{JsonKeys, KeyFault, number_text},
+    leading::LeadingKey,
+};
 pub use self::{
     fields::Cutter, number::encode_scientific, plain::PlainKey, text::encode as encode_text,
 };
@@ -41,6 +46,9 @@ pub struct KeyEncoder {
     is_table: bool,
     /// The first cell that should have been a number, since [`Self::check_numbers`].
     bad_number: Option<Vec<u8>>,
+    json: Option<Box<JsonKeys>>,
+    /// As `bad_number`, for a record of JSON.
+    json_fault: Option<KeyFault>,
 }
 
 impl KeyEncoder {
@@ -56,6 +64,8 @@ impl KeyEncoder {
             cells: CellReader::new(&spec.cells.clone().unwrap_or_default()),
             is_table: spec.cells.is_some(),
             bad_number: None,
+            json: (spec.fields == Fields::Json).then(|| Box::new(JsonKeys::new(spec, &[]))),
+            json_fault: None,
         }
     }
 
@@ -80,6 +90,12 @@ impl KeyEncoder {
 
     /// Appends the part of the encoding that the first `keys` keys make.
     pub fn encode_leading(&mut self, keys: usize, record: Text<'_>, out: &mut Vec<u8>) {
+        if let Some(json) = &mut self.json {
+            if let Err(fault) = json.scan(record).and_then(|()| json.encode(keys, record, out)) {
+                self.json_fault.get_or_insert(fault);
+            }
+            return;
+        }
         self.cutter.start();
         for key in &self.keys[..keys] {
             let start = out.len();
@@ -113,13 +129,17 @@ impl KeyEncoder {
     }
 
     /// Call after encoding the records of `batch`: fails if a cell that is ordered as a number
-    /// was none. Asking once for each batch keeps the error out of the loop over records.
+    /// was none, or if a line was not JSON. Asking once for each batch keeps the error out of the
+    /// loop over records.
     pub fn check_numbers(&mut self, batch: &Batch<'_>) -> Result<()> {
-        if self.bad_number.take().is_none() {
+        if self.bad_number.take().is_none() && self.json_fault.take().is_none() {
             return Ok(());
         }
         batch.for_each(|record| {
             self.encode(record, &mut Vec::new());
+            if let Some(fault) = self.json_fault.take() {
+                return Err(fault.error(batch.block(), &record));
+            }
             let Some(cell) = self.bad_number.take() else { return Ok(()) };
             Err(not_a_number(batch.block(), &record, &cell, self.cells.has_decimal_comma()))
         })
@@ -127,6 +147,12 @@ impl KeyEncoder {
 
     /// Appends the keys' own text, joined by the separator.
     pub fn label(&mut self, record: Text<'_>, out: &mut Vec<u8>) {
+        if let Some(json) = &mut self.json {
+            if json.scan(record).is_ok() {
+                json.label(record, out);
+            }
+            return;
+        }
         self.cutter.start();
         for (index, key) in self.keys.iter().enumerate() {
             if index > 0 {

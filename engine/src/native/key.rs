@@ -5,7 +5,11 @@ use plimsoll_common::{
     step::{Reducer, ShuffleSpec},
 };
 
-use super::{separator::SeparatorCheck, totals::Totals};
+use super::{
+    json_totals::{self, JsonTotals},
+    separator::SeparatorCheck,
+    totals::Totals,
+};
 use crate::{
     batch::Batch,
     context::TaskContext,
@@ -50,6 +54,9 @@ fn start<'a>(
 ) -> Result<Box<dyn BatchKeyer + 'a>> {
     let keyer = Keyer::new(shuffle, task.step.hash_partitions);
     if let Reducer::Aggregate(aggregate) = &shuffle.reducer {
+        if json_totals::suits(task, shuffle) {
+            return Ok(Box::new(JsonTotals::new(task, shuffle, aggregate, sink)?));
+        }
         return Ok(Box::new(Totals::new(task, aggregate, keyer, sink)?));
     }
     let assumed_order = shuffle.presorted.then(AssumedOrder::default);

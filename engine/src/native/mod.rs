@@ -1,6 +1,7 @@
 //! Plimsoll's own operators: the built-in ones, and those that pipe records through a program.
 
 mod combine;
+mod json_totals;
 mod key;
 mod map;
 mod reduce;

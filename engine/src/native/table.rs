@@ -14,6 +14,7 @@ use plimsoll_memory::{Budget, Buffer};
 
 use crate::{
     bytes::{array_at, prefetch, u32_at},
+    context::TaskContext,
     decimal::Small,
 };
 
@@ -134,8 +135,18 @@ impl<F: Fold> Table<F> {
         self.enqueue(Slot { key: [hash, IN_ARENA | place], value, hash: hash as u32 })
     }
 
+    /// Call between batches. Gives back most of the table's memory if others wait for some.
+    pub fn yield_if_scarce(&mut self, task: &TaskContext<'_>) -> Result<()> {
+        let (limit, tight) = (self.limit_bytes, task.sizes.tight_sort_bytes);
+        if limit > tight && task.budget.pool().is_scarce() {
+            self.shrink(tight)?;
+            task.budget.give_back(limit - tight);
+        }
+        Ok(())
+    }
+
     /// Hands on everything, and gives back the memory that lies above `limit_bytes`.
-    pub fn shrink(&mut self, limit_bytes: usize) -> Result<()> {
+    fn shrink(&mut self, limit_bytes: usize) -> Result<()> {
         self.limit_bytes = limit_bytes;
         if self.slots.len() + self.arena.len() > limit_bytes {
             self.settle_queue()?;

@@ -20,7 +20,6 @@ use crate::{
 pub(super) struct Totals<'a, S> {
     task: &'a TaskContext<'a>,
     table: Table<Partials<'a, S>>,
-    table_bytes: usize,
     keyer: Keyer,
     value_field: Option<NumberField>,
     /// What an empty cell adds, if that is a number.
@@ -50,7 +49,6 @@ impl<'a, S: RecordSink> Totals<'a, S> {
         Ok(Self {
             task,
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
-            table_bytes: task.sizes.table_bytes,
             keyer,
             value_field: aggregate.value_field().map(NumberField::new),
             empty_value: matches!(aggregate, Aggregate::Sum(_)).then(Small::default),
@@ -103,11 +101,7 @@ impl<'a, S: RecordSink> Totals<'a, S> {
 
 impl<S: RecordSink + Send> BatchKeyer for Totals<'_, S> {
     fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
-        let tight = self.task.sizes.tight_sort_bytes;
-        if self.table_bytes > tight && self.task.budget.pool().is_scarce() {
-            self.table.shrink(tight)?;
-            self.task.budget.give_back(std::mem::replace(&mut self.table_bytes, tight) - tight);
-        }
+        self.table.yield_if_scarce(self.task)?;
         let mut records = 0;
         match self.keyer.plain() {
             Some(key) if self.value_field.is_none() => batch.for_each(
@@ -137,14 +131,19 @@ impl<S: RecordSink + Send> BatchKeyer for Totals<'_, S> {
     }
 }
 
+#[inline(always)]
+pub(super) fn fold_small(aggregate: &Aggregate, total: Small, value: Small) -> Option<Small> {
+    match aggregate {
+        Aggregate::Count | Aggregate::Sum(_) => total.checked_add(value),
+        Aggregate::Min(_) => Some(if value.compare(&total).is_lt() { value } else { total }),
+        Aggregate::Max(_) => Some(if value.compare(&total).is_gt() { value } else { total }),
+    }
+}
+
 impl<S: RecordSink> Fold for Partials<'_, S> {
     #[inline(always)]
     fn fold(&self, total: Small, value: Small) -> Option<Small> {
-        match self.aggregate {
-            Aggregate::Count | Aggregate::Sum(_) => total.checked_add(value),
-            Aggregate::Min(_) => Some(if value.compare(&total).is_lt() { value } else { total }),
-            Aggregate::Max(_) => Some(if value.compare(&total).is_gt() { value } else { total }),
-        }
+        fold_small(self.aggregate, total, value)
     }
 
     fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()> {

@@ -3,7 +3,7 @@
 use plimsoll_common::{Result, input::Split, summary::PartSummary, task::Outcome};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::part::PartWriter;
+use super::{part::PartWriter, paths::PathWatch};
 use crate::{
     context::TaskContext,
     operator::{Key, Map, Sink},
@@ -30,14 +30,17 @@ impl MapTask<'_> {
     pub fn collect(&self, key: &dyn Key, sink: Sink<'_, '_>, outcome: &mut Outcome) -> Result<()> {
         let Self { task, mapper, number, split } = *self;
         let mut keyer = key.start(task, sink)?;
+        let mut paths = PathWatch::new(&task.step.spec);
         let mut digest = (!mapper.is_repeatable()).then(Xxh3::new);
         mapper.map(task, number, &split.pieces, &mut |batch| {
             if let Some(digest) = &mut digest {
                 digest.update(batch.block().bytes());
             }
+            paths.see(batch)?;
             keyer.add(batch)
         })?;
         outcome.counters.mapped_records = keyer.finish()?;
+        outcome.counters.paths = paths.finish();
         outcome.digest = digest.map_or(0, |digest| digest.digest());
         Ok(())
     }

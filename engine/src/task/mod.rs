@@ -3,6 +3,7 @@
 mod map;
 mod needs;
 mod part;
+mod paths;
 mod shuffle;
 
 use plimsoll_common::{

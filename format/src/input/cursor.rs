@@ -398,6 +398,9 @@ fn empty_row_separator(spec: &InputSpec) -> Option<u8> {
     if let RecordForm::Csv(dialect) = spec.form {
         return Some(dialect.separator);
     }
+    if spec.is_json {
+        return Some(b' ');
+    }
     let columns = spec.table.columns.as_ref().filter(|columns| columns.drops_empty_rows)?;
     match &columns.fields {
         Fields::Separator(bytes) if bytes.len() == 1 => Some(bytes[0]),

@@ -17,7 +17,7 @@ use super::{
     range_bytes,
     rows::RowCheck,
 };
-use crate::codec::Codec;
+use crate::{codec::Codec, json};
 
 pub struct SplitReader<'a> {
     spec: &'a InputSpec,
@@ -33,6 +33,8 @@ pub struct SplitReader<'a> {
     start: u64,
     finished_bytes: u64,
     owes_header: bool,
+    /// All that the piece has given so far is a first line that holds an array of JSON objects.
+    has_only_array: bool,
 }
 
 /// The memory that a reader needs besides its buffer. It asks for more if a file calls for it.
@@ -72,6 +74,7 @@ impl<'a> SplitReader<'a> {
             start: 0,
             finished_bytes: 0,
             owes_header,
+            has_only_array: false,
         })
     }
 
@@ -102,7 +105,15 @@ impl<'a> SplitReader<'a> {
                 if let Some(rows) = &mut self.rows {
                     rows.check(&block)?;
                 }
+                self.has_only_array = spec.is_json
+                    && matches!(source, Source::File(_))
+                    && block.is_top_of_file(block.bytes())
+                    && json::is_one_array(block.bytes());
                 return Ok(Some(block));
+            } else if std::mem::take(&mut self.has_only_array)
+                && self.cursor.skip_records(1).map_err(&named)? == 0
+            {
+                return Err(named(json::one_array_error()));
             }
             self.finished_bytes += piece.length;
             (self.piece, self.end) = (self.piece + 1, None);

@@ -109,7 +109,7 @@ impl<'a> RowCheck<'a> {
     fn has_values(&mut self, row: &[u8], columns: &Columns) -> bool {
         let names = columns.names.iter().map(Vec::as_slice);
         match &columns.fields {
-            Fields::Blanks => columns.fields.values(row) == columns.names,
+            Fields::Blanks | Fields::Json => columns.fields.values(row) == columns.names,
             Fields::Separator(separator) => row.split_str(separator).eq(names),
             Fields::Csv(dialect) => {
                 let mut rest = Some(row);
@@ -138,7 +138,7 @@ impl<'a> RowCheck<'a> {
         };
         let separator = match &columns.fields {
             // The last column of `ps` holds blanks, so only tabs can be too many.
-            Fields::Blanks => &b"\t"[..],
+            Fields::Blanks | Fields::Json => &b"\t"[..],
             Fields::Separator(bytes) => bytes,
             Fields::Csv(dialect) => std::slice::from_ref(&dialect.separator),
         };

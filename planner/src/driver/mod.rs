@@ -12,6 +12,7 @@
 
 mod checkpoint;
 mod inputs;
+mod paths;
 mod protocol;
 mod records;
 mod resume;
@@ -34,6 +35,7 @@ pub use settings::{JournalUse, Settings, Sink, StepSettings};
 use self::{
     checkpoint::{Checkpoints, FIRST_AFTER},
     inputs::Input,
+    paths::PathCheck,
     stream::StreamOrder,
     trim::Trimmer,
 };
@@ -59,6 +61,7 @@ enum Phase {
 #[derive(Default)]
 struct StepState {
     input: Input,
+    paths: PathCheck,
     stream: Option<StreamOrder>,
     trimmer: Trimmer,
 }
@@ -194,6 +197,7 @@ impl Driver {
     fn advance(&mut self, is_tick: bool) {
         for step in self.graph().step_ids() {
             self.advance_input(step);
+            self.check_paths(step);
             self.advance_stream(step);
         }
         if !matches!(self.phase, Phase::Running) {
@@ -307,6 +311,7 @@ impl Driver {
         }
         state.stream = StreamOrder::of(self.settings.steps[step.index()].sink, None);
         state.trimmer = Trimmer::default();
+        state.paths = PathCheck::default();
     }
 
     fn trim_runs(&mut self) {

@@ -6,7 +6,10 @@ use plimsoll_common::{
     location::InputFile,
     size::MIB,
 };
-use plimsoll_format::input::{Chunk, Cursor, STEP_BYTES, naming};
+use plimsoll_format::{
+    input::{Chunk, Cursor, STEP_BYTES, naming},
+    json,
+};
 
 use super::{Feed, equal::Sizing, headers::Headers, survey::Survey};
 
@@ -47,15 +50,21 @@ impl<'a> Chunker<'a> {
     pub fn cut(&mut self, file: &InputFile, take: &mut Take) -> Result<()> {
         let named = naming(&file.location);
         let mut cursor = self.open(file, take).map_err(&named)?;
+        let (mut is_first, mut has_only_array) = (self.survey.input.is_json, false);
         while let Some(chunk) = patiently(take, || self.next_chunk(&mut cursor)).map_err(&named)? {
             let Chunk { bytes, len, bytes_before, lines_before } = chunk;
+            if std::mem::take(&mut is_first) {
+                has_only_array = json::is_one_array(&bytes[..len]);
+            } else if has_only_array {
+                has_only_array = bytes[..len].trim_ascii().is_empty();
+            }
             let stream = file.location.clone();
             self.bytes += len as u64;
             let source = Source::Chunk { stream, bytes_before, lines_before };
             let piece = Piece { source, offset: 0, length: len as u64, entries: None };
             take(Feed::Chunk { split: Split { pieces: vec![piece] }, bytes, len })?;
         }
-        Ok(())
+        if has_only_array { Err(named(json::one_array_error())) } else { Ok(()) }
     }
 
     fn open(&mut self, file: &InputFile, take: &mut Take) -> Result<Cursor> {

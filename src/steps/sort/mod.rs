@@ -137,7 +137,7 @@ fn read_salt(path: &Path) -> Result<Salt> {
 
 /// Whether equal keys mean equal records, which leaves the last resort nothing to decide.
 fn sees_every_byte(spec: &KeySpec) -> bool {
-    !matches!(spec.fields, Fields::Csv(_))
+    !matches!(spec.fields, Fields::Csv(_) | Fields::Json)
         && spec.keys.iter().any(|key| {
             let is_exact = Ordering { reverse: false, ..key.ordering } == Ordering::default();
             is_exact && key.span == Span::default() && key.name.is_none()
