@@ -22,7 +22,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use nix::unistd::{AccessFlags, access};
+use nix::{
+    sys::resource::{Resource, getrlimit},
+    unistd::{AccessFlags, access},
+};
 use plimsoll_common::{
     Context, Error, Result,
     checksum::{Checksum, Checksummer},
@@ -259,7 +262,10 @@ fn restore_replaced(root: &Path, output: &Path) -> io::Result<()> {
 /// A part whose sync fails is removed: the system may have dropped its bytes, and would not say so
 /// a second time.
 fn sync_parts(paths: &[PathBuf]) -> Result<()> {
-    parallel::try_each(paths, SYNC_THREADS, |path| {
+    // Each thread holds a file open.
+    let open_files =
+        getrlimit(Resource::RLIMIT_NOFILE).map_or(usize::MAX, |(soft, _)| soft as usize);
+    parallel::try_each(paths, SYNC_THREADS.min(open_files / 8), |path| {
         let synced = claim::sync(path);
         if synced.is_err() {
             let _ = fs::remove_file(path);

@@ -68,7 +68,7 @@ fn jobs_in_a_pipeline_or_inside_a_mapper_do_not_wait_for_each_other() {
 fn low_ulimits_slow_a_job_down_and_show_in_the_probe() {
     let sandbox = sandbox();
     sandbox.write("large", wide_lines(60_000));
-    let limits = "ulimit -v 220000 -n 48";
+    let limits = "ulimit -v 220000 -n 30";
     let job =
         "plimsoll run --config config.yaml --cores 32 -i large -o out --mapper cat --reducer cat";
     sandbox.shell(&format!("{limits}; {job}")).succeeds();
@@ -76,7 +76,7 @@ fn low_ulimits_slow_a_job_down_and_show_in_the_probe() {
 
     let probe = sandbox.shell(&format!("{limits} -u 19; plimsoll probe --cores 8")).succeeds();
     let shown = String::from_utf8(probe.stdout).unwrap();
-    for text in ["1 (ulimit -u)", "MiB (ulimit -v)", "-v 214.8 MiB, -u 19, -n 48"] {
+    for text in ["1 (ulimit -u)", "MiB (ulimit -v)", "-v 214.8 MiB, -u 19, -n 30"] {
         assert!(shown.contains(text), "{shown}");
     }
 }
