@@ -1,6 +1,6 @@
 //! Large tables, compressed files on task servers, and plans of many files or tasks.
 
-use std::fs;
+use std::{fs, os::unix::fs::symlink};
 
 use crate::support::{Sandbox, assert_same, seeded, table};
 
@@ -92,32 +92,32 @@ fn a_plan_of_too_many_tasks_is_refused_with_the_memory_that_would_do() {
 }
 
 #[test]
-#[ignore = "makes a million files"]
+#[ignore = "reads a million files"]
 fn a_million_files_run_under_256_mib() {
     const FILES: usize = 1_000_000;
     let sandbox = Sandbox::new();
-    fs::create_dir(sandbox.path("in")).unwrap();
-    for number in 0..FILES {
-        let path = sandbox.path(format!("in/event-{number:07}.log"));
-        // Links are much quicker to make than files, but one file can have only so many.
-        match number % 10_000 {
-            0 => fs::write(path, "line\n").unwrap(),
-            later => {
-                let first = sandbox.path(format!("in/event-{:07}.log", number - later));
-                fs::hard_link(first, path).unwrap();
-            }
-        }
+    // Links are much quicker to make than files, and are listed alike.
+    const FOLDERS: usize = 20;
+    let line = sandbox.write("day/event-0000000.log", "line\n");
+    for number in 1..FILES / FOLDERS {
+        fs::hard_link(&line, sandbox.path(format!("day/event-{number:07}.log"))).unwrap();
     }
-    let peak_kib = |memory: &str| {
-        let timed = format!("env time -o peak -f %M plimsoll count in --memory {memory}");
+    fs::create_dir(sandbox.path("in")).unwrap();
+    for number in 0..FOLDERS {
+        symlink("../day", sandbox.path(format!("in/{number}"))).unwrap();
+    }
+    let peak_kib = |arguments: &str| {
+        let timed = format!("env time -o peak -f %M plimsoll count {arguments}");
         let outcome = sandbox.shell(&timed).run();
         let peak = String::from_utf8(sandbox.read("peak")).unwrap();
         (outcome, peak.lines().last().unwrap().parse::<u64>().unwrap())
     };
-    let (counted, peak) = peak_kib("256M");
+    let (counted, peak) = peak_kib("in --memory 256M");
     assert_eq!(counted.exited(0).text(), format!("line\t{FILES}\n"));
     assert!(peak < 256 << 10, "{peak} KiB");
-    let (refused, peak) = peak_kib("48M");
+    // The code of an unoptimised build takes much of so small a limit.
+    let (_, least_peak) = peak_kib("day/event-0000000.log");
+    let (refused, peak) = peak_kib("in --memory 48M");
     refused.exited(1).says(&["1000000 input files", "would do"]);
-    assert!(peak < 48 << 10, "{peak} KiB");
+    assert!(peak < least_peak + (48 << 10), "{peak} KiB");
 }
