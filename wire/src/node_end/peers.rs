@@ -18,12 +18,13 @@ use crate::{
     protocol::{Request, Span, receive_all},
     read_ahead::ReadAhead,
     runtime::{self, sleep, within},
-    transport::{Dialer, Disconnect, Encoded, Secret},
+    transport::{Dialer, DialerSettings, Disconnect, Encoded, Secret},
 };
 
 /// How long fetches from an unreachable node go through the planner before it is tried again.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const RETRIES: u32 = 30;
+const DIALS_AT_ONCE: usize = 4;
 
 /// A server's connections to the others, which all its jobs share.
 #[derive(Clone)]
@@ -34,7 +35,8 @@ pub struct Peers {
 
 impl Peers {
     pub fn new(secret: &Secret) -> Self {
-        Self { dialer: Dialer::new(secret), unreachable: Arc::default() }
+        let settings = DialerSettings { most_dials_at_once: DIALS_AT_ONCE, ..Default::default() };
+        Self { dialer: Dialer::with_settings(secret, settings), unreachable: Arc::default() }
     }
 
     pub fn open(

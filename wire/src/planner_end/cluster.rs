@@ -57,8 +57,12 @@ impl Cluster {
     pub fn new(addresses: Vec<String>, secret: &Secret, patience: Duration, buffers: Pool) -> Self {
         let share = buffers.ledger().marks().max / WINDOWS_PER_NODE / addresses.len().max(1) as u64;
         let window = share.clamp(MIN_STREAM_WINDOW_BYTES, MAX_STREAM_WINDOW_BYTES.into());
-        let settings =
-            DialerSettings { patience, stream_window_bytes: window as u32, keeps_idle: true };
+        let settings = DialerSettings {
+            patience,
+            stream_window_bytes: window as u32,
+            keeps_idle: true,
+            ..DialerSettings::default()
+        };
         let dialer = Dialer::with_settings(secret, settings);
         Self(Arc::new(Shared { addresses, dialer, buffers, sessions: Mutex::default() }))
     }

@@ -12,7 +12,10 @@ use futures_util::FutureExt;
 use h2::{Ping, PingPong, client::SendRequest};
 use parking_lot::Mutex;
 use plimsoll_common::{Error, ErrorKind, Result};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::{
+    net::{TcpStream, lookup_host},
+    sync::Semaphore,
+};
 use tokio_rustls::TlsConnector;
 
 use super::{
@@ -37,6 +40,8 @@ pub struct DialerSettings {
     pub stream_window_bytes: u32,
     /// Whether connections are kept alive while they carry no request.
     pub keeps_idle: bool,
+    /// When all nodes turn to each other at once, their handshakes must not crowd out the pings.
+    pub most_dials_at_once: usize,
 }
 
 impl Default for DialerSettings {
@@ -45,6 +50,7 @@ impl Default for DialerSettings {
             patience: Duration::from_secs(5),
             stream_window_bytes: MAX_STREAM_WINDOW_BYTES,
             keeps_idle: false,
+            most_dials_at_once: Semaphore::MAX_PERMITS,
         }
     }
 }
@@ -55,6 +61,7 @@ pub struct Dialer {
     pub(super) tls: TlsConnector,
     pub(super) version: u32,
     settings: DialerSettings,
+    dials: Arc<Semaphore>,
     slots: Arc<Mutex<HashMap<String, Arc<Slot>>>>,
 }
 
@@ -99,7 +106,8 @@ impl Dialer {
 
     pub fn with_settings(secret: &Secret, settings: DialerSettings) -> Self {
         let tls = Arc::new(Identity::of(secret).client()).into();
-        Self { tls, version: VERSION, settings, slots: Arc::default() }
+        let dials = Arc::new(Semaphore::new(settings.most_dials_at_once));
+        Self { tls, version: VERSION, settings, dials, slots: Arc::default() }
     }
 
     pub fn settings(&self) -> DialerSettings {
@@ -153,6 +161,7 @@ impl Dialer {
     }
 
     async fn dial(&self, address: &str) -> Result<Outgoing, DialFailure> {
+        let _turn = self.dials.acquire().await;
         let stream = connect_to_any(address).await.map_err(|error| DialFailure {
             is_refusal: error.kind() == io::ErrorKind::ConnectionRefused,
             error: error.into(),
