@@ -54,3 +54,19 @@ impl Dialect {
         text
     }
 }
+
+/// Appends one value of a row with commas. An empty one is quoted too, to tell it from a null.
+pub fn write_value(value: &[u8], out: &mut Vec<u8>) {
+    let is_plain = value.find_byteset(b",\"\r\n").is_none() && value.trim_ascii() == value;
+    if is_plain && !value.is_empty() {
+        return out.extend_from_slice(value);
+    }
+    out.push(b'"');
+    for &byte in value {
+        if byte == b'"' {
+            out.push(b'"');
+        }
+        out.push(byte);
+    }
+    out.push(b'"');
+}

@@ -21,5 +21,6 @@ pub mod status;
 pub mod step;
 pub mod summary;
 pub mod task;
+pub mod totals;
 
 pub use error::{Context, Error, ErrorKind, Result};

@@ -11,6 +11,7 @@ use crate::{
     json::JsonPath,
     keys::{Fields, KeySpec},
     location::Location,
+    totals::{TableFormat, TotalKind, Totals},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,13 +81,41 @@ pub enum Aggregate {
     Sum(KeySpec),
     Min(KeySpec),
     Max(KeySpec),
+    /// What `count` prints. The step is cut by key range.
+    Table(Box<Totals>),
 }
 
 impl Aggregate {
-    pub fn value_field(&self) -> Option<&KeySpec> {
+    /// The total and its field, where rows are `key TAB number` and one number folds into another.
+    pub fn single(&self) -> Option<(TotalKind, Option<&KeySpec>)> {
         match self {
-            Self::Count => None,
-            Self::Sum(field) | Self::Min(field) | Self::Max(field) => Some(field),
+            Self::Count => Some((TotalKind::Count, None)),
+            Self::Sum(field) => Some((TotalKind::Sum, Some(field))),
+            Self::Min(field) => Some((TotalKind::Min, Some(field))),
+            Self::Max(field) => Some((TotalKind::Max, Some(field))),
+            Self::Table(totals) => {
+                let [only] = &totals.columns[..] else { return None };
+                let folds = !matches!(only.kind, TotalKind::Mean | TotalKind::Distinct);
+                (folds && totals.format == TableFormat::Tsv)
+                    .then_some((only.kind, only.field.as_ref()))
+            }
+        }
+    }
+
+    pub fn top(&self) -> Option<u64> {
+        match self {
+            Self::Table(totals) => totals.top,
+            _ => None,
+        }
+    }
+
+    fn fields_mut(&mut self) -> Vec<&mut KeySpec> {
+        match self {
+            Self::Count => Vec::new(),
+            Self::Sum(field) | Self::Min(field) | Self::Max(field) => vec![field],
+            Self::Table(totals) => {
+                totals.columns.iter_mut().filter_map(|total| total.field.as_mut()).collect()
+            }
         }
     }
 }
@@ -250,16 +279,12 @@ impl StepSpec {
     /// Everything that cuts the mapper's output into fields.
     pub fn key_specs_mut(&mut self) -> Vec<&mut KeySpec> {
         let Some(shuffle) = &mut self.shuffle else { return Vec::new() };
-        let value = match &mut shuffle.reducer {
-            Reducer::Aggregate(
-                Aggregate::Sum(field) | Aggregate::Min(field) | Aggregate::Max(field),
-            ) => Some(field),
-            _ => None,
-        };
-        [Some(&mut shuffle.keys), shuffle.partitioning.key.as_mut(), value]
-            .into_iter()
-            .flatten()
-            .collect()
+        let mut specs = vec![&mut shuffle.keys];
+        specs.extend(&mut shuffle.partitioning.key);
+        if let Reducer::Aggregate(aggregate) = &mut shuffle.reducer {
+            specs.extend(aggregate.fields_mut());
+        }
+        specs
     }
 
     /// The fields that keys and totals read from JSON records.

@@ -14,6 +14,9 @@ use crate::digits::{Digits, split_exponent, split_sign};
 pub const MAX_EXPONENT: i64 = 999;
 pub const MAX_DIGITS: usize = 10_000;
 
+/// How many more places than its dividend a quotient may have.
+const QUOTIENT_PLACES: u32 = 15;
+
 /// `10^MAX_SMALL_SCALE` fits an `i64`.
 const MAX_SMALL_SCALE: u32 = 18;
 
@@ -168,6 +171,30 @@ impl Decimal {
         }
         let scale = self.scale().max(other.scale());
         (self.units_at(scale), self.scale()).cmp(&(other.units_at(scale), other.scale()))
+    }
+
+    /// As [`Self::compare`], with `1.0` equal to `1.00`.
+    pub fn compare_value(&self, other: &Self) -> Ordering {
+        let scale = self.scale().max(other.scale());
+        match (self, other) {
+            (Self::Small(a), Self::Small(b)) => a.units_at(scale).cmp(&b.units_at(scale)),
+            _ => self.units_at(scale).cmp(&other.units_at(scale)),
+        }
+    }
+
+    /// Divides by a count. Halves round away from zero, and no zeros trail the point.
+    pub fn divide(&self, count: &Self) -> Option<Self> {
+        let divisor = Some(count.units_at(count.scale())).filter(|n| n.sign() == Sign::Plus)?;
+        let mut scale = self.scale() + QUOTIENT_PLACES;
+        let (dividend, half) = (self.units_at(scale), &divisor / 2u32);
+        let rounded =
+            if dividend.sign() == Sign::Minus { dividend - half } else { dividend + half };
+        let mut units = rounded / divisor;
+        while scale > 0 && (&units % 10u32).sign() == Sign::NoSign {
+            units /= 10u32;
+            scale -= 1;
+        }
+        Some(Self::Large { units, scale })
     }
 
     #[inline]

@@ -14,6 +14,7 @@ pub mod merge;
 pub mod native;
 pub mod operator;
 pub mod output;
+mod partial;
 pub mod record;
 pub mod run;
 pub mod sort;

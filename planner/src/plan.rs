@@ -11,6 +11,7 @@ use plimsoll_common::{
     size::KIB,
     step::{Layout, Parts, StepSpec, Target},
     task::PlannedStep,
+    totals::Totals,
 };
 use plimsoll_storage::Storage;
 use plimsoll_wire::session::Shipment;
@@ -244,7 +245,10 @@ impl StepPlan {
             sort_bytes: shape::sort_bytes(&spec, splits.total_bytes()),
             samples_per_run: self.shape.samples_per_run(splits.splits().count()),
             part_count,
-            header: splits.output_header().to_vec(),
+            header: match Totals::of(&spec) {
+                Some(totals) => totals.header(&spec),
+                None => splits.output_header().to_vec(),
+            },
             is_read: self.is_read,
             spec: spec.salted(job),
         };

@@ -7,6 +7,7 @@ mod records;
 pub(crate) mod repeats;
 mod shared;
 mod step;
+mod totals;
 mod unused;
 mod values;
 
@@ -16,5 +17,6 @@ pub use keys::KeyArgs;
 pub use records::{IndexArgs, RecordArgs};
 pub use shared::{NodeArgs, SharedArgs};
 pub use step::{Codec, StepArgs, TuningArgs};
+pub use totals::TotalArgs;
 pub(crate) use unused::warn_unused;
 pub(crate) use values::{complaint, duration, listen, unescape};

@@ -268,6 +268,11 @@ fn description(step: &Step) -> Markup {
                 Reducer::Aggregate(Aggregate::Sum(_)) => "@sum".into(),
                 Reducer::Aggregate(Aggregate::Min(_)) => "@min".into(),
                 Reducer::Aggregate(Aggregate::Max(_)) => "@max".into(),
+                Reducer::Aggregate(Aggregate::Table(totals)) => {
+                    let names =
+                        totals.columns.iter().map(|total| format!("@{}", total.kind.name()));
+                    names.collect::<Vec<_>>().join(", ")
+                }
                 Reducer::Program(command) => describe(command),
             },
         ));

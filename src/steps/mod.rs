@@ -10,7 +10,7 @@ mod sort;
 mod validate;
 mod verb;
 
-pub use count::Count;
+pub use count::{Count, OutputFormat};
 pub use run::{ProgramArgs, Run};
 pub use sort::{BufferSize, CheckReport, OrderArgs, Sort};
 pub use validate::pipeline;

@@ -23,3 +23,4 @@ mod streaming;
 pub mod support;
 mod tables;
 mod terminal;
+mod totals;

@@ -149,8 +149,9 @@ fn the_last_of_a_repeated_flag_wins_only_if_it_cannot_change_the_result() {
     );
     let sort = sandbox.plimsoll("sort --memory 1M --map-tasks 3 --memory 64M --map-tasks 1");
     assert_eq!(sort.stdin("b\na\n").succeeds().says(&["--memory is given twice"]).text(), "a\nb\n");
-    sandbox.plimsoll("count --sum 1 --sum 2").fails(2, &["--sum is given twice"]);
-    let count = sandbox.plimsoll("count -k1,1 --sum 2 --sum=2 --no-emap --no-emap").stdin("a\t5\n");
+    sandbox.plimsoll("count --top 1 --top 2").fails(2, &["--top is given twice"]);
+    let count =
+        sandbox.plimsoll("count -k1,1 --sum 2 --top 1 --top=1 --no-emap --no-emap").stdin("a\t5\n");
     assert_eq!(count.succeeds().text(), "a\t5\n");
 }
 

@@ -47,7 +47,9 @@ impl KeyFault {
 #[derive(Clone, Debug)]
 pub(crate) struct JsonKeys {
     pub scanner: Scanner,
+    /// The keys, and then the further fields.
     keys: Vec<Key>,
+    key_count: usize,
     cells: CellReader,
     decoded: Vec<u8>,
     scratch: Vec<u8>,
@@ -57,11 +59,13 @@ impl JsonKeys {
     /// The scanner's paths are those of the keys, and then those of `others`.
     pub fn new(spec: &KeySpec, others: &[&KeySpec]) -> Self {
         let specs = std::iter::once(spec).chain(others.iter().copied());
-        let keys = specs.flat_map(|spec| &spec.keys);
-        let paths: Vec<JsonPath> = keys.map(|key| key.path.clone().unwrap_or_default()).collect();
+        let keys: Vec<Key> = specs.flat_map(|spec| spec.keys.clone()).collect();
+        let paths: Vec<JsonPath> =
+            keys.iter().map(|key| key.path.clone().unwrap_or_default()).collect();
         Self {
             scanner: Scanner::new(&paths),
-            keys: spec.keys.clone(),
+            keys,
+            key_count: spec.len(),
             cells: CellReader::new(&Cells::default()),
             decoded: Vec::new(),
             scratch: Vec::new(),
@@ -69,7 +73,7 @@ impl JsonKeys {
     }
 
     pub fn key_count(&self) -> usize {
-        self.keys.len()
+        self.key_count
     }
 
     #[inline(always)]
@@ -125,7 +129,7 @@ impl JsonKeys {
 
     /// Appends the keys of the record that was just scanned, joined by tabs.
     pub fn label(&mut self, record: Text<'_>, out: &mut Vec<u8>) {
-        for key in 0..self.keys.len() {
+        for key in 0..self.key_count {
             if key > 0 {
                 out.push(b'\t');
             }
@@ -157,7 +161,7 @@ fn type_byte(kind: Kind) -> u8 {
     END + 1 + kind as u8
 }
 
-pub(crate) fn encode_value(
+fn encode_value(
     value: Value<'_>,
     scratch: &mut Vec<u8>,
     out: &mut Vec<u8>,

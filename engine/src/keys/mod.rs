@@ -28,7 +28,7 @@ use crate::batch::Batch;
 
 pub(crate) use self::{
     cells::NumberField,
-    json::{JsonKeys, KeyFault, number_text},
+    json::{JsonKeys, KeyFault, number_text, write_canonical},
     leading::LeadingKey,
 };
 pub use self::{
@@ -143,6 +143,22 @@ impl KeyEncoder {
             let Some(cell) = self.bad_number.take() else { return Ok(()) };
             Err(not_a_number(batch.block(), &record, &cell, self.cells.has_decimal_comma()))
         })
+    }
+
+    /// Appends the text of the key of this number. Several CSV columns are joined as in a label.
+    pub(crate) fn key_text(&mut self, key: usize, record: Text<'_>, out: &mut Vec<u8>) {
+        let span = self.keys[key].span;
+        self.cutter.start();
+        if self.cutter.spans_columns(&span) {
+            let separator = self.cutter.separator()[0];
+            self.cutter.for_each_column(record, &span, |value| {
+                label::write(self.cells.value(value), Some(separator), out);
+                out.push(separator);
+            });
+            out.pop();
+        } else {
+            out.extend_from_slice(self.cells.value(self.cutter.cut(record, &span)));
+        }
     }
 
     /// Appends the keys' own text, joined by the separator.

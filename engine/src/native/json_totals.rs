@@ -5,8 +5,9 @@
 
 use plimsoll_common::{
     Error, Result,
-    keys::{Fields, Key, Ordering},
-    step::{Aggregate, ShuffleSpec},
+    keys::{Fields, Key, KeySpec, Ordering},
+    step::ShuffleSpec,
+    totals::TotalKind,
 };
 use plimsoll_format::{json::Value, text::Text};
 
@@ -28,7 +29,7 @@ const BETWEEN_KEYS: u8 = b'\n';
 
 pub(super) struct JsonTotals<'a, S> {
     task: &'a TaskContext<'a>,
-    aggregate: &'a Aggregate,
+    kind: TotalKind,
     table: Table<Partials<'a, S>>,
     keys: JsonKeys,
     joined: Vec<u8>,
@@ -37,7 +38,7 @@ pub(super) struct JsonTotals<'a, S> {
 }
 
 struct Partials<'a, S> {
-    aggregate: &'a Aggregate,
+    kind: TotalKind,
     keys: JsonKeys,
     sink: &'a mut S,
     key: Vec<u8>,
@@ -57,15 +58,16 @@ impl<'a, S: RecordSink> JsonTotals<'a, S> {
     pub fn new(
         task: &'a TaskContext<'a>,
         shuffle: &ShuffleSpec,
-        aggregate: &'a Aggregate,
+        kind: TotalKind,
+        field: Option<&KeySpec>,
         sink: &'a mut S,
     ) -> Result<Self> {
-        let keys = JsonKeys::new(&shuffle.keys, aggregate.value_field().as_slice());
+        let keys = JsonKeys::new(&shuffle.keys, field.as_slice());
         let partials =
-            Partials { aggregate, keys: keys.clone(), sink, key: Vec::new(), text: Vec::new() };
+            Partials { kind, keys: keys.clone(), sink, key: Vec::new(), text: Vec::new() };
         Ok(Self {
             task,
-            aggregate,
+            kind,
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
             keys,
             joined: Vec::new(),
@@ -93,7 +95,7 @@ impl<'a, S: RecordSink> JsonTotals<'a, S> {
             self.joined.pop();
             key = (&self.joined).into();
         }
-        if matches!(self.aggregate, Aggregate::Count) {
+        if self.kind == TotalKind::Count {
             return self.table.add(key, Small::from_count(1));
         }
         let value = self.keys.scanner.get(record, key_count);
@@ -103,9 +105,7 @@ impl<'a, S: RecordSink> JsonTotals<'a, S> {
                 Some(number) => self.table.fold_mut().push(&key, Some(number)),
                 None => Err(refuse(KeyFault::NotANumber(value.text().to_vec()))),
             },
-            None if matches!(self.aggregate, Aggregate::Sum(_)) => {
-                self.table.add(key, Small::default())
-            }
+            None if self.kind == TotalKind::Sum => self.table.add(key, Small::default()),
             None => self.table.fold_mut().push(&key, None),
         }
     }
@@ -151,8 +151,8 @@ impl<S: RecordSink> Partials<'_, S> {
 
 impl<S: RecordSink> Fold for Partials<'_, S> {
     #[inline(always)]
-    fn fold(&self, total: Small, value: Small) -> Option<Small> {
-        fold_small(self.aggregate, total, value)
+    fn fold(&self, total: Small, value: Small, _: impl Fn() -> u8) -> Option<Small> {
+        fold_small(self.kind, total, value)
     }
 
     fn hand_on(&mut self, key: &[u8], _: &[u8], total: Small) -> Result<()> {

@@ -2,10 +2,11 @@
 
 use plimsoll_common::{
     Result,
-    step::{Reducer, ShuffleSpec},
+    step::{Aggregate, Reducer, ShuffleSpec},
 };
 
 use super::{
+    columns::ColumnTotals,
     json_totals::{self, JsonTotals},
     separator::SeparatorCheck,
     totals::Totals,
@@ -53,11 +54,16 @@ fn start<'a>(
     sink: &'a mut (impl RecordSink + Send),
 ) -> Result<Box<dyn BatchKeyer + 'a>> {
     let keyer = Keyer::new(shuffle, task.step.hash_partitions);
-    if let Reducer::Aggregate(aggregate) = &shuffle.reducer {
+    if let Reducer::Aggregate(aggregate) = &shuffle.reducer
+        && let Some((kind, field)) = aggregate.single()
+    {
         if json_totals::suits(task, shuffle) {
-            return Ok(Box::new(JsonTotals::new(task, shuffle, aggregate, sink)?));
+            return Ok(Box::new(JsonTotals::new(task, shuffle, kind, field, sink)?));
         }
-        return Ok(Box::new(Totals::new(task, aggregate, keyer, sink)?));
+        return Ok(Box::new(Totals::new(task, kind, field, keyer, sink)?));
+    }
+    if let Reducer::Aggregate(Aggregate::Table(totals)) = &shuffle.reducer {
+        return Ok(Box::new(ColumnTotals::new(task, shuffle, totals, sink)?));
     }
     let assumed_order = shuffle.presorted.then(AssumedOrder::default);
     Ok(Box::new(EachRecord { keyer, assumed_order, sink, records: 0 }))

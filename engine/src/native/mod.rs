@@ -1,5 +1,6 @@
 //! Plimsoll's own operators: the built-in ones, and those that pipe records through a program.
 
+mod columns;
 mod combine;
 mod json_totals;
 mod key;
@@ -7,6 +8,7 @@ mod map;
 mod reduce;
 mod separator;
 mod table;
+mod top;
 mod totals;
 
 use plimsoll_common::step::StepSpec;

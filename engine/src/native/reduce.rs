@@ -5,9 +5,10 @@ use std::io::Write;
 use plimsoll_common::{
     Error, Result,
     step::{Aggregate, Command, Reducer, ShuffleSpec},
+    totals::TotalKind,
 };
-use plimsoll_format::input::OutputFraming;
 
+use super::{columns::FoldColumns, top::RowWriter, totals::fold_decimal};
 use crate::{
     context::TaskContext,
     decimal::Decimal,
@@ -20,8 +21,18 @@ pub(super) fn operator(shuffle: &ShuffleSpec) -> Box<dyn Reduce + '_> {
     match &shuffle.reducer {
         Reducer::Identity => Box::new(Identity),
         Reducer::First => Box::new(First(shuffle)),
-        Reducer::Aggregate(aggregate) => Box::new(Total(aggregate)),
+        Reducer::Aggregate(aggregate) => total(aggregate),
         Reducer::Program(command) => Box::new(Program(command)),
+    }
+}
+
+fn total(aggregate: &Aggregate) -> Box<dyn Reduce + '_> {
+    match (aggregate, aggregate.single()) {
+        (Aggregate::Table(totals), None) => Box::new(FoldColumns(totals)),
+        (_, single) => {
+            let kind = single.map_or(TotalKind::Count, |(kind, _)| kind);
+            Box::new(Total { kind, top: aggregate.top() })
+        }
     }
 }
 
@@ -81,18 +92,21 @@ impl Reduce for First<'_> {
 }
 
 /// Folds the `label TAB number` lines that the map side wrote. An empty cell has no number.
-struct Total<'a>(&'a Aggregate);
+struct Total {
+    kind: TotalKind,
+    top: Option<u64>,
+}
 
-impl Operator for Total<'_> {}
+impl Operator for Total {}
 
-impl Reduce for Total<'_> {
+impl Reduce for Total {
     fn reduce(
         &self,
         task: &TaskContext<'_>,
         records: &mut Partition<'_, '_>,
         part: &mut Part<'_>,
     ) -> Result<()> {
-        let mut writer = RecordWriter::framed(task, part, OutputFraming::lines())?;
+        let mut writer = RowWriter::new(task, part, self.top)?;
         // The key's first line. It is parsed only if a second one comes.
         let mut line = Vec::new();
         let mut total = None;
@@ -101,7 +115,7 @@ impl Reduce for Total<'_> {
                 line.truncate(number_start(line));
                 total.write(line);
             }
-            if line.is_empty() { Ok(()) } else { writer.write((&*line).into()) }
+            if line.is_empty() { Ok(()) } else { writer.write(line, || number(line)) }
         };
         records.for_each(|record, repeats| {
             if repeats {
@@ -109,7 +123,7 @@ impl Reduce for Total<'_> {
                     total = number(&line)?;
                 }
                 match (&mut total, number(&record.text())?) {
-                    (Some(total), Some(value)) => self.fold(total, value),
+                    (Some(total), Some(value)) => fold_decimal(self.kind, total, value),
                     (None, value) => total = value,
                     (_, None) => {}
                 }
@@ -121,17 +135,6 @@ impl Reduce for Total<'_> {
         })?;
         end_key(&mut line, total)?;
         writer.finish()
-    }
-}
-
-impl Total<'_> {
-    fn fold(&self, total: &mut Decimal, value: Decimal) {
-        match self.0 {
-            Aggregate::Count | Aggregate::Sum(_) => total.add(&value),
-            Aggregate::Min(_) if value.compare(total).is_lt() => *total = value,
-            Aggregate::Max(_) if value.compare(total).is_gt() => *total = value,
-            Aggregate::Min(_) | Aggregate::Max(_) => {}
-        }
     }
 }
 

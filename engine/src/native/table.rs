@@ -60,7 +60,11 @@ impl Slot {
 
     #[inline(always)]
     fn add(&mut self, value: Small, fold: &mut impl Fold, arena: &[u8]) -> Result<()> {
-        self.value = match fold.fold(self.value, value) {
+        let first_byte = || match self.place() {
+            Some(place) => arena[place + ENTRY_HEADER_BYTES],
+            None => self.key[0] as u8,
+        };
+        self.value = match fold.fold(self.value, value, first_byte) {
             Some(total) => total,
             None => hand_on(fold, self, arena).map(|()| value)?,
         };
@@ -69,8 +73,8 @@ impl Slot {
 }
 
 pub(super) trait Fold {
-    /// `None` when the result is too large for the table.
-    fn fold(&self, total: Small, value: Small) -> Option<Small>;
+    /// `None` when the result is too large for the table. `first_byte` reads the key's.
+    fn fold(&self, total: Small, value: Small, first_byte: impl Fn() -> u8) -> Option<Small>;
     fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()>;
 }
 

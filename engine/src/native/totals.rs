@@ -2,7 +2,7 @@
 //!
 //! What leaves here is `label TAB number`, with the partial total of a key.
 
-use plimsoll_common::{Result, step::Aggregate};
+use plimsoll_common::{Result, keys::KeySpec, totals::TotalKind};
 use plimsoll_format::text::Text;
 
 use super::table::{Fold, Table};
@@ -30,7 +30,7 @@ pub(super) struct Totals<'a, S> {
 }
 
 struct Partials<'a, S> {
-    aggregate: &'a Aggregate,
+    kind: TotalKind,
     /// Present where table keys are plain, and so still need their partition.
     plain_keyer: Option<Keyer>,
     sink: &'a mut S,
@@ -40,18 +40,19 @@ struct Partials<'a, S> {
 impl<'a, S: RecordSink> Totals<'a, S> {
     pub fn new(
         task: &'a TaskContext<'a>,
-        aggregate: &'a Aggregate,
+        kind: TotalKind,
+        field: Option<&KeySpec>,
         keyer: Keyer,
         sink: &'a mut S,
     ) -> Result<Self> {
         let plain_keyer = keyer.plain().map(|_| keyer.clone());
-        let partials = Partials { aggregate, plain_keyer, sink, text: Vec::new() };
+        let partials = Partials { kind, plain_keyer, sink, text: Vec::new() };
         Ok(Self {
             task,
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
             keyer,
-            value_field: aggregate.value_field().map(NumberField::new),
-            empty_value: matches!(aggregate, Aggregate::Sum(_)).then(Small::default),
+            value_field: field.map(NumberField::new),
+            empty_value: (kind == TotalKind::Sum).then(Small::default),
             key: Vec::new(),
             label: Vec::new(),
             records: 0,
@@ -132,18 +133,28 @@ impl<S: RecordSink + Send> BatchKeyer for Totals<'_, S> {
 }
 
 #[inline(always)]
-pub(super) fn fold_small(aggregate: &Aggregate, total: Small, value: Small) -> Option<Small> {
-    match aggregate {
-        Aggregate::Count | Aggregate::Sum(_) => total.checked_add(value),
-        Aggregate::Min(_) => Some(if value.compare(&total).is_lt() { value } else { total }),
-        Aggregate::Max(_) => Some(if value.compare(&total).is_gt() { value } else { total }),
+pub(super) fn fold_small(kind: TotalKind, total: Small, value: Small) -> Option<Small> {
+    match kind {
+        TotalKind::Min => Some(if value.compare(&total).is_lt() { value } else { total }),
+        TotalKind::Max => Some(if value.compare(&total).is_gt() { value } else { total }),
+        _ => total.checked_add(value),
+    }
+}
+
+#[inline]
+pub(super) fn fold_decimal(kind: TotalKind, total: &mut Decimal, value: Decimal) {
+    match kind {
+        TotalKind::Min if value.compare(total).is_lt() => *total = value,
+        TotalKind::Max if value.compare(total).is_gt() => *total = value,
+        TotalKind::Min | TotalKind::Max => {}
+        _ => total.add(&value),
     }
 }
 
 impl<S: RecordSink> Fold for Partials<'_, S> {
     #[inline(always)]
-    fn fold(&self, total: Small, value: Small) -> Option<Small> {
-        fold_small(self.aggregate, total, value)
+    fn fold(&self, total: Small, value: Small, _: impl Fn() -> u8) -> Option<Small> {
+        fold_small(self.kind, total, value)
     }
 
     fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Picks keys from sorted runs, from which the planner chooses key ranges.
 
 use plimsoll_common::{
-    step::ShuffleSpec,
+    step::{Reducer, ShuffleSpec},
     task::{BOUNDARY_BYTES, Sample},
 };
 
-use crate::{keys::KeyEncoder, record::Record};
+use crate::{keys::KeyEncoder, partial::Partial, record::Record};
 
 /// A task with many runs thins its samples to this many, or to as many as one run gives.
 const THINNED_SAMPLES: usize = 1024;
@@ -19,13 +19,30 @@ pub(super) struct Sampler {
     phase: u64,
     /// Where ranges must keep groups whole: the keys, and how many of them make a group.
     groups: Option<(KeyEncoder, usize)>,
+    /// Records are shares of several totals, and ranges must keep those of one key together.
+    has_partials: bool,
+    /// One reducer must see every key, and without samples there is one range.
+    is_off: bool,
 }
 
 impl Sampler {
     pub fn new(shuffle: &ShuffleSpec, samples_per_run: u32, seed: u64) -> Self {
         let group = shuffle.partitioning.key.as_ref().filter(|_| shuffle.partitioning.total_order);
         let groups = group.map(|group| (KeyEncoder::new(&shuffle.keys), group.len()));
-        Self { samples: Vec::new(), samples_per_run, step: 1, until_next: 0, phase: seed, groups }
+        let (has_partials, is_off) = match &shuffle.reducer {
+            Reducer::Aggregate(total) => (total.single().is_none(), total.top().is_some()),
+            _ => (false, false),
+        };
+        Self {
+            samples: Vec::new(),
+            samples_per_run,
+            step: 1,
+            until_next: 0,
+            phase: seed,
+            groups,
+            has_partials,
+            is_off,
+        }
     }
 
     pub fn start_run(&mut self, text_bytes: u64) {
@@ -51,12 +68,16 @@ impl Sampler {
     fn take(&mut self, record: &Record<'_>, bytes: u64) {
         let weight = (bytes - self.until_next).next_multiple_of(self.step);
         self.until_next = self.until_next + weight - bytes;
+        if self.is_off {
+            return;
+        }
         let mut group = Vec::new();
         let key = match &mut self.groups {
             Some((keys, count)) => {
                 keys.encode_leading(*count, record.text(), &mut group);
                 &group
             }
+            None if self.has_partials => Partial::read(record).map_or(&[][..], |share| share.keys),
             None => record.key(),
         };
         self.samples.push(Sample { key: key[..key.len().min(BOUNDARY_BYTES)].to_vec(), weight });
