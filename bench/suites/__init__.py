@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bench.harness import Workload
-from bench.suites import cluster, corners, forms, headline, memory, scaling
+from bench.suites import cluster, corners, events, forms, headline, memory, scaling
 
 SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "headline": headline.workloads,
@@ -12,6 +12,7 @@ SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "memory": memory.workloads,
     "cluster": cluster.workloads,
     "forms": forms.workloads,
+    "events": events.workloads,
     "corners": corners.workloads,
     "scaling": scaling.workloads,
 }
