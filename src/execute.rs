@@ -77,7 +77,7 @@ fn run(
         _ => stopper.terminate(),
     })?;
     let is_filter = pipeline.steps().all(|(_, step)| {
-        step.name.is_empty() && !matches!(step.spec.output.target, Target::Folder { .. })
+        step.outer_name().is_empty() && !matches!(step.spec.output.target, Target::Folder { .. })
     });
     let summary = {
         let to_stdout = pipeline.steps().any(|(_, step)| step.spec.output.target == Target::Stdout);

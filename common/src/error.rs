@@ -97,7 +97,10 @@ impl Error {
 
     /// Names the step that the error arose in, if the job has several.
     pub fn in_step(self, name: &str) -> Self {
-        if name.is_empty() { self } else { self.about(format_args!("step {name}")) }
+        match crate::ids::outer_name(name) {
+            "" => self,
+            name => self.about(format_args!("step {name}")),
+        }
     }
 
     /// Adds a line after the message.

@@ -72,3 +72,13 @@ impl fmt::Display for RunId {
         write!(f, "{}-{}", self.attempt, self.number)
     }
 }
+
+/// Names one of the steps that a verb runs before its last, which is named `outer`.
+pub fn inner_name(outer: &str, role: &str) -> String {
+    format!("{outer}:{role}")
+}
+
+/// The step that the user wrote, given its own name or that of one of its inner steps.
+pub fn outer_name(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(outer, _)| outer)
+}

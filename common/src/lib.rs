@@ -11,6 +11,7 @@ pub mod ids;
 pub mod input;
 pub mod io;
 pub mod json;
+pub mod keyed;
 pub mod keys;
 pub mod location;
 pub mod panics;

@@ -2,14 +2,17 @@
 //!
 //! A step's result is what it would have written, read back. So a step that names others in `from`
 //! gets the same bytes, in the same files, as a separate command would get from their outputs.
+//!
+//! A verb may take several steps. The last has the name that the user gave, and messages name only
+//! that. The others are its [inner](crate::ids::inner_name) steps.
 
 use std::{collections::HashMap, fmt};
 
 use crate::{
     Error,
-    ids::StepId,
+    ids::{StepId, outer_name},
     location::Location,
-    step::{Parts, StepSpec, Target},
+    step::{Mapper, Parts, StepSpec, Target},
 };
 
 /// More steps than this are refused: the planner looks at every step for each decision.
@@ -22,6 +25,16 @@ pub struct Step {
     /// The steps whose results it reads, in this order and before its own inputs.
     pub from: Vec<String>,
     pub spec: StepSpec,
+}
+
+impl Step {
+    pub fn outer_name(&self) -> &str {
+        outer_name(&self.name)
+    }
+
+    pub fn is_inner(&self) -> bool {
+        self.outer_name() != self.name
+    }
 }
 
 /// Steps that form a graph without cycles. Each comes after all that it reads.
@@ -42,7 +55,7 @@ pub struct StepError {
 
 impl StepError {
     pub fn new(step: &Step, setting: Option<&'static str>, message: impl fmt::Display) -> Self {
-        Self { step: step.name.clone(), setting, message: message.to_string() }
+        Self { step: step.outer_name().into(), setting, message: message.to_string() }
     }
 }
 
@@ -72,7 +85,7 @@ impl Pipeline {
     pub fn new(steps: Vec<Step>) -> Result<Self, StepError> {
         check_count(&steps)?;
         for (position, step) in steps.iter().enumerate() {
-            check_name(step, &steps[..position])?;
+            check_name(step, &steps[..position], &steps)?;
             check_sources(step, &steps)?;
             check_output(step, &steps[..position])?;
         }
@@ -99,6 +112,11 @@ impl Pipeline {
 
     pub fn step(&self, id: StepId) -> &Step {
         &self.steps[id.index()]
+    }
+
+    /// The step that has the result of the verb which `step` is part of.
+    pub fn outer<'a>(&'a self, step: &'a Step) -> &'a Step {
+        self.steps.iter().find(|other| other.name == step.outer_name()).unwrap_or(step)
     }
 
     /// The steps that `id` reads. One that is named twice is read twice.
@@ -139,10 +157,19 @@ fn check_count(steps: &[Step]) -> Result<(), StepError> {
     }
 }
 
-fn check_name(step: &Step, earlier: &[Step]) -> Result<(), StepError> {
+fn check_name(step: &Step, earlier: &[Step], all: &[Step]) -> Result<(), StepError> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
-    if step.name.is_empty() || !step.name.chars().all(is_plain) {
-        return Err(StepError::new(step, None, "a name is made of letters, digits, -, _ and ."));
+    let is_right = if step.is_inner() {
+        let is_outer = |other: &Step| other.name == step.outer_name();
+        all.iter().any(|other| is_outer(other) && matches!(other.spec.mapper, Mapper::Keyed(_)))
+    } else if step.name.is_empty() {
+        all.iter().all(|other| other.outer_name().is_empty())
+    } else {
+        step.name.chars().all(is_plain)
+    };
+    if !is_right {
+        let message = "a name is made of letters, digits, -, _ and .".into();
+        return Err(StepError { step: step.name.clone(), setting: None, message });
     }
     if earlier.iter().any(|other| other.name == step.name) {
         return Err(StepError::new(step, None, "two steps have this name"));
@@ -159,7 +186,7 @@ fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
         return wrong("a step with an index reads files, not other steps".into());
     }
     // The output appears only when the job ends, so the input would be that of an earlier run.
-    for other in all.iter().filter(|other| other.name != step.name) {
+    for other in all.iter().filter(|other| other.name != step.outer_name()) {
         let Some(output) = other.spec.output.target.location() else { continue };
         if let Some(input) = step.spec.input.locations.iter().find(|input| input.overlaps(output)) {
             let name = &other.name;
@@ -170,8 +197,11 @@ fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
         }
     }
     for name in &step.from {
-        let Some(source) = all.iter().find(|other| other.name == *name) else {
-            let names: Vec<_> = all.iter().map(|other| other.name.as_str()).collect();
+        let is_visible =
+            |other: &&Step| !other.is_inner() || other.outer_name() == step.outer_name();
+        let Some(source) = all.iter().filter(is_visible).find(|other| other.name == *name) else {
+            let outer = all.iter().filter(|other| !other.is_inner());
+            let names: Vec<_> = outer.map(|other| other.name.as_str()).collect();
             return wrong(format!("no step is named {name:?}; the steps are {}", names.join(", ")));
         };
         if source.spec.output.indexed || source.spec.output.parts == Parts::None {
@@ -184,6 +214,10 @@ fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
 fn check_output(step: &Step, earlier: &[Step]) -> Result<(), StepError> {
     let wrong = |message: String| Err(StepError::new(step, Some("output"), message));
     let output = &step.spec.output;
+    if step.name.is_empty() {
+        // It is all of the job, so nothing else must succeed before its output appears.
+        return Ok(());
+    }
     if output.indexed && !output.target.is_written() {
         return Err(StepError::new(step, Some("index-output"), "the step has no output"));
     }
@@ -204,7 +238,7 @@ fn check_standard_input(steps: &[Step]) -> Result<(), StepError> {
     let mut readers = steps.iter().filter(reads_it);
     match (readers.next(), readers.next()) {
         (Some(first), Some(second)) => {
-            let name = &first.name;
+            let name = first.outer_name();
             let message = format!("{name} reads standard input already; use from: {name}");
             Err(StepError::new(second, Some("input"), message))
         }
@@ -233,8 +267,10 @@ fn describe_cycle(steps: &[Step]) -> StepError {
         let next = steps.iter().find(|step| last.from.contains(&step.name));
         let next = next.expect("a step waits only for steps that wait too");
         if let Some(start) = path.iter().position(|step| step.name == next.name) {
-            let names: Vec<_> = path[start..].iter().map(|step| step.name.as_str()).collect();
-            let cycle = format!("{} reads {}", names.join(" reads "), next.name);
+            let outer = path[start..].iter().filter(|step| !step.is_inner());
+            let names: Vec<_> = outer.map(|step| step.name.as_str()).collect();
+            let first = names.first().copied().unwrap_or(&next.name);
+            let cycle = format!("{} reads {first}", names.join(" reads "));
             return StepError::new(next, Some("from"), format!("the steps form a cycle: {cycle}"));
         }
         path.push(next);

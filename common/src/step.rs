@@ -9,6 +9,7 @@ use crate::{
     ids::JobId,
     input::InputSpec,
     json::JsonPath,
+    keyed::{JoinSpec, KeyedMap, Payload},
     keys::{Fields, KeySpec},
     location::Location,
     totals::{TableFormat, TotalKind, Totals},
@@ -33,6 +34,8 @@ pub enum Mapper {
     /// Each run of bytes between ASCII white space becomes a record.
     Words,
     Program(Command),
+    /// Reads the keyed parts of the steps before it.
+    Keyed(KeyedMap),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +75,11 @@ pub enum Reducer {
     /// `key TAB value` for each key.
     Aggregate(Aggregate),
     Program(Command),
+    /// Nothing is sorted in this step: each map task writes a keyed part for later ones.
+    Deferred(Payload),
+    /// The numbers of all records of a key but the first.
+    Repeats,
+    Join(Box<JoinSpec>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -273,7 +281,14 @@ impl StepSpec {
     pub fn writes_input_records(&self) -> bool {
         let reducer = self.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
         self.mapper == Mapper::Identity
-            && matches!(reducer, None | Some(Reducer::Identity | Reducer::First))
+            && matches!(
+                reducer,
+                None | Some(Reducer::Identity | Reducer::First | Reducer::Deferred(_))
+            )
+    }
+
+    pub fn writes_keyed_parts(&self) -> bool {
+        self.shuffle.as_ref().is_some_and(|shuffle| matches!(shuffle.reducer, Reducer::Deferred(_)))
     }
 
     /// Everything that cuts the mapper's output into fields.

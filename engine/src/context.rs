@@ -181,7 +181,7 @@ impl TaskContext<'_> {
 
 pub(crate) fn mapped_framing(spec: &StepSpec) -> OutputFraming {
     match spec.mapper {
-        Mapper::Identity => OutputFraming::of(&spec.input),
+        Mapper::Identity | Mapper::Keyed(_) => OutputFraming::of(&spec.input),
         _ => OutputFraming::lines(),
     }
 }

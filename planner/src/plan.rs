@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_common::{
     Error, Result,
     file_list::FileList,
-    ids::{AttemptId, JobId, StepId},
+    ids::{AttemptId, JobId, StepId, outer_name},
     location::InputFile,
     pipeline::Pipeline,
     size::KIB,
@@ -149,6 +149,16 @@ impl Plan {
         &self.steps[id.index()]
     }
 
+    /// The files that a step reads, itself or through its inner steps.
+    pub fn files_behind(&self, step: &StepPlan) -> FileList {
+        let is_own = |other: &&StepPlan| outer_name(&other.name) == step.name;
+        let lists = self.steps.iter().filter(is_own).map(|other| &other.files);
+        match lists.filter(|files| !files.is_empty()).collect::<Vec<_>>()[..] {
+            [only] => only.clone(),
+            ref several => several.iter().copied().flatten().collect(),
+        }
+    }
+
     /// `sinks` has one for each step. `loses_nodes` is true where tasks run on other machines.
     pub fn driver_settings(
         &self,
@@ -168,6 +178,10 @@ impl Plan {
 }
 
 impl StepPlan {
+    pub fn is_inner(&self) -> bool {
+        outer_name(&self.name) != self.name
+    }
+
     fn follow(&mut self, output: OutputState) {
         match (output, &mut self.spec.output.target) {
             (OutputState::Current, _) => self.write_nothing(),

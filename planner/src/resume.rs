@@ -176,8 +176,11 @@ fn job_key(pipeline: &Pipeline, listing: &Listing, storage: &Storage) -> u128 {
     match outputs.min() {
         Some(location) => output_key(storage, location),
         None => {
-            let Identity { maps, reducers, output } = &listing.identities[0];
-            hash(&(&storage.settings().folder, &maps[0], reducers, output))
+            let mut settings = Vec::new();
+            for Identity { maps, reducers, output } in &listing.identities {
+                settings.push((&maps[0], reducers, output));
+            }
+            hash(&(&storage.settings().folder, settings))
         }
     }
 }

@@ -32,7 +32,8 @@ const MAX_CHUNK_BYTES: u64 = 32 * MIB;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub capacity: u32,
-    /// `None` for a map-only job, and for one stream, whose ranges follow from the data.
+    /// `None` for a map-only job, and for one stream, whose ranges follow from the data. But a
+    /// map-only step has 1 if its parts make up one file.
     pub partitions: Option<u32>,
     pub cut: Cut,
     pub emap: bool,
@@ -110,7 +111,7 @@ impl Shape {
             format!("{capacity}: {node_count} x {load_limit} tasks a node ({source})"),
         );
 
-        let shuffle = spec.shuffle.as_ref();
+        let shuffle = spec.shuffle.as_ref().filter(|_| !spec.writes_keyed_parts());
         let cut = match shuffle {
             None => Cut::BySplit,
             Some(_) if spec.output.target.layout() == Layout::OneFile => Cut::Stream,
@@ -125,6 +126,9 @@ impl Shape {
             let why = if asked.is_some() { "as asked" } else { "the capacity" };
             because("partitions", format!("{count}: {why}"));
         }
+
+        let joins_parts = cut == Cut::BySplit && spec.output.target.layout() == Layout::OneFile;
+        let partitions = if joins_parts { Some(1) } else { partitions };
 
         let sort_bytes = fleet.sort_bytes.min(spec.tuning.sort_bytes.unwrap_or(u64::MAX));
         let room = nodes.iter().map(|node| node.pools.buf.max_bytes).max().unwrap_or(u64::MAX);
@@ -187,6 +191,11 @@ impl Shape {
             decodes_in_tasks: fleet.remote_count > 0 && !matches!(spec.mapper, Mapper::Program(_)),
         };
         Ok((shape, reasons))
+    }
+
+    /// Whether other steps see the parts, one after another, as one file.
+    pub fn is_one_file(&self) -> bool {
+        self.cut == Cut::Stream || (self.cut == Cut::BySplit && self.partitions == Some(1))
     }
 
     /// How many sampled keys the step's key ranges should be chosen from.

@@ -22,7 +22,10 @@ pub(super) fn section(pipeline: &Pipeline, job: &JobSummary) -> Markup {
     let mut advice: Vec<_> = general.into_iter().flatten().collect();
     for ((id, step), summary) in pipeline.steps().zip(&job.steps) {
         let mut own = vec![spills(summary), rounds(summary), few_maps(job, id)];
-        if step.spec.output.target.layout() == Layout::Parts && step.spec.shuffle.is_some() {
+        if step.spec.output.target.layout() == Layout::Parts
+            && step.spec.shuffle.is_some()
+            && !step.is_inner()
+        {
             own.extend([skew(job, summary), few_parts(job, id)]);
         }
         for (seen, remedy) in own.into_iter().flatten() {

@@ -253,6 +253,7 @@ fn description(step: &Step) -> Markup {
         "Mapper",
         match &spec.mapper {
             Mapper::Identity => "@identity".into(),
+            Mapper::Keyed(_) => "built in".into(),
             Mapper::Words => "@words".into(),
             Mapper::Program(command) => describe(command),
         },
@@ -263,6 +264,7 @@ fn description(step: &Step) -> Markup {
             "Reducer",
             match &shuffle.reducer {
                 Reducer::Identity => "@identity".into(),
+                Reducer::Deferred(_) | Reducer::Repeats | Reducer::Join(_) => "built in".into(),
                 Reducer::First => "@first".into(),
                 Reducer::Aggregate(Aggregate::Count) => "@count".into(),
                 Reducer::Aggregate(Aggregate::Sum(_)) => "@sum".into(),

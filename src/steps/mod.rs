@@ -5,19 +5,32 @@
 
 mod compression;
 mod count;
+mod dedup;
+mod inner;
+mod join;
 mod run;
+mod shuf;
 mod sort;
 mod validate;
 mod verb;
 
 pub use count::{Count, OutputFormat};
+pub use dedup::Dedup;
+pub use join::{How, Join};
 pub use run::{ProgramArgs, Run};
+pub use shuf::Shuf;
 pub use sort::{BufferSize, CheckReport, OrderArgs, Sort};
 pub use validate::pipeline;
 pub use verb::{Place, Verb, VerbEntry};
 
-pub const VERBS: &[VerbEntry] =
-    &[VerbEntry::of::<Run>(), VerbEntry::of::<Sort>(), VerbEntry::of::<Count>()];
+pub const VERBS: &[VerbEntry] = &[
+    VerbEntry::of::<Run>(),
+    VerbEntry::of::<Sort>(),
+    VerbEntry::of::<Count>(),
+    VerbEntry::of::<Dedup>(),
+    VerbEntry::of::<Shuf>(),
+    VerbEntry::of::<Join>(),
+];
 
 pub fn find_verb(name: &str) -> Option<&'static VerbEntry> {
     VERBS.iter().find(|verb| verb.name == name)

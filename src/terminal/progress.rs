@@ -127,7 +127,9 @@ impl Display {
                     continue;
                 }
                 rows.push(Row {
-                    label: format!("{} {}", step.name, PHASES[index]).trim_start().to_owned(),
+                    label: format!("{} {}", step.name, PHASES[index])
+                        .trim_start_matches([' ', ':'])
+                        .to_owned(),
                     done: fraction(phase).unwrap_or(0.0),
                     text: describe(phase, self.origins.get(&(number, index)), now),
                     shows_status: total == 1 && phase.done_tasks < phase.total_tasks,

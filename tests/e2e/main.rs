@@ -24,3 +24,4 @@ pub mod support;
 mod tables;
 mod terminal;
 mod totals;
+mod verbs;

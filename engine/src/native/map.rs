@@ -18,6 +18,7 @@ use crate::{
 pub(super) fn operator(mapper: &Mapper) -> Box<dyn Map + '_> {
     match mapper {
         Mapper::Identity => Box::new(Identity),
+        Mapper::Keyed(map) => Box::new(super::keyed::Load(map)),
         Mapper::Words => Box::new(Words),
         Mapper::Program(command) => Box::new(Program(command)),
     }

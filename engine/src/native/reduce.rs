@@ -19,7 +19,9 @@ use crate::{
 
 pub(super) fn operator(shuffle: &ShuffleSpec) -> Box<dyn Reduce + '_> {
     match &shuffle.reducer {
-        Reducer::Identity => Box::new(Identity),
+        Reducer::Identity | Reducer::Deferred(_) => Box::new(Identity),
+        Reducer::Repeats => Box::new(super::keyed::ListRepeats),
+        Reducer::Join(join) => Box::new(super::keyed::Join(join)),
         Reducer::First => Box::new(First(shuffle)),
         Reducer::Aggregate(aggregate) => total(aggregate),
         Reducer::Program(command) => Box::new(Program(command)),

@@ -23,7 +23,10 @@ impl<'a> SeparatorCheck<'a> {
             return None;
         }
         let is_from_program = matches!(spec.mapper, Mapper::Program(_));
-        let is_grouped = matches!(shuffle.reducer, Reducer::Aggregate(_) | Reducer::Program(_));
+        let is_grouped = matches!(
+            shuffle.reducer,
+            Reducer::Aggregate(_) | Reducer::Program(_) | Reducer::Deferred(_)
+        );
         let has_later_key = shuffle.keys.keys.iter().any(|key| key.span.start.field > 0);
         let (separator, others): (&[u8], &[u8]) = match &shuffle.keys.fields {
             Fields::Csv(dialect) if has_later_key => {

@@ -18,7 +18,12 @@ pub trait Map: Operator {
         emit: &mut Emit<'_>,
     ) -> Result<()>;
 
-    /// The same in a step without a shuffle, where the records make up a part.
+    /// How many buffers for reading or writing it needs besides that of its input.
+    fn extra_buffers(&self) -> usize {
+        0
+    }
+
+    /// Maps in a step without a shuffle, where the records make up a part.
     fn map_to_part(
         &self,
         task: &TaskContext<'_>,

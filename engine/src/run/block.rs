@@ -5,7 +5,7 @@ use crate::bytes::{array_at, u32_at};
 /// Readers seek to whole blocks, and hold one per run, so blocks are small.
 pub(super) const TARGET_BYTES: usize = 16 << 10;
 pub(super) const HEADER_BYTES: usize = 12;
-pub(super) const MAX_LENGTHS_BYTES: usize = 17;
+pub(crate) const MAX_LENGTHS_BYTES: usize = 17;
 pub(super) const CORRUPT: &str = "its checksum is wrong";
 const WIDE_MARKER: u8 = 0xff;
 
@@ -42,7 +42,7 @@ fn checksum(block: &[u8]) -> u32 {
 
 /// Writes a record's four lengths, and returns the bytes they took.
 #[inline(always)]
-pub(super) fn write_lengths(to: &mut [u8], lengths: [usize; 4]) -> usize {
+pub(crate) fn write_lengths(to: &mut [u8], lengths: [usize; 4]) -> usize {
     let [a, b, c, d] = lengths;
     if a < usize::from(WIDE_MARKER) && (b | c | d) <= 0xff {
         to[..4].copy_from_slice(&lengths.map(|length| length as u8));
@@ -55,7 +55,7 @@ pub(super) fn write_lengths(to: &mut [u8], lengths: [usize; 4]) -> usize {
 }
 
 #[inline(always)]
-pub(super) fn read_lengths(from: &[u8]) -> ([usize; 4], usize) {
+pub(crate) fn read_lengths(from: &[u8]) -> ([usize; 4], usize) {
     let narrow: [u8; 4] = array_at(from, 0);
     if narrow[0] == WIDE_MARKER {
         ([1, 5, 9, 13].map(|at| u32_at(from, at) as usize), MAX_LENGTHS_BYTES)

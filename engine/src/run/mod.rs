@@ -28,6 +28,7 @@ use plimsoll_common::{
     task::{RunInfo, RunRef},
 };
 
+pub(crate) use block::{MAX_LENGTHS_BYTES, read_lengths, write_lengths};
 pub use index::bytes_before;
 pub use reader::{Extent, RunReader};
 pub use writer::RunWriter;

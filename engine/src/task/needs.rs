@@ -74,6 +74,7 @@ impl Needs {
             Work::Map { split, output, .. } => {
                 fixed_bytes += reader_bytes(&spec.input, &split.pieces);
                 fixed_bytes += usize::from(operators.map.runs_outside()) * io_bytes;
+                fixed_bytes += operators.map.extra_buffers() * io_bytes;
                 most.table_bytes = if uses_table { sort_limit } else { 0 };
                 match output {
                     MapOutput::Part => most.unseen_bytes += part_bytes,

@@ -69,6 +69,11 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Bytes that the caller cuts into records by itself.
+    pub fn unframed(bytes: &'a [u8], piece: usize) -> Self {
+        Self::made(bytes, &Framing::Whole, piece, Origin::Program { lines_before: 0 })
+    }
+
     /// The records in their framing: exactly what a mapper program is fed.
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {

@@ -18,7 +18,6 @@ use plimsoll_common::{
 };
 
 use self::lineage::Demand;
-use crate::shape::Cut;
 pub use step::{Change, StepGraph};
 pub use task::{Role, ShuffleRole, State, Task, TaskResult, Turn};
 
@@ -118,7 +117,7 @@ impl JobGraph {
     /// The runs that make up one file of a step's result.
     pub fn dataset_runs(&self, file: DatasetFile) -> Vec<RunRef> {
         let graph = self.step(file.step);
-        if graph.shape.cut == Cut::Stream {
+        if graph.shape.is_one_file() {
             return graph.output_tasks().flat_map(|id| graph.runs_of(id)).collect();
         }
         Vec::from_iter(graph.part_run(file.number))

@@ -134,9 +134,9 @@ impl StepGraph {
     /// How many files the step's result has, once it is planned.
     pub(super) fn file_count(&self) -> u32 {
         match self.shape.cut {
-            Cut::BySplit => self.maps.len() as u32,
+            Cut::BySplit if !self.shape.is_one_file() => self.maps.len() as u32,
             Cut::ByHash | Cut::ByRange => self.shape.partitions.unwrap_or(1),
-            Cut::Stream => 1,
+            Cut::BySplit | Cut::Stream => 1,
         }
     }
 

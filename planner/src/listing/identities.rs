@@ -41,9 +41,9 @@ pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles]) -> Vec<Identity> {
 /// All that decides what map tasks make, apart from their programs and inputs.
 fn hash_map_settings(spec: &StepSpec) -> u128 {
     let mut shuffle = spec.shuffle.clone();
-    // Only totals begin on the map side.
+    // Only totals and keyed parts begin on the map side.
     if let Some(shuffle) = &mut shuffle
-        && !matches!(shuffle.reducer, Reducer::Aggregate(_))
+        && !matches!(shuffle.reducer, Reducer::Aggregate(_) | Reducer::Deferred(_))
     {
         shuffle.reducer = Reducer::Identity;
     }

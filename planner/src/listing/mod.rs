@@ -36,7 +36,8 @@ impl Listing {
         let mut steps = Vec::new();
         for (_, step) in pipeline.steps() {
             steps.push(
-                StepFiles::of(step, storage, memory).map_err(|error| error.in_step(&step.name))?,
+                StepFiles::of(step, &pipeline.outer(step).spec.output.target, storage, memory)
+                    .map_err(|error| error.in_step(&step.name))?,
             );
         }
         let identities = identities::of(pipeline, &steps);
@@ -51,8 +52,8 @@ impl Listing {
 }
 
 impl StepFiles {
-    fn of(step: &Step, storage: &Storage, memory: &PlanMemory) -> Result<Self> {
-        let (input, target) = (&step.spec.input, &step.spec.output.target);
+    fn of(step: &Step, target: &Target, storage: &Storage, memory: &PlanMemory) -> Result<Self> {
+        let input = &step.spec.input;
         let output = target.location().filter(|_| matches!(target, Target::Folder { .. })).cloned();
         let options = ListOptions { rules: input.listing, output };
         let named_bytes = input.locations.iter().map(location_bytes).sum();

@@ -26,7 +26,10 @@ use super::{
     mailbox::Sender,
     stream::{Stream, StreamFile},
 };
-use crate::{journal::SavedStep, plan::StepPlan};
+use crate::{
+    journal::SavedStep,
+    plan::{Plan, StepPlan},
+};
 
 const VERIFYING_THREADS: usize = 8;
 
@@ -50,6 +53,7 @@ pub(super) struct FileDestination {
 
 /// What every destination of a job is begun with.
 pub(super) struct Claim<'a> {
+    pub plan: &'a Plan,
     pub storage: &'a Storage,
     pub spooler: &'a Spooler,
     pub sender: &'a Sender,
@@ -87,8 +91,9 @@ impl Destination {
                 Self::Folder(folder)
             }
             Target::File(location) => {
+                let inputs = claim.plan.files_behind(step);
                 let mut data =
-                    FileOutput::begin(claim.storage, location, &step.files, saved.is_some())?;
+                    FileOutput::begin(claim.storage, location, &inputs, saved.is_some())?;
                 if claim.defers_streams {
                     data = data.staged()?;
                 }

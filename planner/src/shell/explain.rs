@@ -80,7 +80,7 @@ impl Shell {
         if self.surroundings.options.has_task_nodes() {
             name = format!("{name} on {}", self.log.name(node));
         }
-        match self.plan.step(task.step).name.as_str() {
+        match plimsoll_common::ids::outer_name(&self.plan.step(task.step).name) {
             "" => name,
             step => format!("step {step}: {name}"),
         }

@@ -47,7 +47,8 @@ impl Shell {
             storage,
             spooler: &spooler,
             sender: &sender,
-            defers_streams: plan.steps.len() > 1,
+            plan: &plan,
+            defers_streams: plan.steps.iter().filter(|step| !step.is_inner()).count() > 1,
         };
         let saved_steps = earlier.saved.as_mut().map_or(&mut [][..], |saved| &mut saved.steps);
         let outputs = Outputs::begin(&plan, saved_steps, &claim)?;

@@ -145,6 +145,11 @@ impl Headers {
         Ok(())
     }
 
+    /// The last record of the header, without its framing.
+    pub fn names(&self) -> Option<&[u8]> {
+        self.first.as_ref()?.1.names.as_deref()
+    }
+
     /// What goes on top of the output.
     pub fn on_top(&self) -> &[u8] {
         &self.on_top

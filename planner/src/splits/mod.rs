@@ -8,6 +8,7 @@ mod equal;
 mod extent;
 mod headers;
 mod indexed;
+mod keyed;
 mod packed;
 mod per_file;
 mod row;
@@ -66,6 +67,9 @@ pub struct SplitPlan {
     has_guesses: bool,
     sizing: Sizing,
     headers: Headers,
+    output_header: Vec<u8>,
+    /// Keyed parts say what their input was like, so even an empty input gets one.
+    needs_a_split: bool,
     reason: String,
     skipped: Vec<Error>,
     _memory: Option<Held>,
@@ -93,6 +97,9 @@ impl SplitPlan {
         storage: &Storage,
         memory: &PlanMemory,
     ) -> Result<Self> {
+        if let Mapper::Keyed(_) = spec.mapper {
+            return Self::of_keyed_parts(spec, files, cutting, storage, memory);
+        }
         let budget = &Budget::new(memory.buffers().reservation());
         let maps_by_program = matches!(spec.mapper, Mapper::Program(_));
         if maps_by_program && spec.input.form == RecordForm::Whole && spec.input.index.is_none() {
@@ -101,8 +108,8 @@ impl SplitPlan {
         let described = spec.input.clone();
         let survey = Survey::new(&described, storage, budget);
         let skipped = survey.drop_bad_files(&mut files)?;
-        let header_on_top =
-            spec.writes_input_records() && spec.output.target.layout() == Layout::OneFile;
+        let header_on_top = spec.writes_keyed_parts()
+            || (spec.writes_input_records() && spec.output.target.layout() == Layout::OneFile);
         let headers = Headers::read_first(&survey, &files, spec, header_on_top)?;
         // An empty table has no columns to resolve names by, and no keys to scatter.
         if !spec.input.header.first_record || spec.input.table.columns.is_some() {
@@ -138,7 +145,14 @@ impl SplitPlan {
             (None, Splitting::Records(count)) => per_file::by_records(&survey, &mut row, count)?,
         };
         let Row { steps, has_guesses, held, .. } = row;
+        let output_header = if spec.writes_keyed_parts() {
+            keyed::describe(spec, &headers)
+        } else {
+            headers.on_top().to_vec()
+        };
         Ok(Self {
+            output_header,
+            needs_a_split: spec.writes_keyed_parts(),
             input,
             files,
             steps,
@@ -147,6 +161,32 @@ impl SplitPlan {
             headers,
             reason,
             skipped,
+            _memory: held,
+        })
+    }
+
+    fn of_keyed_parts(
+        spec: &mut StepSpec,
+        files: FileList,
+        cutting: Cutting,
+        storage: &Storage,
+        memory: &PlanMemory,
+    ) -> Result<Self> {
+        let mut row = Row::new(&files, cutting, memory);
+        row.reserve(files.len() as u64)?;
+        let held = row.held;
+        let (splits, output_header) = keyed::plan(spec, &files, storage)?;
+        Ok(Self {
+            output_header,
+            needs_a_split: false,
+            input: spec.input.clone(),
+            files,
+            steps: splits.into_iter().map(|split| Step::Split(split.into())).collect(),
+            has_guesses: false,
+            sizing: Sizing::new(spec, cutting),
+            headers: Headers::default(),
+            reason: "one for each task that read the input".into(),
+            skipped: Vec::new(),
             _memory: held,
         })
     }
@@ -187,7 +227,7 @@ impl SplitPlan {
 
     /// What goes on top of the output, before any record.
     pub fn output_header(&self) -> &[u8] {
-        self.headers.on_top()
+        &self.output_header
     }
 
     /// What is wrong with each file that was left out. The message starts with its name.
@@ -205,10 +245,19 @@ impl SplitPlan {
     ) -> Result<()> {
         let survey = Survey::new(&self.input, storage, budget);
         let mut chunker = Chunker::new(&survey, &self.sizing, &self.headers, max_chunk_bytes);
+        let mut has_fed = false;
+        let mut noting = |feed: Feed| {
+            has_fed |= !matches!(feed, Feed::ShortOfMemory);
+            take(feed)
+        };
         self.steps.iter().try_for_each(|step| match step {
-            Step::Split(split) => take(Feed::Split(split.clone())),
-            Step::Stream(file) => chunker.cut(&self.files.get(*file), take),
-        })
+            Step::Split(split) => noting(Feed::Split(split.clone())),
+            Step::Stream(file) => chunker.cut(&self.files.get(*file), &mut noting),
+        })?;
+        if self.needs_a_split && !has_fed {
+            take(Feed::Split(Split::default().into()))?;
+        }
+        Ok(())
     }
 }
 
@@ -217,7 +266,7 @@ impl SplitPlan {
 fn needs_whole_groups(spec: &StepSpec, files: usize) -> bool {
     match (&spec.mapper, &spec.shuffle) {
         _ if spec.input.index.is_some() => false,
-        (Mapper::Words, _) => false,
+        (Mapper::Words | Mapper::Keyed(_), _) => false,
         (Mapper::Program(_), _) => files > 1 && !spec.programs.per_file,
         (Mapper::Identity, None) => files > 1,
         (Mapper::Identity, Some(shuffle)) => !matches!(shuffle.reducer, Reducer::Aggregate(_)),

@@ -1,0 +1,128 @@
+//! How the inner steps of `dedup`, `shuf` and `join` hand records on.
+//!
+//! The first step of each reads the user's input once, whatever its form, and writes *keyed parts*.
+//! Later steps read those, as often as they like and one part to a task. The records of all parts
+//! are numbered from 0 in input order, so no way of splitting the input changes a number.
+//!
+//! ```text
+//! part   description (only in the first), frame..., trailer
+//! frame  length (u32), then whole records with their keys
+//! ```
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, io::ReadAt, keys::KeySpec};
+
+/// The size of a record's number where it is stored. It is big-endian, and so sorts as bytes.
+pub const NUMBER_BYTES: usize = 6;
+
+/// What a keyed part holds of each record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Payload {
+    Record,
+    RecordAndKey,
+    /// The key, and what this kind of join writes of a row on this side.
+    JoinRow(Side, JoinKind),
+}
+
+/// The mapper of a step that reads keyed parts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyedMap {
+    pub action: KeyedAction,
+    /// The number of the first record of each split. The planner fills this in.
+    pub first_numbers: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KeyedAction {
+    /// Each record goes to the shuffle with the key that it has.
+    Forward,
+    /// Each record gets a random key. Without a seed, the job's id is the seed.
+    Scatter { seed: Option<u64> },
+    /// Each key goes to the shuffle with its record's number, and without the record.
+    Number,
+    /// Writes the records whose numbers are not in the last source, which lists them in order.
+    DropListed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JoinKind {
+    #[default]
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+impl JoinKind {
+    /// Whether it only chooses among the left records, and writes them as they are.
+    pub fn is_filter(self) -> bool {
+        matches!(self, Self::Semi | Self::Anti)
+    }
+
+    /// Whether a row of this side is written when the other side lacks its key.
+    pub fn keeps_unmatched(self, side: Side) -> bool {
+        match side {
+            Side::Left => matches!(self, Self::Left | Self::Full | Self::Anti),
+            Side::Right => matches!(self, Self::Right | Self::Full),
+        }
+    }
+}
+
+/// The reducer of a join. Its step reads the right side first, so those rows lead in each key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JoinSpec {
+    pub kind: JoinKind,
+    /// The planner fills both sides in.
+    pub left: JoinSide,
+    pub right: JoinSide,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JoinSide {
+    pub keys: KeySpec,
+    /// The empty fields, each after its separator, that stand for a missing row.
+    pub filler: Vec<u8>,
+}
+
+/// The end of a keyed part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trailer {
+    /// Where the frames start and end.
+    pub start: u64,
+    pub end: u64,
+    pub records: u64,
+    /// In a join, how many fields the part's first row has besides its key.
+    pub other_fields: u64,
+}
+
+impl Trailer {
+    const BYTES: usize = 32;
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        [self.start, self.end, self.records, self.other_fields].map(u64::to_le_bytes).concat()
+    }
+
+    pub fn read(part: &dyn ReadAt, part_bytes: u64) -> Result<Self> {
+        let offset = part_bytes.checked_sub(Self::BYTES as u64).ok_or_else(corrupt)?;
+        let mut words = [[0; 8]; Self::BYTES / 8];
+        part.read_exact_at(words.as_flattened_mut(), offset)?;
+        let [start, end, records, other_fields] = words.map(u64::from_le_bytes);
+        if start > end || end != offset {
+            return Err(corrupt());
+        }
+        Ok(Self { start, end, records, other_fields })
+    }
+}
+
+pub fn corrupt() -> Error {
+    Error::io("the job's copy of its input is corrupt")
+}

@@ -1,0 +1,147 @@
+//! The map side of a step that reads keyed parts. Each batch is one frame.
+
+use plimsoll_common::{
+    Result,
+    input::Piece,
+    keyed::{KeyedAction, KeyedMap, NUMBER_BYTES, corrupt},
+};
+use plimsoll_format::input::Block;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    part::{for_each_frame, for_each_record},
+    repeats::drop_listed,
+};
+use crate::{
+    batch::Batch,
+    context::TaskContext,
+    operator::{BatchKeyer, Emit, Key, Map, Operator, Part, Sink},
+    record::{Keyed, RecordSink},
+};
+
+pub struct Load<'a>(pub &'a KeyedMap);
+
+impl Operator for Load<'_> {}
+
+impl Map for Load<'_> {
+    fn map(
+        &self,
+        task: &TaskContext<'_>,
+        number: u32,
+        pieces: &[Piece],
+        emit: &mut Emit<'_>,
+    ) -> Result<()> {
+        for_each_frame(task, pieces, |frame| {
+            emit(&Batch::Records(Block::unframed(frame, number as usize)))
+        })
+    }
+
+    fn map_to_part(
+        &self,
+        task: &TaskContext<'_>,
+        number: u32,
+        pieces: &[Piece],
+        part: &mut Part<'_>,
+    ) -> Result<()> {
+        drop_listed(task, first_number(self.0, number as usize)?, pieces, part)
+    }
+
+    fn extra_buffers(&self) -> usize {
+        if self.0.action == KeyedAction::DropListed { 2 } else { 0 }
+    }
+}
+
+fn first_number(map: &KeyedMap, split: usize) -> Result<u64> {
+    map.first_numbers.get(split).copied().ok_or_else(corrupt)
+}
+
+impl Key for Load<'_> {
+    fn start<'a>(
+        &'a self,
+        task: &'a TaskContext<'a>,
+        sink: Sink<'a, '_>,
+    ) -> Result<Box<dyn BatchKeyer + 'a>> {
+        let order = match self.0.action {
+            KeyedAction::Scatter { seed: Some(seed) } => RandomOrder::new(seed.into()),
+            _ => RandomOrder::new(task.step.job.0.into()),
+        };
+        Ok(match sink {
+            Sink::Sorted(sorter) => Box::new(FrameKeyer::new(self.0, order, sorter)),
+            Sink::Unsorted(run) => Box::new(FrameKeyer::new(self.0, order, run)),
+        })
+    }
+}
+
+struct FrameKeyer<'a, S> {
+    map: &'a KeyedMap,
+    order: RandomOrder,
+    sink: &'a mut S,
+    records: u64,
+    numbered_key: Vec<u8>,
+}
+
+impl<'a, S> FrameKeyer<'a, S> {
+    fn new(map: &'a KeyedMap, order: RandomOrder, sink: &'a mut S) -> Self {
+        Self { map, order, sink, records: 0, numbered_key: Vec::new() }
+    }
+}
+
+impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
+    fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
+        let (frame, sink) = (batch.block().bytes(), &mut *self.sink);
+        let first = first_number(self.map, batch.block().piece())?;
+        let mut number = first + self.records;
+        match self.map.action {
+            KeyedAction::Scatter { .. } => for_each_record(frame, |record| {
+                let key = self.order.place_of(number).to_be_bytes();
+                number += 1;
+                sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
+            })?,
+            // The key counts as text, so that the planner sees how much there is to merge.
+            KeyedAction::Number => for_each_record(frame, |record| {
+                let text = &mut self.numbered_key;
+                record.copy_key(text);
+                text.extend_from_slice(&number.to_be_bytes()[size_of::<u64>() - NUMBER_BYTES..]);
+                number += 1;
+                sink.push(Keyed { head: &[], text: (&*text).into(), key_len: record.key_len })
+            })?,
+            KeyedAction::Forward | KeyedAction::DropListed => for_each_record(frame, |record| {
+                number += 1;
+                sink.push(record)
+            })?,
+        }
+        self.records = number - first;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<u64> {
+        Ok(self.records)
+    }
+}
+
+/// Gives each record's number a random place. Every step of it can be undone, so no two records
+/// share a place, and no tie is left for the input's order to decide.
+///
+/// Users rely on a seed to give the same order in every release.
+struct RandomOrder([u64; 2]);
+
+impl RandomOrder {
+    fn new(seed: u128) -> Self {
+        let hash = xxh3_128(&seed.to_le_bytes());
+        Self([hash as u64, (hash >> 64) as u64])
+    }
+
+    #[inline(always)]
+    fn place_of(&self, number: u64) -> u64 {
+        let [first, second] = self.0;
+        mix(mix(number.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(first)) ^ second)
+    }
+}
+
+/// The output function of SplitMix64.
+#[inline(always)]
+fn mix(mut bits: u64) -> u64 {
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

@@ -1,0 +1,16 @@
+//! The operators of `dedup`, `shuf` and `join`, which meet in [keyed parts](plimsoll_common::keyed).
+//!
+//! ```text
+//! shuf    store -> scatter, sort
+//! dedup   store -> number, sort, list repeats -> sort the list -> drop the listed from the store
+//! join    store each side -> forward, sort, join
+//! ```
+
+mod group;
+mod join;
+mod load;
+mod part;
+mod repeats;
+mod store;
+
+pub(super) use self::{join::Join, load::Load, repeats::ListRepeats, store::Store};

@@ -1,0 +1,176 @@
+//! Plans the steps that read [keyed parts](plimsoll_common::keyed).
+//!
+//! What the planner learnt from the top of the user's input travels in the first part. So it is at
+//! hand also when a job resumes after that input has been read.
+
+use plimsoll_common::{
+    Error, Result,
+    file_list::FileList,
+    input::{InputSpec, Piece, Split},
+    keyed::{JoinSide, JoinSpec, KeyedAction, Trailer, corrupt},
+    keys::KeySpec,
+    location::InputFile,
+    parallel,
+    step::{Mapper, Reducer, StepSpec},
+};
+use plimsoll_format::{input::OutputFraming, row::RowCutter};
+use plimsoll_storage::Storage;
+use serde::{Deserialize, Serialize};
+
+use super::headers::Headers;
+
+const READING_THREADS: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    input: InputSpec,
+    keys: KeySpec,
+    /// The whole header, in its framing.
+    header: Vec<u8>,
+    /// The row of column names, with which `header` ends.
+    names: Option<Vec<u8>>,
+}
+
+/// What goes on top of the first keyed part that `spec` writes.
+pub(super) fn describe(spec: &StepSpec, headers: &Headers) -> Vec<u8> {
+    let description = Description {
+        input: spec.input.clone(),
+        keys: spec.shuffle.as_ref().map(|shuffle| shuffle.keys.clone()).unwrap_or_default(),
+        header: headers.on_top().to_vec(),
+        names: headers.names().filter(|_| spec.input.header.first_record).map(<[u8]>::to_vec),
+    };
+    postcard::to_stdvec(&description).expect("specs have only known lengths")
+}
+
+/// The keyed parts of one step.
+struct Source {
+    description: Description,
+    trailers: Vec<Trailer>,
+}
+
+/// Completes `spec` with what the parts say. Returns the splits, and the output's header.
+pub(super) fn plan(
+    spec: &mut StepSpec,
+    files: &FileList,
+    storage: &Storage,
+) -> Result<(Vec<Split>, Vec<u8>)> {
+    let Mapper::Keyed(map) = &mut spec.mapper else { return Err(corrupt()) };
+    let mut parts: Vec<InputFile> = files.iter().collect();
+    let list = if map.action == KeyedAction::DropListed { parts.pop() } else { None };
+    let step_of = |file: &InputFile| file.dataset.map(|dataset| dataset.step);
+    let mut sources = Vec::new();
+    for parts in parts.chunk_by(|a, b| step_of(a) == step_of(b)) {
+        sources.push(Source::read(parts, storage)?);
+    }
+
+    let mut number = 0;
+    for trailer in sources.iter().flat_map(|source| &source.trailers) {
+        map.first_numbers.push(number);
+        number += trailer.records;
+    }
+    let mut splits = Vec::new();
+    for part in &parts {
+        let mut pieces = vec![Piece::of_file(part, 0..part.size.unwrap_or(0))];
+        // Each task finds its own stretch of the list.
+        pieces.extend(list.iter().map(|list| Piece::of_file(list, 0..0)));
+        splits.push(Split { pieces });
+    }
+
+    let reducer = spec.shuffle.as_mut().map(|shuffle| &mut shuffle.reducer);
+    let (input, header) = match (reducer, &sources[..]) {
+        (Some(Reducer::Join(join)), [right, left]) => complete_join(join, left, right)?,
+        (_, [only]) => (only.description.input.clone(), only.description.header.clone()),
+        _ => return Err(corrupt()),
+    };
+    spec.input = input;
+    Ok((splits, header))
+}
+
+impl Source {
+    fn read(parts: &[InputFile], storage: &Storage) -> Result<Self> {
+        let read = |part: &InputFile| Trailer::read(&*storage.open(part)?, part.size.unwrap_or(0));
+        let trailers = parallel::try_map(parts, READING_THREADS, read)?;
+        let mut bytes = vec![0; trailers[0].start as usize];
+        storage.open(&parts[0])?.read_exact_at(&mut bytes, 0)?;
+        let description = postcard::from_bytes(&bytes).map_err(|_| corrupt())?;
+        Ok(Self { description, trailers })
+    }
+
+    fn first_filled_part(&self) -> Option<&Trailer> {
+        self.trailers.iter().find(|trailer| trailer.records > 0)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.description.names.is_none() && self.first_filled_part().is_none()
+    }
+}
+
+/// One side's row of names, taken apart as its other rows are.
+struct Names {
+    key: Vec<u8>,
+    others: Vec<u8>,
+    other_count: usize,
+}
+
+impl Names {
+    fn of(description: &Description) -> Option<Self> {
+        let row = description.names.as_ref()?;
+        let mut cutter = RowCutter::new(&description.keys, None);
+        let (mut key, mut others) = (Vec::new(), Vec::new());
+        cutter.cut(row.into());
+        cutter.write_key(row, &mut key);
+        let other_count = cutter.write_others(row, &mut others);
+        Some(Self { key, others, other_count })
+    }
+}
+
+/// Returns the form of the joined rows, and their header.
+fn complete_join(
+    join: &mut JoinSpec,
+    left: &Source,
+    right: &Source,
+) -> Result<(InputSpec, Vec<u8>)> {
+    if join.kind.is_filter() {
+        return Ok((left.description.input.clone(), left.description.header.clone()));
+    }
+    let separator_of =
+        |source: &Source| RowCutter::new(&source.description.keys, None).separator().to_vec();
+    let leader = if left.is_empty() { right } else { left };
+    let separator = separator_of(leader);
+    if !right.is_empty() && separator_of(right) != separator {
+        return Err(Error::input(format_args!(
+            "the left input separates its columns with '{}' and the right with '{}'; \
+             save both with the same separator",
+            separator.escape_ascii(),
+            separator_of(right).escape_ascii()
+        )));
+    }
+
+    let mut names = Vec::new();
+    for (side, source) in [(&mut join.left, left), (&mut join.right, right)] {
+        let own = Names::of(&source.description);
+        let width = match &own {
+            Some(own) => own.other_count,
+            None => source.first_filled_part().map_or(0, |part| part.other_fields as usize),
+        };
+        *side = JoinSide { keys: source.description.keys.clone(), filler: separator.repeat(width) };
+        names.extend(own);
+    }
+
+    let Description { input, header, names: row, .. } = &leader.description;
+    let (mut input, mut header) = (input.clone(), header.clone());
+    if let (Some(row), Some(first)) = (row, names.first()) {
+        let mut joined = first.key.clone();
+        for side in &names {
+            joined.extend_from_slice(&side.others);
+        }
+        let framing = OutputFraming::of(&input);
+        header.truncate(header.len().saturating_sub(row.len() + framing.close().len()));
+        header.extend_from_slice(&joined);
+        header.extend_from_slice(framing.close());
+        if let Some(columns) = &mut input.table.columns {
+            columns.names = columns.fields.values(&joined);
+        }
+    }
+    Ok((input, header))
+}

@@ -1,0 +1,54 @@
+//! `dedup` beside a hash set.
+
+use std::collections::HashSet;
+
+use rand::Rng;
+
+use crate::support::{Sandbox, assert_same, seeded, table, tuning};
+
+#[test]
+fn it_keeps_what_a_hash_set_would_under_any_tuning() {
+    let sandbox = Sandbox::new();
+    for seed in 0..10 {
+        let mut rng = seeded(seed);
+        let distinct = [3, 500, 100_000][rng.random_range(0..3)];
+        let texts = [table(&mut rng, 15_000, distinct), table(&mut rng, 2000, distinct)];
+        sandbox.write("a", &texts[0]);
+        sandbox.write("b", &texts[1]);
+        sandbox.shell("gzip -kf b").succeeds();
+        let all = [&*texts[0], &texts[1], &texts[0]].concat();
+        let keys = [("", 0..3), ("-k1,1", 0..1), ("-k2,2", 1..2), ("-k2,2n -k1,1", 0..2)];
+        let (flags, fields) = keys[seed as usize % keys.len()].clone();
+
+        let mut seen = HashSet::new();
+        let mut expected = String::new();
+        for line in all.lines() {
+            if seen.insert(line.split('\t').collect::<Vec<_>>()[fields.clone()].to_vec()) {
+                expected += &format!("{line}\n");
+            }
+        }
+        let inputs = if rng.random() { "a b.gz a" } else { "< <(cat a b a)" };
+        let job = format!("plimsoll dedup {flags} {} {inputs}", tuning(&mut rng));
+        assert_same(sandbox.shell(&job).succeeds().stdout, expected, &job);
+    }
+    assert!(sandbox.scratch_files().is_empty());
+}
+
+#[test]
+fn keys_of_a_table_are_values_and_rows_stay_as_written() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "id;town\n1;\"Ayr\"\n2;Ayr\n3;\"Ay\nr\"\n\"1\";Ayr\n4;ayr\n");
+    let run = |keys: &str| sandbox.plimsoll(&format!("dedup --csv --header {keys} in")).succeeds();
+    assert_eq!(run("-k town").text(), "id;town\n1;\"Ayr\"\n3;\"Ay\nr\"\n4;ayr\n");
+    assert_eq!(run("-k town:f").text(), "id;town\n1;\"Ayr\"\n3;\"Ay\nr\"\n");
+    assert_eq!(run("").text(), "id;town\n1;\"Ayr\"\n2;Ayr\n3;\"Ay\nr\"\n4;ayr\n");
+}
+
+#[test]
+fn long_keys_that_differ_only_at_their_end_are_told_apart() {
+    let sandbox = Sandbox::new();
+    let line = |end: usize| format!("{}{end}\n", "long ".repeat(8000));
+    sandbox.write("in", (0..120).map(|number| line(number % 50)).collect::<String>());
+    let output = sandbox.plimsoll("dedup in --map-tasks 7").succeeds().stdout;
+    assert_same(output, (0..50).map(line).collect::<String>(), "long keys");
+}
