@@ -277,14 +277,17 @@ pub struct Tuning {
 }
 
 impl StepSpec {
-    /// Whether the output is made of the input's own records.
+    /// Whether the output is made of the input's own records, or of rows joined from them.
     pub fn writes_input_records(&self) -> bool {
         let reducer = self.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
-        self.mapper == Mapper::Identity
-            && matches!(
+        match self.mapper {
+            Mapper::Identity => matches!(
                 reducer,
                 None | Some(Reducer::Identity | Reducer::First | Reducer::Deferred(_))
-            )
+            ),
+            Mapper::Keyed(_) => reducer != Some(&Reducer::Repeats),
+            Mapper::Words | Mapper::Program(_) => false,
+        }
     }
 
     pub fn writes_keyed_parts(&self) -> bool {

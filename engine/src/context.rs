@@ -11,7 +11,8 @@ use plimsoll_common::{
     Result,
     ids::{AttemptId, TaskId},
     input::Piece,
-    step::{Command, Mapper, StepSpec},
+    keyed::Payload,
+    step::{Command, Mapper, Reducer, StepSpec},
     task::{PlannedStep, RunRef},
 };
 use plimsoll_format::{
@@ -84,7 +85,11 @@ impl TaskContext<'_> {
         let mut reader =
             SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)?;
         // Finding the keys of a line checks it too.
-        let is_keyed = self.step.spec.mapper == Mapper::Identity && self.step.spec.has_json_keys();
+        let spec = &self.step.spec;
+        let reducer = spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
+        let is_keyed = spec.mapper == Mapper::Identity
+            && spec.has_json_keys()
+            && reducer != Some(&Reducer::Deferred(Payload::Record));
         let mut reported = 0;
         while let Some(block) = reader.next_block()? {
             if input.is_json && !is_keyed {

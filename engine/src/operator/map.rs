@@ -1,6 +1,6 @@
 //! The first operator: from a split to batches of records.
 
-use plimsoll_common::{Result, input::Piece};
+use plimsoll_common::{Result, input::Piece, summary::Counters};
 
 use super::{Operator, Part};
 use crate::{batch::Batch, context::TaskContext, writer::RecordWriter};
@@ -23,13 +23,15 @@ pub trait Map: Operator {
         0
     }
 
-    /// Maps in a step without a shuffle, where the records make up a part.
+    /// Maps in a step without a shuffle, where the records make up a part. It may add to
+    /// the task's counters.
     fn map_to_part(
         &self,
         task: &TaskContext<'_>,
         number: u32,
         pieces: &[Piece],
         part: &mut Part<'_>,
+        _: &mut Counters,
     ) -> Result<()> {
         self.map(task, number, pieces, &mut |batch| match batch {
             Batch::Records(block) => Ok(part.write_all(block.bytes())?),

@@ -20,7 +20,7 @@ impl MapTask<'_> {
     pub fn write_part(&self, outcome: &mut Outcome) -> Result<()> {
         let Self { task, mapper, number, split } = *self;
         let mut part = PartWriter::create(task, number)?;
-        mapper.map_to_part(task, number, &split.pieces, &mut part)?;
+        mapper.map_to_part(task, number, &split.pieces, &mut part, &mut outcome.counters)?;
         let summary = PartSummary { number, input_bytes: split.bytes(), ..PartSummary::default() };
         part.finish(summary, outcome)
     }

@@ -7,6 +7,7 @@ use plimsoll_common::{
     hadoop::{HadoopSpec, InputKey},
     input::{Piece, RecordForm},
     step::Mapper,
+    summary::Counters,
 };
 use plimsoll_engine::{
     batch::Batch,
@@ -68,6 +69,7 @@ impl Map for PairMapper<'_> {
         number: u32,
         pieces: &[Piece],
         part: &mut Part<'_>,
+        _: &mut Counters,
     ) -> Result<()> {
         let separator = &self.spec.output_separator;
         let mut pairs = MappedPairs::new(self.spec, self.mapper, separator);

@@ -52,3 +52,21 @@ fn long_keys_that_differ_only_at_their_end_are_told_apart() {
     let output = sandbox.plimsoll("dedup in --map-tasks 7").succeeds().stdout;
     assert_same(output, (0..50).map(line).collect::<String>(), "long keys");
 }
+
+#[test]
+fn json_keys_are_values_and_a_typo_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "in",
+        "{\"t\":\"é\", \"n\":1}\n{\"n\":1.0,\"t\":\"\\u00e9\"}\n{\"t\":\"e\",\"n\":1}\n",
+    );
+    for keys in ["-k t", ""] {
+        let outcome = sandbox.plimsoll(&format!("dedup --jsonl {keys} in")).succeeds();
+        assert_eq!(outcome.text(), "{\"t\":\"é\", \"n\":1}\n{\"t\":\"e\",\"n\":1}\n");
+    }
+    let outcome = sandbox.plimsoll("dedup --jsonl -k text in").fails(1, &["no record has"]);
+    assert_eq!(outcome.text(), "");
+    for verb in ["dedup", "shuf"] {
+        sandbox.plimsoll(&format!("{verb} --jsonl")).stdin("{}\n{\n").fails(1, &["line 2"]);
+    }
+}

@@ -95,3 +95,21 @@ fn mistakes_are_named() {
         sandbox.plimsoll(&format!("join {arguments}")).fails(status, &[phrase]);
     }
 }
+
+#[test]
+fn json_objects_are_merged_and_no_value_hides_another() {
+    let sandbox = Sandbox::new();
+    sandbox.write("left", "{\"id\": 2, \"v\": \"a\" }\n{}\n{\"id\":10,\"v\":1,\"v_right\":2}\n");
+    sandbox.write(
+        "right",
+        " {\"\\u0076\":[1, 2],\"id\":2.0}\n{\"id\":\"2\"}\n{\"id\":null}\n{\"id\":1e1,\"v\":3,\"w\":4}\n",
+    );
+    let run = |how| sandbox.plimsoll(&format!("join --jsonl -k id --how {how} left right"));
+    let pairs = "{\"id\":null}\n{\"id\": 2, \"v\": \"a\",\"\\u0076_right\":[1, 2]}\n\
+                 {\"id\":10,\"v\":1,\"v_right\":2,\"v_right_right\":3,\"w\":4}\n";
+    assert_eq!(run("inner").succeeds().text(), pairs);
+    assert_eq!(run("full").succeeds().text(), format!("{pairs}{{\"id\":\"2\"}}\n"));
+    assert!(run("semi").succeeds().text().starts_with("{}\n{\"id\": 2, \"v\": \"a\" }\n"));
+    sandbox.write("right", "{\"id\":1}\n[2]\n");
+    run("inner").fails(1, &["right, line 2: join merges objects"]);
+}

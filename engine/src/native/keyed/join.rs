@@ -6,7 +6,7 @@ use plimsoll_common::{
 };
 use plimsoll_format::{row::RowCutter, text::Text};
 
-use super::group::Group;
+use super::{group::Group, objects::ObjectMerger};
 use crate::{
     bytes::u32_at,
     context::TaskContext,
@@ -71,12 +71,13 @@ impl Reduce for Join<'_> {
         part: &mut Part<'_>,
     ) -> Result<()> {
         let writer = RecordWriter::new(task, part)?;
+        let objects = task.step.spec.input.is_json.then(|| ObjectMerger::new(self.0));
         let mut joiner = Joiner {
             kind: self.0.kind,
             rights: Group::new(task)?,
             has_left: false,
             has_right: false,
-            output: Output { spec: self.0, writer, line: Vec::new() },
+            output: Output { spec: self.0, objects, writer, line: Vec::new() },
         };
         records.for_each(|record, repeats| {
             if !repeats {
@@ -129,6 +130,7 @@ impl Joiner<'_> {
 
 struct Output<'a> {
     spec: &'a JoinSpec,
+    objects: Option<ObjectMerger<'a>>,
     writer: RecordWriter<'a>,
     line: Vec<u8>,
 }
@@ -136,7 +138,12 @@ struct Output<'a> {
 impl Output<'_> {
     #[inline]
     fn pair(&mut self, left: Row<'_>, right: Row<'_>) -> Result<()> {
-        self.write([left.key, left.rest, right.rest])
+        let Some(objects) = &self.objects else {
+            return self.write([left.key, left.rest, right.rest]);
+        };
+        self.line.clear();
+        objects.merge(left.rest, right.rest, &mut self.line);
+        self.writer.write((&self.line).into())
     }
 
     fn unmatched(&mut self, row: Row<'_>) -> Result<()> {

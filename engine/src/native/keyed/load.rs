@@ -4,6 +4,7 @@ use plimsoll_common::{
     Result,
     input::Piece,
     keyed::{KeyedAction, KeyedMap, NUMBER_BYTES, corrupt},
+    summary::Counters,
 };
 use plimsoll_format::input::Block;
 use xxhash_rust::xxh3::xxh3_128;
@@ -42,6 +43,7 @@ impl Map for Load<'_> {
         number: u32,
         pieces: &[Piece],
         part: &mut Part<'_>,
+        _: &mut Counters,
     ) -> Result<()> {
         drop_listed(task, first_number(self.0, number as usize)?, pieces, part)
     }

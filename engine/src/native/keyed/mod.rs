@@ -9,6 +9,7 @@
 mod group;
 mod join;
 mod load;
+mod objects;
 mod part;
 mod repeats;
 mod store;

@@ -3,11 +3,13 @@
 use plimsoll_common::{
     Error, Result,
     input::Piece,
+    json::PathsSeen,
     keyed::{JoinKind, Payload, Side},
     step::ShuffleSpec,
+    summary::Counters,
     task::HashPartitions,
 };
-use plimsoll_format::row::RowCutter;
+use plimsoll_format::{row::RowCutter, text::excerpt};
 
 use super::{join::Row, part::FrameWriter};
 use crate::{
@@ -18,6 +20,7 @@ use crate::{
     native::separator::SeparatorCheck,
     operator::{Emit, Map, Operator, Part},
     record::Keyed,
+    task::PathWatch,
 };
 
 pub struct Store<'a> {
@@ -38,18 +41,20 @@ impl Map for Store<'_> {
         number: u32,
         pieces: &[Piece],
         part: &mut Part<'_>,
+        counters: &mut Counters,
     ) -> Result<()> {
         let description_bytes = if number == 0 { task.step.header.len() as u64 } else { 0 };
         let mut frames = FrameWriter::new(task, part, description_bytes)?;
-        match self.payload {
-            Payload::Record => task.read_input(pieces, |block| {
-                block.for_each_record(|text| frames.push(Keyed { head: &[], text, key_len: 0 }))
+        counters.paths = match self.payload {
+            Payload::Record => self.for_each_batch(task, pieces, |batch| {
+                batch.for_each(|text| frames.push(Keyed { head: &[], text, key_len: 0 }))
             })?,
             Payload::RecordAndKey => self.store_with_keys(task, pieces, &mut frames)?,
             Payload::JoinRow(side, kind) => {
-                self.store_rows(task, pieces, side, kind, &mut frames)?;
+                self.store_rows(task, pieces, side, kind, &mut frames)?
             }
-        }
+        };
+        counters.mapped_records = frames.trailer.records;
         frames.finish()
     }
 
@@ -64,7 +69,7 @@ impl Store<'_> {
         task: &TaskContext<'_>,
         pieces: &[Piece],
         frames: &mut FrameWriter<'_>,
-    ) -> Result<()> {
+    ) -> Result<PathsSeen> {
         let mut keyer = Keyer::new(self.shuffle, HashPartitions(1));
         self.for_each_batch(task, pieces, |batch| {
             batch.for_each(|text| frames.push(keyer.key(text)))?;
@@ -80,9 +85,9 @@ impl Store<'_> {
         side: Side,
         kind: JoinKind,
         frames: &mut FrameWriter<'_>,
-    ) -> Result<()> {
-        let columns = task.step.spec.input.table.columns.as_ref();
-        let width = columns.map(|columns| columns.names.len());
+    ) -> Result<PathsSeen> {
+        let input = &task.step.spec.input;
+        let width = input.table.columns.as_ref().map(|columns| columns.names.len());
         let mut cutter = RowCutter::new(&self.shuffle.keys, width);
         let mut keys = KeyEncoder::new(&self.shuffle.keys);
         let (mut key, mut row) = (Vec::new(), Vec::new());
@@ -92,6 +97,18 @@ impl Store<'_> {
                 keys.encode(text, &mut key);
                 if kind.is_filter() {
                     Row::write_whole(side, if side == Side::Left { &text } else { &[] }, &mut row);
+                } else if input.is_json {
+                    let object = text.trim_ascii();
+                    if !object.starts_with(b"{") {
+                        // That it is no JSON at all would say more.
+                        keys.check_numbers(batch)?;
+                        let place = batch.block().locate(&text);
+                        return Err(Error::input(format_args!(
+                            "{place}: join merges objects, and {:?} is none",
+                            excerpt(object)
+                        )));
+                    }
+                    Row::write_whole(side, object, &mut row);
                 } else {
                     let other_fields = Row::write_cut(side, text, &mut cutter, &mut row);
                     if frames.trailer.records == 0 {
@@ -109,13 +126,17 @@ impl Store<'_> {
         task: &TaskContext<'_>,
         pieces: &[Piece],
         mut take: impl FnMut(&Batch<'_>) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<PathsSeen> {
         let separator = SeparatorCheck::new(&task.step.spec, self.shuffle);
+        let mut paths = PathWatch::new(&task.step.spec);
         task.read_input(pieces, |block| {
             if let Some(separator) = &separator {
                 separator.check(&block)?;
             }
-            take(&Batch::Records(block))
-        })
+            let batch = Batch::Records(block);
+            paths.see(&batch)?;
+            take(&batch)
+        })?;
+        Ok(paths.finish())
     }
 }
