@@ -16,6 +16,9 @@ use crate::{Error, Result, io::ReadAt, keys::KeySpec};
 /// The size of a record's number where it is stored. It is big-endian, and so sorts as bytes.
 pub const NUMBER_BYTES: usize = 6;
 
+/// What may separate the fields of a row that was not cut.
+pub const LIKELY_SEPARATORS: &[u8] = b"\t,;| ";
+
 /// What a keyed part holds of each record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Payload {
@@ -81,6 +84,7 @@ impl JoinKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JoinSpec {
     pub kind: JoinKind,
+    pub is_separator_given: bool,
     /// The planner fills both sides in.
     pub left: JoinSide,
     pub right: JoinSide,
@@ -102,24 +106,37 @@ pub struct Trailer {
     pub records: u64,
     /// In a join, how many fields the part's first row has besides its key.
     pub other_fields: u64,
+    /// If it has none: a bit for each of [`LIKELY_SEPARATORS`] that it holds.
+    pub key_marks: u64,
 }
 
 impl Trailer {
-    const BYTES: usize = 32;
+    const BYTES: usize = 40;
+
+    pub fn note_first_row(&mut self, row: &[u8], other_fields: usize) {
+        self.other_fields = other_fields as u64;
+        if other_fields == 0 {
+            for (bit, mark) in LIKELY_SEPARATORS.iter().enumerate() {
+                self.key_marks |= u64::from(row.contains(mark)) << bit;
+            }
+        }
+    }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        [self.start, self.end, self.records, self.other_fields].map(u64::to_le_bytes).concat()
+        [self.start, self.end, self.records, self.other_fields, self.key_marks]
+            .map(u64::to_le_bytes)
+            .concat()
     }
 
     pub fn read(part: &dyn ReadAt, part_bytes: u64) -> Result<Self> {
         let offset = part_bytes.checked_sub(Self::BYTES as u64).ok_or_else(corrupt)?;
         let mut words = [[0; 8]; Self::BYTES / 8];
         part.read_exact_at(words.as_flattened_mut(), offset)?;
-        let [start, end, records, other_fields] = words.map(u64::from_le_bytes);
+        let [start, end, records, other_fields, key_marks] = words.map(u64::from_le_bytes);
         if start > end || end != offset {
             return Err(corrupt());
         }
-        Ok(Self { start, end, records, other_fields })
+        Ok(Self { start, end, records, other_fields, key_marks })
     }
 }
 

@@ -90,7 +90,11 @@ impl Verb for Join {
         let (right, _) = self.read_side(place, Side::Right)?;
         check_comparable(&left, &right)?;
 
-        let join = Reducer::Join(Box::new(JoinSpec { kind: self.kind(), ..JoinSpec::default() }));
+        let join = Reducer::Join(Box::new(JoinSpec {
+            kind: self.kind(),
+            is_separator_given: self.keys.field_separator.is_some(),
+            ..JoinSpec::default()
+        }));
         let spec = inner::loading_spec(KeyedAction::Forward, Some(join), output, &self.step);
         let last = inner::step(place.name.clone(), &[&right, &left], spec);
         Ok(vec![left, right, last])

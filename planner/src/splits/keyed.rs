@@ -7,7 +7,7 @@ use plimsoll_common::{
     Error, Result,
     file_list::FileList,
     input::{InputSpec, Piece, Split},
-    keyed::{JoinSide, JoinSpec, KeyedAction, Trailer, corrupt},
+    keyed::{JoinSide, JoinSpec, KeyedAction, LIKELY_SEPARATORS, Trailer, corrupt},
     keys::KeySpec,
     location::InputFile,
     parallel,
@@ -83,7 +83,7 @@ pub(super) fn plan(
         _ => return Err(corrupt()),
     };
     spec.input = input;
-    Ok((splits, header))
+    Ok((splits, if spec.writes_input_records() { header } else { Vec::new() }))
 }
 
 impl Source {
@@ -133,6 +133,9 @@ fn complete_join(
     if join.kind.is_filter() {
         return Ok((left.description.input.clone(), left.description.header.clone()));
     }
+    if !join.is_separator_given && !left.description.input.is_json {
+        check_is_cut(left, right)?;
+    }
     let separator_of =
         |source: &Source| RowCutter::new(&source.description.keys, None).separator().to_vec();
     let leader = if left.is_empty() { right } else { left };
@@ -173,4 +176,19 @@ fn complete_join(
         }
     }
     Ok((input, header))
+}
+
+/// Two tables that are cut at the wrong separator would have whole rows as keys, and no match.
+fn check_is_cut(left: &Source, right: &Source) -> Result<()> {
+    let marks = |source: &Source| source.first_filled_part().map_or(0, |part| part.key_marks);
+    let shared = marks(left) & marks(right);
+    let Some(&mark) = LIKELY_SEPARATORS.get(shared.trailing_zeros() as usize) else {
+        return Ok(());
+    };
+    let own = RowCutter::new(&left.description.keys, None);
+    let (mark, own) = (mark.escape_ascii(), own.separator().escape_ascii());
+    Err(Error::input(format_args!(
+        "the first row of each input is one field that holds '{mark}'; if that separates the \
+         fields, give -t '{mark}'; if the whole row is the key, give -t '{own}'"
+    )))
 }

@@ -94,6 +94,7 @@ fn mistakes_are_named() {
     ] {
         sandbox.plimsoll(&format!("join {arguments}")).fails(status, &[phrase]);
     }
+    assert_eq!(sandbox.plimsoll("join -t '\\t' a a").succeeds().text(), "1,2\nid,x\n");
 }
 
 #[test]

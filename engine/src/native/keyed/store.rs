@@ -112,7 +112,7 @@ impl Store<'_> {
                 } else {
                     let other_fields = Row::write_cut(side, text, &mut cutter, &mut row);
                     if frames.trailer.records == 0 {
-                        frames.trailer.other_fields = other_fields as u64;
+                        frames.trailer.note_first_row(&text, other_fields);
                     }
                 }
                 frames.push(Keyed { head: &key, text: (&row).into(), key_len: key.len() })
