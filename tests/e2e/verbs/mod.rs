@@ -4,7 +4,9 @@ mod dedup;
 mod join;
 mod shuf;
 
-use crate::support::{Sandbox, assert_same, nodes, seeded, sorted_lines, table};
+use nix::sys::signal::Signal;
+
+use crate::support::{Sandbox, assert_same, nodes, seeded, sorted_lines, table, wait_until};
 
 #[test]
 fn nodes_give_the_result_of_one_machine() {
@@ -100,20 +102,30 @@ fn messages_name_the_input_and_no_inner_step() {
 }
 
 #[test]
-fn a_resumed_job_keeps_its_finished_work_and_its_drawn_order() {
+fn a_resumed_job_keeps_its_drawn_order() {
     let sandbox = Sandbox::new();
     sandbox.write("in", table(&mut seeded(5), 2000, 900));
-    sandbox.write(
-        "job.yaml",
-        "steps:\n  \
-         unique: {verb: dedup, input: in, key: '1,1', split_size: 5K}\n  \
-         mixed: {verb: shuf, from: unique}\n  \
-         last: {from: mixed, map_tasks: 1, output: out, mapper: 'tee seen && test -e go'}\n",
-    );
-    sandbox.plimsoll("run job.yaml").fails(1, &["step last"]);
+    let job = |shuf_tasks: u32| {
+        let mapper = "tee seen; touch held; test -e go || sleep 600";
+        let text = format!(
+            "steps:\n  \
+             unique: {{verb: dedup, input: in, key: '1,1', split_size: 5K}}\n  \
+             mixed: {{verb: shuf, from: unique, map_tasks: {shuf_tasks}}}\n  \
+             last: {{from: mixed, map_tasks: 1, output: out, mapper: '{mapper}'}}\n"
+        );
+        sandbox.write("job.yaml", text);
+    };
+    job(1);
+    let first = sandbox.plimsoll("run job.yaml").spawn();
+    wait_until("the last step runs", || sandbox.path("held").exists());
+    first.signal(Signal::SIGTERM);
+    first.wait();
     let seen = sandbox.read("seen");
+
+    // The change has the records shuffled again.
+    job(3);
     sandbox.write("go", "");
-    sandbox.plimsoll("run job.yaml --resume --cores 3").succeeds();
+    sandbox.plimsoll("run job.yaml --resume --cores 3").succeeds().says(&["step mixed"]);
     assert_same(sandbox.joined("out"), &seen, "the order");
     let unique = sandbox.plimsoll("dedup -k1,1 in").succeeds().stdout;
     assert_same(sorted_lines(seen), sorted_lines(unique), "the records");
