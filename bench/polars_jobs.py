@@ -7,10 +7,19 @@ import polars as pl
 job, path, output = sys.argv[1:]
 source = sys.stdin.buffer.read() if path == "/dev/stdin" else path
 
+if job == "dedup-json":
+    documents = pl.scan_ndjson(source, schema={"id": pl.Int64, "text": pl.String})
+    documents.unique("text", keep="first", maintain_order=True).sink_ndjson(output)
+    sys.exit()
+
 if job == "sort-numeric":
     schema = pl.Schema({"url": pl.String, "n": pl.Int32})
     table = pl.scan_csv(source, has_header=False, separator="\t", quote_char=None, schema=schema)
     result = table.sort("n", "url")
+elif job == "dedup":
+    result = pl.scan_lines(source).unique(maintain_order=True)
+elif job == "shuf":
+    result = pl.scan_lines(source).select(pl.col("line").shuffle())
 elif job == "sort":
     result = pl.scan_lines(source).sort("line")
 else:
