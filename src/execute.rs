@@ -13,6 +13,7 @@ use signal_hook::consts::SIGINT;
 
 use crate::{
     args::{JobArgs, listen},
+    rejects::{self, RejectsFile},
     report,
     saved_pipes::SavedPipes,
     side_file::SideFile,
@@ -36,11 +37,12 @@ pub fn execute_pipeline(mut pipeline: Pipeline, args: &JobArgs) -> Result<ExitCo
     }
     // A pipe can be read only once, so mistakes are looked for first.
     let report_file = report_file(&pipeline, args)?;
+    let rejects_file = RejectsFile::claim(&pipeline, args)?;
     let (mut options, _servers) = options(args)?;
     args.warn_about_unused(&pipeline, options.nodes.is_empty());
     let pipes = SavedPipes::save(&mut pipeline, &args.shared)?;
     options.inputs_are_temporary = pipes.is_some();
-    let outcome = run(&pipeline, options, args, report_file);
+    let outcome = run(&pipeline, options, args, report_file, rejects_file);
     match pipes {
         Some(pipes) => outcome.map_err(|error| pipes.restore_names(error)),
         None => outcome,
@@ -52,6 +54,7 @@ fn run(
     options: JobOptions,
     args: &JobArgs,
     report_file: Option<SideFile<'_>>,
+    rejects_file: Option<RejectsFile<'_>>,
 ) -> Result<ExitCode> {
     let status_port = match &args.status_listen {
         Some(_) if !options.nodes.is_empty() => {
@@ -65,6 +68,9 @@ fn run(
     let server = Server::start(args.shared.server_options(options.config.clone()))?;
     let job = Job::prepare(pipeline, options, server.clone())?;
     if let Some(file) = &report_file {
+        file.check_not_read_by(&job)?;
+    }
+    if let Some(file) = &rejects_file {
         file.check_not_read_by(&job)?;
     }
     if let Some(listener) = status_port {
@@ -95,6 +101,7 @@ fn run(
     if !is_filter && args.replay.is_none() {
         terminal::say(Closing(&summary));
     }
+    rejects::announce(&summary, rejects_file)?;
     if let Some(file) = report_file {
         report::write(&file, pipeline, &summary)?;
     }

@@ -40,6 +40,7 @@ pub mod steps;
 mod execute;
 mod launch;
 mod pid_file;
+mod rejects;
 mod report;
 mod saved_pipes;
 mod side_file;

@@ -6,6 +6,7 @@ pub mod config;
 pub mod csv;
 pub mod error;
 pub mod file_list;
+pub mod files;
 pub mod hadoop;
 pub mod ids;
 pub mod input;

@@ -207,6 +207,12 @@ fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
         if source.spec.output.indexed || source.spec.output.parts == Parts::None {
             return wrong(format!("{name} writes no records that a step could read"));
         }
+        if source.spec.output.shape.by.is_some() {
+            return wrong(format!(
+                "output-by regroups the records of {name}; move that output to a step of its own, \
+                 with from: {name}"
+            ));
+        }
     }
     Ok(())
 }

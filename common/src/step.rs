@@ -5,9 +5,11 @@ use std::{ffi::OsString, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    csv::Dialect,
+    files::FileShape,
     hadoop::HadoopSpec,
     ids::JobId,
-    input::InputSpec,
+    input::{InputSpec, RecordForm},
     json::JsonPath,
     keyed::{JoinSpec, KeyedMap, Payload},
     keys::{Fields, KeySpec},
@@ -117,6 +119,25 @@ impl Aggregate {
         }
     }
 
+    /// The fields that must hold numbers.
+    pub fn number_fields(&self) -> Vec<&KeySpec> {
+        match self {
+            Self::Count => Vec::new(),
+            Self::Sum(field) | Self::Min(field) | Self::Max(field) => vec![field],
+            Self::Table(totals) => {
+                let numbers = totals.columns.iter().filter(|it| it.kind != TotalKind::Distinct);
+                numbers.filter_map(|total| total.field.as_ref()).collect()
+            }
+        }
+    }
+
+    /// The fields whose different values are counted.
+    pub fn distinct_fields(&self) -> impl Iterator<Item = &KeySpec> {
+        let columns = if let Self::Table(totals) = self { &totals.columns[..] } else { &[] };
+        let distinct = columns.iter().filter(|total| total.kind == TotalKind::Distinct);
+        distinct.filter_map(|total| total.field.as_ref())
+    }
+
     fn fields_mut(&mut self) -> Vec<&mut KeySpec> {
         match self {
             Self::Count => Vec::new(),
@@ -135,6 +156,7 @@ pub struct OutputSpec {
     pub parts: Parts,
     /// Lines of `key TAB value` are written as a data file and its index.
     pub indexed: bool,
+    pub shape: FileShape,
 }
 
 /// Which parts a folder gets.
@@ -225,6 +247,8 @@ pub struct ProgramSettings {
     pub ok_exit: Vec<i32>,
     /// Each mapper process reads one input file.
     pub per_file: bool,
+    /// The mapper reads each record after its file's name and a tab.
+    pub with_filename: bool,
     /// What the user expects one program to need.
     pub memory_bytes: Option<u64>,
     /// The longest that the programs of one task may take.
@@ -245,6 +269,7 @@ impl Default for ProgramSettings {
             files: Vec::new(),
             ok_exit: Vec::new(),
             per_file: false,
+            with_filename: false,
             memory_bytes: None,
             timeout: None,
             idle_timeout: None,
@@ -274,6 +299,8 @@ pub struct Tuning {
     pub sort_bytes: Option<u64>,
     /// The most map tasks that run at once on one node.
     pub maps_per_node: Option<u32>,
+    /// How many records the step may set aside before it fails. Finished work holds at any limit.
+    pub max_bad_records: u64,
 }
 
 impl StepSpec {
@@ -292,6 +319,17 @@ impl StepSpec {
 
     pub fn writes_keyed_parts(&self) -> bool {
         self.shuffle.as_ref().is_some_and(|shuffle| matches!(shuffle.reducer, Reducer::Deferred(_)))
+    }
+
+    /// How the output is cut into records.
+    pub fn output_form(&self) -> RecordForm {
+        if self.writes_input_records() && self.input.index.is_none() {
+            self.input.form.clone()
+        } else if Totals::of(self).is_some_and(|totals| totals.format == TableFormat::Csv) {
+            RecordForm::Csv(Dialect::new(b','))
+        } else {
+            RecordForm::Lines
+        }
     }
 
     /// Everything that cuts the mapper's output into fields.

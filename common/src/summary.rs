@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{checksum::Checksum, ids::TaskRef, json::PathsSeen, location::Location, status::Pools};
+use crate::{
+    Error, checksum::Checksum, ids::TaskRef, json::PathsSeen, location::Location, status::Pools,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,6 +44,41 @@ pub struct Counters {
     pub output_bytes: u64,
     pub user: UserCounters,
     pub paths: PathsSeen,
+    pub rejects: Vec<Reject>,
+}
+
+/// A record that was set aside under `--max-bad-records`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Reject {
+    pub file: String,
+    pub position: Position,
+    pub cause: String,
+    /// The start of the record.
+    pub record: Vec<u8>,
+}
+
+/// Where a record starts in its decoded file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Position {
+    Line(u64),
+    Byte(u64),
+    /// It is the whole file, or was made from an index.
+    Unknown,
+}
+
+impl Reject {
+    /// The error of a step that has more than `limit` bad records, of which this is one.
+    pub fn over_limit(&self, limit: u64) -> Error {
+        let position = match self.position {
+            Position::Line(line) => format!(", line {line}"),
+            Position::Byte(byte) => format!(", byte {byte}"),
+            Position::Unknown => String::new(),
+        };
+        Error::input(format_args!(
+            "more records are bad than --max-bad-records {limit} allows, such as {}{position}: {}",
+            self.file, self.cause
+        ))
+    }
 }
 
 impl Counters {
@@ -53,6 +90,7 @@ impl Counters {
         self.spilled_bytes += other.spilled_bytes;
         self.output_bytes += other.output_bytes;
         self.paths.add(&other.paths);
+        self.rejects.extend_from_slice(&other.rejects);
         for (group, counters) in &other.user {
             let totals = self.user.entry(group.clone()).or_default();
             for (name, value) in counters {

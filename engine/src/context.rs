@@ -25,6 +25,7 @@ use plimsoll_worker::{Launcher, Program, Trail, Watch};
 use crate::{
     output::Outputs,
     record::Record,
+    rejects::Sieve,
     run::{Extent, RunReader, Scratch},
 };
 
@@ -75,26 +76,43 @@ impl TaskContext<'_> {
         mapped_framing(&self.step.spec)
     }
 
-    /// Reads `pieces` as blocks of whole records, and reports the progress.
+    /// Reads `pieces` as blocks of whole records, and reports the progress. Bad records are set
+    /// aside, where the step allows that.
     pub fn read_input(
         &self,
         pieces: &[Piece],
         mut take: impl FnMut(Block<'_>) -> Result<()>,
     ) -> Result<()> {
         let input = &self.step.spec.input;
-        let mut reader =
+        let reader =
             SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)?;
+        if self.step.spec.tuning.max_bad_records > 0 {
+            let mut sieve = Sieve::new(self, pieces);
+            let read =
+                self.read_blocks(reader.unchecked(), &mut |block| sieve.sift(block, &mut take));
+            return sieve.finish(read);
+        }
         // Finding the keys of a line checks it too.
         let spec = &self.step.spec;
         let reducer = spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
         let is_keyed = spec.mapper == Mapper::Identity
             && spec.has_json_keys()
             && reducer != Some(&Reducer::Deferred(Payload::Record));
-        let mut reported = 0;
-        while let Some(block) = reader.next_block()? {
+        self.read_blocks(reader, &mut |block| {
             if input.is_json && !is_keyed {
                 Scanner::check(&block)?;
             }
+            take(block)
+        })
+    }
+
+    fn read_blocks(
+        &self,
+        mut reader: SplitReader<'_>,
+        take: &mut dyn FnMut(Block<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut reported = 0;
+        while let Some(block) = reader.next_block()? {
             take(block)?;
             let read = reader.bytes_read();
             self.advance(read - reported)?;

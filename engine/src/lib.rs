@@ -16,6 +16,7 @@ pub mod operator;
 pub mod output;
 mod partial;
 pub mod record;
+mod rejects;
 pub mod run;
 pub mod sort;
 pub mod task;

@@ -12,6 +12,7 @@ mod job;
 pub mod journal;
 mod listing;
 mod options;
+mod output_by;
 mod partition_key;
 mod plan;
 mod plan_memory;

@@ -20,6 +20,7 @@ use crate::{
     driver::{JournalUse, Settings, Sink, StepSettings},
     identity::Identity,
     listing::{Listing, StepFiles},
+    output_by,
     plan_memory::{Held, PlanMemory},
     replay::{Replay, Subject},
     resume::OutputState,
@@ -101,6 +102,8 @@ pub(crate) fn choose_shapes(
 impl Plan {
     pub fn new(pipeline: &Pipeline, listing: Listing, given: Circumstances<'_>) -> Result<Self> {
         let mut steps = Vec::new();
+        // The size of the files that each step reads, itself or through other steps.
+        let mut input_bytes: Vec<Option<u64>> = Vec::new();
         let listed = listing.steps.into_iter().zip(listing.identities);
         for ((id, step), ((files, identity), (shape, reasons))) in
             pipeline.steps().zip(listed.zip(given.shapes))
@@ -124,6 +127,11 @@ impl Plan {
                 reasons,
                 replay: None,
             };
+            let sizes = step.files.iter().map(|file| file.size);
+            let behind = step.sources.iter().map(|source| input_bytes[source.index()]);
+            let bytes = sizes.chain(behind).try_fold(0u64, |sum, size| sum.checked_add(size?));
+            input_bytes.push(bytes);
+            step.fit_ranges_to_part_size(bytes);
             step.shape.guesses_cuts &= step.is_repeatable();
             match &given.replay {
                 Some(replay) => step.narrow_to(replay)?,
@@ -180,6 +188,21 @@ impl Plan {
 impl StepPlan {
     pub fn is_inner(&self) -> bool {
         outer_name(&self.name) != self.name
+    }
+
+    /// Each key range ends a file, so a small input gets no more ranges than it fills parts.
+    fn fit_ranges_to_part_size(&mut self, input_bytes: Option<u64>) {
+        let is_asked = self.spec.shuffle.iter().any(|it| it.partitioning.partitions.is_some());
+        if self.shape.cut == Cut::ByRange
+            && !is_asked
+            && let Some(part_bytes) = self.spec.output.shape.part_bytes
+            && let Some(bytes) = input_bytes
+            && let Some(ranges) = &mut self.shape.partitions
+        {
+            // Ranges are uneven, and one that is just too large would leave a tiny file.
+            let filled = bytes.div_ceil(part_bytes - part_bytes / 8);
+            *ranges = filled.clamp(1, u64::from(*ranges)) as u32;
+        }
     }
 
     fn follow(&mut self, output: OutputState) {
@@ -247,6 +270,11 @@ impl StepPlan {
         if let Some(replay) = &self.replay {
             replay.narrow(&mut spec);
         }
+        let header = match Totals::of(&spec) {
+            Some(totals) => totals.header(&spec),
+            None => splits.output_header().to_vec(),
+        };
+        output_by::resolve(&mut spec, &header)?;
         let part_count = match self.shape.cut {
             Cut::BySplit if !splits.has_streams() => Some(splits.splits().count() as u32),
             _ => self.shape.partitions,
@@ -259,10 +287,7 @@ impl StepPlan {
             sort_bytes: shape::sort_bytes(&spec, splits.total_bytes()),
             samples_per_run: self.shape.samples_per_run(splits.splits().count()),
             part_count,
-            header: match Totals::of(&spec) {
-                Some(totals) => totals.header(&spec),
-                None => splits.output_header().to_vec(),
-            },
+            header,
             is_read: self.is_read,
             spec: spec.salted(job),
         };

@@ -121,6 +121,9 @@ impl Shape {
         let asked = shuffle.and_then(|shuffle| shuffle.partitioning.partitions);
         let partitions = matches!(cut, Cut::ByHash | Cut::ByRange)
             .then(|| asked.unwrap_or(capacity.min(MAX_PARTITIONS)));
+        if cut == Cut::Stream {
+            check(spec, 1, Cut::ByRange)?;
+        }
         if let Some(count) = partitions {
             check(spec, count, cut)?;
             let why = if asked.is_some() { "as asked" } else { "the capacity" };
@@ -271,7 +274,7 @@ fn check(spec: &StepSpec, partitions: u32, cut: Cut) -> Result<()> {
     };
     if shuffle.partitioning.key.as_ref().is_some_and(|key| !key.is_prefix_of(&shuffle.keys)) {
         return Err(Error::usage(
-            "with --total-order, --partition-key must name the same fields as the first -k keys",
+            "with --total-order or -o -, --partition-key must name the same fields as the first -k keys",
         ));
     }
     Ok(())

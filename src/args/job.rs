@@ -18,6 +18,10 @@ pub struct JobArgs {
     #[arg(long, value_name = "FILE.html", help_heading = "Watching")]
     pub report: Option<PathBuf>,
 
+    /// List the records that --max-bad-records sets aside here, each with its file, line and cause
+    #[arg(long, value_name = "FILE", help_heading = "Watching")]
+    pub rejects: Option<PathBuf>,
+
     /// Serve a live page, status and metrics at this address while the job runs
     #[arg(long, value_name = "ADDR", help_heading = "Watching")]
     pub status_listen: Option<String>,
@@ -62,6 +66,10 @@ impl JobArgs {
         if self.resume && inputs.any(is_pipe) {
             warn_unused(&[("--resume", true)], "a job that reads a pipe always starts afresh");
         }
+        if pipeline.steps().all(|(_, step)| step.spec.tuning.max_bad_records == 0) {
+            let rejects = [("--rejects", self.rejects.is_some())];
+            warn_unused(&rejects, "without --max-bad-records, a bad record fails the job");
+        }
         // A replay repeats the whole command of a job, but runs here.
         if is_local && self.replay.is_none() {
             warn_unused(&self.cluster_flags(), "the job runs on this machine alone");
@@ -80,6 +88,7 @@ impl JobArgs {
             ("--work-dir", self.work_dir.is_some()),
             ("--resume", self.resume),
             ("--fresh", self.fresh),
+            ("--rejects", self.rejects.is_some()),
             ("--replay", self.replay.is_some()),
         ];
         warn_unused(&flags, reason);

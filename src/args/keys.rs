@@ -42,7 +42,7 @@ impl KeyArgs {
     pub fn has_separator_for_keys_only(&self, spec: &StepSpec) -> bool {
         let describes_input =
             spec.input.form != RecordForm::Lines || spec.input.header.first_record;
-        self.field_separator.is_some() && !describes_input
+        self.field_separator.is_some() && !describes_input && spec.output.shape.by.is_none()
     }
 
     /// The keys that `texts` name, or `None` if there are none.

@@ -3,6 +3,7 @@
 mod environment;
 mod job;
 mod keys;
+mod output;
 mod records;
 pub(crate) mod repeats;
 mod shared;
@@ -14,6 +15,7 @@ mod values;
 pub(crate) use environment::{from_environment, is_in_environment};
 pub use job::JobArgs;
 pub use keys::KeyArgs;
+pub use output::FolderArgs;
 pub use records::{IndexArgs, RecordArgs};
 pub use shared::{NodeArgs, SharedArgs};
 pub use step::{Codec, StepArgs, TuningArgs};

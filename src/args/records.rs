@@ -19,7 +19,7 @@ use plimsoll_common::{
 };
 use plimsoll_format::input::{OutputFraming, Unpack};
 
-use super::values::unescape;
+use super::{output::complete_shape, values::unescape};
 
 /// One value. Spelt as `Vec<u8>`, clap would take a field for a list of numbers.
 type Bytes = Vec<u8>;
@@ -185,6 +185,7 @@ impl RecordArgs {
         has_keys: bool,
     ) -> Result<()> {
         self.check_separator(spec, separator)?;
+        let output_separator = separator;
         let (is_identity, input) = (spec.mapper == Mapper::Identity, &mut spec.input);
         if self.header_to_mappers && !matches!(spec.mapper, Mapper::Program(_)) {
             return Err(Error::usage("--header-to-mappers needs a program as --mapper"));
@@ -230,6 +231,7 @@ impl RecordArgs {
         }
         self.apply_cells(spec)?;
         spec.output.indexed = self.index.index_output;
+        complete_shape(spec, output_separator)?;
         if spec.output.indexed { check_index_output(spec) } else { Ok(()) }
     }
 

@@ -6,13 +6,20 @@ use plimsoll_common::{
     step::{Compression, OutputSpec, Parts, Target, Tuning},
 };
 
-use super::records::RecordArgs;
+use super::{output::FolderArgs, records::RecordArgs};
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct StepArgs {
     /// Compress the output [default: as the output file's extension says]
     #[arg(long, value_name = "CODEC", help_heading = None)]
     pub compress: Option<Codec>,
+
+    /// Set aside up to N records that cannot be parsed or that kill the mapper [default: 0]
+    #[arg(long, value_name = "N", help_heading = None)]
+    pub max_bad_records: Option<u64>,
+
+    #[command(flatten)]
+    pub folder: FolderArgs,
 
     #[command(flatten)]
     pub records: RecordArgs,
@@ -61,7 +68,8 @@ impl StepArgs {
             Codec::Zstd => Compression::Zstd,
             Codec::Bzip2 => Compression::Bzip2,
         });
-        OutputSpec { target, compression, parts: Parts::All, indexed: false }
+        let (target, shape) = self.folder.apply(target);
+        OutputSpec { target, compression, parts: Parts::All, indexed: false, shape }
     }
 
     pub(crate) fn splitting_flags(&self) -> [(&str, bool); 2] {
@@ -87,6 +95,7 @@ impl StepArgs {
             merge_limit,
             split_limit,
             no_emap,
+            max_bad_records: self.max_bad_records.unwrap_or(0),
             ..Tuning::default()
         }
     }

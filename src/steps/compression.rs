@@ -13,10 +13,26 @@ pub fn choose(output: &mut OutputSpec) -> Result<()> {
     if !output.target.is_written() {
         output.compression = None;
     }
+    if let Some(suffix) = output.shape.suffix.clone() {
+        return follow_suffix(&suffix, output).context(|| format!("--suffix {suffix}"));
+    }
     let Target::File(location) = &output.target else { return Ok(()) };
     let extension = location.as_path().extension().unwrap_or_default();
     let extension = extension.to_string_lossy().to_ascii_lowercase();
     output.compression = agree(&extension, output).context(|| format!("-o {location}"))?;
+    Ok(())
+}
+
+/// A suffix that names no codec gets the extension of `--compress` after it.
+fn follow_suffix(suffix: &str, output: &mut OutputSpec) -> Result<()> {
+    let extension = suffix.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let extension = extension.to_ascii_lowercase();
+    let is_named =
+        agree(&extension, &OutputSpec { compression: None, ..output.clone() })?.is_some();
+    output.compression = agree(&extension, output)?;
+    if let Some(codec) = output.compression.filter(|_| !is_named) {
+        output.shape.suffix = Some(format!("{suffix}{}", codec.extension()));
+    }
     Ok(())
 }
 

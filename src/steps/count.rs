@@ -71,13 +71,15 @@ impl Verb for Count {
             return Err(Error::usage("--index-output needs --output-format tsv"));
         }
         let totals = Totals { columns: self.totals.parse(&fields)?, top: self.top, format };
+        // One task must see every key to choose the largest.
+        let partitions = self.top.map(|_| 1);
         let spec = StepSpec {
             input: place.input(&self.inputs),
             mapper: if self.words { Mapper::Words } else { Mapper::Identity },
             shuffle: Some(ShuffleSpec {
                 keys,
                 ties: Ties::InputOrder,
-                partitioning: Partitioning { partitions: None, key: None, total_order: true },
+                partitioning: Partitioning { partitions, key: None, total_order: true },
                 combiner: None,
                 reducer: Reducer::Aggregate(Aggregate::Table(Box::new(totals))),
                 presorted: false,

@@ -16,6 +16,7 @@ use clap::{
 use plimsoll_common::{
     Context, Error, Result,
     config::parse_positive_size,
+    input::RecordForm,
     keys::{Fields, KeySpec},
     pipeline::Step,
     step::{
@@ -33,13 +34,9 @@ pub struct Run {
     #[arg(short, long = "input", value_name = "INPUT", num_args = 1..)]
     pub inputs: Vec<OsString>,
 
-    /// The folder for part-00000... and _SUCCESS
+    /// The folder for part-00000... and _SUCCESS; - is standard output
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<OsString>,
-
-    /// Replace an earlier job's output, once this job has succeeded
-    #[arg(long)]
-    pub overwrite: bool,
 
     /// Shell text that turns records into lines, or @words [default: the identity]
     #[arg(long, value_name = "CMD")]
@@ -96,6 +93,10 @@ pub struct ProgramArgs {
     #[arg(long)]
     pub per_file: bool,
 
+    /// Give the mapper each record after its file's name and a tab
+    #[arg(long)]
+    pub with_filename: bool,
+
     /// Take this exit status as success too, such as 1 for grep
     #[arg(long, value_name = "STATUS", value_delimiter = ',')]
     pub ok_exit: Vec<u8>,
@@ -127,7 +128,10 @@ impl Verb for Run {
             return Err(Error::usage("no input: name files with -i, or standard input with -i -"));
         }
         let target = match &self.output {
-            Some(folder) => Target::Folder { location: folder.into(), overwrite: self.overwrite },
+            Some(_) if self.writes_to_stdout() => Target::Stdout,
+            Some(folder) => {
+                Target::Folder { location: folder.into(), overwrite: self.step.folder.overwrite }
+            }
             None => Target::Unwritten(Layout::Parts),
         };
         let spec = StepSpec {
@@ -146,12 +150,20 @@ impl Verb for Run {
             place.warn_unused(&separator, "a job without a reducer has no keys");
             let partitions = [("--partitions", self.partitions.is_some())];
             place.warn_unused(&partitions, "without a reducer, each map writes a part");
+        } else if self.writes_to_stdout() {
+            let partitions = [("--partitions", self.partitions.is_some())];
+            place.warn_unused(&partitions, "standard output is one stream, in key order");
         }
+        check_feeding(&spec)?;
         Ok(vec![place.step(spec, &self.step)])
     }
 }
 
 impl Run {
+    fn writes_to_stdout(&self) -> bool {
+        self.output.as_ref().is_some_and(|name| name == "-")
+    }
+
     fn mapper(&self) -> Result<Mapper> {
         match self.mapper.as_deref().map(OsStr::as_bytes) {
             None | Some(b"@identity") => Ok(Mapper::Identity),
@@ -185,7 +197,7 @@ impl Run {
             partitioning: Partitioning {
                 partitions: self.partitions,
                 key: KeyArgs::parse(&fields, &self.partition_keys).context(|| "--partition-key")?,
-                total_order: self.total_order,
+                total_order: self.total_order || self.writes_to_stdout(),
             },
             combiner: combiner.transpose().context(|| "--combiner")?,
             reducer,
@@ -276,6 +288,7 @@ impl ProgramArgs {
             files,
             ok_exit: self.ok_exit.iter().map(|&status| status.into()).collect(),
             per_file: self.per_file,
+            with_filename: self.with_filename,
             memory_bytes: self.task_memory,
             timeout: self.task_timeout,
             attempts: self.attempts.unwrap_or(ProgramSettings::default().attempts),
@@ -283,6 +296,22 @@ impl ProgramArgs {
             ..ProgramSettings::default()
         })
     }
+}
+
+/// Refuses the flags that need a mapper program which reads record by record.
+fn check_feeding(spec: &StepSpec) -> Result<()> {
+    let is_program = matches!(spec.mapper, Mapper::Program(_));
+    let reads_files = spec.input.form == RecordForm::Whole && spec.input.index.is_none();
+    let problem = if spec.programs.with_filename && !is_program {
+        "--with-filename needs a program as --mapper, such as cat"
+    } else if spec.programs.with_filename && reads_files {
+        "with --whole-files, the mapper finds its file's name in PLIMSOLL_INPUT_FILE"
+    } else if spec.tuning.max_bad_records > 0 && is_program && reads_files {
+        "--max-bad-records cannot be combined with --whole-files and a mapper"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(problem))
 }
 
 fn shell(text: &[u8], builtins: &str) -> Result<Command> {

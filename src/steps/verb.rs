@@ -111,7 +111,13 @@ impl Place {
             self.warn_unused(&settings.splitting_flags(), "each file is one split");
         }
         if !spec.output.target.is_written() && !self.is_whole_job() {
-            self.warn_unused(&[("--compress", settings.compress.is_some())], "it has no output");
+            let flags = [
+                ("--compress", settings.compress.is_some()),
+                ("--part-size", settings.folder.part_size.is_some()),
+                ("--output-by", settings.folder.output_by.is_some()),
+                ("--suffix", settings.folder.suffix.is_some()),
+            ];
+            self.warn_unused(&flags, "it has no output");
         }
         Step { name: self.name.clone(), from: self.from.clone(), spec }
     }

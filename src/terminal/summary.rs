@@ -3,9 +3,10 @@
 use std::fmt;
 
 use plimsoll_common::{
+    files::parse_slice_name,
     location::Location,
     size::Size,
-    summary::{JobSummary, StepSummary},
+    summary::{JobSummary, PartFile, StepSummary},
 };
 
 use super::{
@@ -81,9 +82,15 @@ fn figures(step: &StepSummary) -> Vec<(&'static str, String)> {
         let (bytes, spilled) = (Size(counters.run_bytes), Size(counters.spilled_bytes));
         rows.push(("shuffle", format!("{records}, {rounds}, {bytes} of runs, {spilled} spilled")));
     }
-    let parts = count(step.parts.len() as u64, "part");
+    let files: usize = step.parts.iter().map(|part| part.files.len()).sum();
+    let is_sliced = step.parts.iter().flat_map(|part| &part.files).any(is_slice);
+    let parts = count(if is_sliced { files } else { step.parts.len() } as u64, "part");
     rows.push(("output", format!("{} in {parts}", Size(counters.output_bytes))));
     rows
+}
+
+fn is_slice(file: &PartFile) -> bool {
+    file.name.rsplit('/').next().and_then(parse_slice_name).is_some()
 }
 
 fn in_brief(step: &StepSummary) -> String {

@@ -1,5 +1,6 @@
 //! Tests of the real binary, one module a topic. They share one executable, which links once.
 
+mod bad_records;
 mod cluster;
 mod codecs;
 mod count;
@@ -16,6 +17,7 @@ mod run;
 mod serve;
 mod services;
 mod settings;
+mod shaped;
 mod side_files;
 mod sort;
 mod steps;

@@ -21,6 +21,7 @@ struct FedBlock {
     piece: usize,
     /// Where it starts in its decoded file.
     offset: u64,
+    length: u64,
 }
 
 impl<'a> Trail<'a> {
@@ -30,13 +31,19 @@ impl<'a> Trail<'a> {
 
     /// Notes a block that is about to be fed.
     pub fn note(&self, block: &Block<'_>) {
+        self.note_as(block, block.bytes().len() as u64);
+    }
+
+    /// The same for a block that is fed as `fed_bytes`, with something added to each record.
+    pub fn note_as(&self, block: &Block<'_>, fed_bytes: u64) {
         let mut blocks = self.blocks.lock();
         let start = blocks.back().map_or(0, |last| last.end);
         while blocks.front().is_some_and(|first| first.end + REMEMBERED_BYTES < start) {
             blocks.pop_front();
         }
-        let (end, offset) = (start + block.bytes().len() as u64, block.offset_of(block.bytes()));
-        blocks.push_back(FedBlock { start, end, piece: block.piece(), offset });
+        let (end, offset) = (start + fed_bytes, block.offset_of(block.bytes()));
+        let length = block.bytes().len() as u64;
+        blocks.push_back(FedBlock { start, end, piece: block.piece(), offset, length });
     }
 
     /// The place of the last byte, once the mapper has read `read_bytes`.
@@ -49,7 +56,9 @@ impl<'a> Trail<'a> {
             // The lines made from an index's entries stand nowhere in the file.
             return Some(file.to_string());
         }
-        let offset = block.offset + read_bytes.min(block.end) - block.start;
+        let read = u128::from(read_bytes.min(block.end) - block.start);
+        let fed = u128::from(block.end - block.start).max(1);
+        let offset = block.offset + (read * u128::from(block.length) / fed) as u64;
         Some(format!("about byte {offset} of {file}"))
     }
 }

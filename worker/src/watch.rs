@@ -11,7 +11,11 @@ use std::{
 
 use nix::unistd::Pid;
 use parking_lot::Mutex;
-use plimsoll_common::{Error, ErrorKind, Result, clock::Stopwatch, summary::UserCounters};
+use plimsoll_common::{
+    Error, ErrorKind, Result,
+    clock::Stopwatch,
+    summary::{Reject, UserCounters},
+};
 
 use super::session::Session;
 use crate::{
@@ -51,6 +55,7 @@ struct Reports {
     counter_count: usize,
     status: Option<String>,
     warnings: Vec<String>,
+    rejects: Vec<Reject>,
 }
 
 impl Watch {
@@ -133,6 +138,18 @@ impl Watch {
 
     pub fn take_warnings(&self) -> Vec<String> {
         mem::take(&mut self.0.reports.lock().warnings)
+    }
+
+    pub fn set_aside(&self, rejects: Vec<Reject>) {
+        self.0.reports.lock().rejects.extend(rejects);
+    }
+
+    pub fn reject_count(&self) -> u64 {
+        self.0.reports.lock().rejects.len() as u64
+    }
+
+    pub fn take_rejects(&self) -> Vec<Reject> {
+        mem::take(&mut self.0.reports.lock().rejects)
     }
 
     pub(super) fn add(&self, session: &Arc<Session>) {

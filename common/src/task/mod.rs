@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::dataset::DatasetRuns;
 use crate::{
+    files::PartId,
     ids::{AttemptId, JobId, NodeId, RunId, StepId, TaskId},
     input::{Piece, Source, Split},
     location::InputFile,
@@ -35,7 +36,7 @@ pub struct PlannedStep {
     pub samples_per_run: u32,
     /// How many parts the output will have, where that is known at the start.
     pub part_count: Option<u32>,
-    /// What goes on top of the first part.
+    /// What goes on top of the first part, or of every file of a shaped output.
     pub header: Vec<u8>,
     /// Whether each part is kept on its node too, for other steps to read.
     pub is_read: bool,
@@ -107,26 +108,15 @@ pub struct RunInfo {
 }
 
 impl PlannedStep {
-    /// The one file of a part, or its data and its index.
-    pub fn part_names(&self, part: u32) -> Vec<String> {
+    /// The one file of a part or slice, or its data and its index.
+    pub fn part_names(&self, part: &PartId) -> Vec<String> {
         let output = &self.spec.output;
-        let extension = output.compression.map_or("", Compression::extension);
-        let extensions = if output.indexed { &[".data", ".index"][..] } else { &[extension] };
-        let stem = part_stem(part, self.part_count);
-        extensions.iter().map(|extension| format!("{stem}{extension}")).collect()
-    }
-}
-
-/// Names sort as their numbers do, by bytes and by value.
-fn part_stem(part: u32, count: Option<u32>) -> String {
-    match count {
-        Some(count) => {
-            let digits = count.saturating_sub(1).to_string().len().max(5);
-            format!("part-{part:0digits$}")
+        let stem = part.stem(self.part_count);
+        if output.indexed {
+            return vec![format!("{stem}.data"), format!("{stem}.index")];
         }
-        None if part <= 99_999 => format!("part-{part:05}"),
-        // The earlier parts have their names already, so the later ones extend the last of those.
-        None => format!("part-99999{part:010}"),
+        let extension = output.compression.map_or("", Compression::extension);
+        vec![format!("{stem}{}", output.shape.suffix.as_deref().unwrap_or(extension))]
     }
 }
 
@@ -264,19 +254,4 @@ pub struct Outcome {
     pub counters: Counters,
     /// For the user, who sees each distinct one once in a job.
     pub warnings: Vec<String>,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn part_names_sort_in_order_at_any_count() {
-        assert_eq!(part_stem(7, Some(100_000)), "part-00007");
-        assert_eq!(part_stem(7, Some(100_001)), "part-000007");
-        for count in [Some(1_000_001), None] {
-            let parts = [0, 9, 99_998, 99_999, 100_000, 999_999, 1_000_000];
-            assert!(parts.map(|part| part_stem(part, count) + ".gz").is_sorted());
-        }
-    }
 }

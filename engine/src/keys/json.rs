@@ -137,6 +137,16 @@ impl JsonKeys {
         }
     }
 
+    /// Appends the first key of the record that was just scanned: a string decoded, null as nothing.
+    pub fn plain_value(&mut self, record: Text<'_>, out: &mut Vec<u8>) {
+        let value = self.scanner.get(record, 0);
+        match value.kind() {
+            Kind::Null => {}
+            Kind::String => out.extend_from_slice(value.decoded(&mut self.decoded)),
+            _ => write_canonical(value, &mut self.decoded, out),
+        }
+    }
+
     /// A string prints without its quotes, and any other value as JSON.
     pub fn label_value(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
         if value.kind() == Kind::String {

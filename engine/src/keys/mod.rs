@@ -21,7 +21,7 @@ use plimsoll_common::{
     Result,
     keys::{Fields, Ignored, Key, KeySpec, OrderKind},
 };
-use plimsoll_format::text::Text;
+use plimsoll_format::{input::Block, text::Text};
 
 use self::cells::{CellReader, not_a_number};
 use crate::batch::Batch;
@@ -159,6 +159,17 @@ impl KeyEncoder {
         } else {
             out.extend_from_slice(self.cells.value(self.cutter.cut(record, &span)));
         }
+    }
+
+    /// Appends the value of the first key, without any quoting. Null is empty.
+    pub fn value(&mut self, block: &Block<'_>, record: Text<'_>, out: &mut Vec<u8>) -> Result<()> {
+        if let Some(json) = &mut self.json {
+            json.scan(record).map_err(|fault| fault.error(block, &record))?;
+            json.plain_value(record, out);
+            return Ok(());
+        }
+        self.key_text(0, record, out);
+        Ok(())
     }
 
     /// Appends the keys' own text, joined by the separator.

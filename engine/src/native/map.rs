@@ -1,14 +1,12 @@
 //! The mappers: built in, or a user's program.
 
-use std::io::{Read, Write};
-
 use plimsoll_common::{
     Result,
     input::Piece,
     step::{Command, Mapper},
 };
-use plimsoll_worker::Trail;
 
+use super::{feed::MapperProcess, halving};
 use crate::{
     batch::Batch,
     context::TaskContext,
@@ -79,17 +77,12 @@ impl Map for Program<'_> {
             if per_file {
                 env.push(("PLIMSOLL_INPUT_FILE".into(), pieces[0].source.location().0.clone()));
             }
-            let trail = Trail::new(pieces);
-            let feed = |input: &mut dyn Write| {
-                task.read_input(pieces, |block| {
-                    trail.note(&block);
-                    Ok(input.write_all(block.bytes())?)
-                })
-            };
-            let drain = |output: &mut dyn Read| {
-                task.read_lines(output, |block| emit(&Batch::Records(block)))
-            };
-            task.run_mapper(self.0, &trail, &env, feed, drain)?;
+            let process = MapperProcess { task, command: self.0, env, pieces };
+            if task.step.spec.tuning.max_bad_records > 0 {
+                halving::map(&process, emit)?;
+            } else {
+                process.map_all(|block| emit(&Batch::Records(block)))?;
+            }
         }
         Ok(())
     }

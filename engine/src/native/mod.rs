@@ -2,6 +2,8 @@
 
 mod columns;
 mod combine;
+mod feed;
+mod halving;
 mod json_totals;
 mod key;
 mod keyed;

@@ -5,6 +5,7 @@ mod needs;
 mod part;
 mod paths;
 mod shuffle;
+mod slices;
 
 use plimsoll_common::{
     Error, Result,
@@ -63,6 +64,7 @@ pub fn execute(task: &TaskContext<'_>, operators: &Operators<'_>, work: &Work) -
     }
     outcome.counters.output_bytes = outcome.parts.iter().map(|part| part.output_bytes).sum();
     outcome.counters.user = task.watch.take_counters();
+    outcome.counters.rejects = task.watch.take_rejects();
     outcome.warnings.extend(task.watch.take_warnings());
     Ok(outcome)
 }

@@ -14,6 +14,8 @@ use crate::{
 /// Larger reads and writes are no faster, as they no longer stay in the processor's cache.
 const IO_BYTES: usize = 256 << 10;
 const MIN_SORT_BYTES: usize = 512 << 10;
+/// The most that a task takes to group its output by a field.
+const GROUPING_BYTES: usize = 16 << 20;
 const MIN_MERGE_BYTES: usize = 512 << 10;
 /// What a merge reads from one run at a time, given the choice.
 const READ_AHEAD_BYTES: usize = 64 << 10;
@@ -105,6 +107,17 @@ impl Needs {
                     (Merger::min_bytes(sources) + read_ahead).max(min_flexible_bytes);
             }
         }
+        if !work.parts().is_empty() && spec.output.shape.slices_parts() {
+            fixed_bytes += 2 * io_bytes;
+            if spec.output.shape.by.is_some() {
+                fixed_bytes += sorter_bytes;
+                most.sort_bytes = sort_limit.clamp(MIN_SORT_BYTES, GROUPING_BYTES);
+                min_flexible_bytes *= 2;
+            }
+        }
+        if matches!(work, Work::Map { .. }) && spec.tuning.max_bad_records > 0 {
+            fixed_bytes += io_bytes;
+        }
         let prefetches = remote && most.merge_bytes > 0;
         min_flexible_bytes *= 1 + usize::from(prefetches);
         let mut needs = Self { fixed_bytes, min_flexible_bytes, prefetches, most };
@@ -131,9 +144,11 @@ impl Needs {
         let flexible = granted_bytes as usize - self.fixed_bytes - self.most.unseen_bytes;
         // A table turns each byte into more saved work than a sort buffer does.
         let sort_share = if self.most.table_bytes > 0 { flexible / 4 } else { flexible };
-        let sort_bytes = self.most.sort_bytes.min(sort_share);
         let copies = 1 + usize::from(self.prefetches);
-        let merge_bytes = self.most.merge_bytes.min(flexible / copies);
+        // A merge has a sort buffer beside it only to group its output.
+        let merge_share = flexible.saturating_sub(self.most.sort_bytes.min(MIN_SORT_BYTES));
+        let merge_bytes = self.most.merge_bytes.min(merge_share / copies);
+        let sort_bytes = self.most.sort_bytes.min(sort_share - copies * merge_bytes);
         Sizes {
             sort_bytes,
             table_bytes: self.most.table_bytes.min(flexible - sort_bytes),

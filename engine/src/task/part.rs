@@ -5,41 +5,50 @@ use std::io::{self, Write};
 use plimsoll_common::{
     Result,
     checksum::Checksummer,
+    files::PartId,
     io::PartSink,
-    step::Parts,
+    step::{Parts, Target},
     summary::{PartFile, PartSummary},
     task::{Outcome, RunInfo},
 };
 use plimsoll_format::codec::Encoder;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::slices::SlicedPart;
 use crate::{context::TaskContext, run::RunSink};
 
 pub(super) struct PartWriter<'a> {
     output: Option<Encoder<Box<dyn PartSink>>>,
+    /// Takes the place of `output` where the part becomes several files.
+    sliced: Option<SlicedPart<'a>>,
     kept: Option<(Box<dyn RunSink + 'a>, Checksummer)>,
     bytes: u64,
 }
 
 impl<'a> PartWriter<'a> {
-    pub fn create(task: &TaskContext<'a>, part: u32) -> Result<Self> {
+    pub fn create(task: &'a TaskContext<'a>, part: u32) -> Result<Self> {
         let spec = &task.step.spec.output;
-        let mut writer = Self { output: None, kept: None, bytes: 0 };
-        if spec.target.is_written() && spec.parts != Parts::None {
-            writer.output = Some(Encoder::new(spec.compression, task.outputs.create(part)?));
+        let mut writer = Self { output: None, sliced: None, kept: None, bytes: 0 };
+        let is_sliced = spec.shape.slices_parts() && matches!(spec.target, Target::Folder { .. });
+        if !is_sliced && spec.target.is_written() && spec.parts != Parts::None {
+            writer.output =
+                Some(Encoder::new(spec.compression, task.outputs.create(PartId::whole(part))?));
         }
         if task.step.is_read {
             writer.kept = Some((task.scratch.create()?, Checksummer::default()));
         }
-        if part == 0 && !task.step.header.is_empty() {
+        if (part == 0 || spec.shape.is_given()) && !task.step.header.is_empty() {
             writer.write_all(&task.step.header)?;
+        }
+        if is_sliced {
+            writer.sliced = Some(SlicedPart::new(task, part)?);
         }
         Ok(writer)
     }
 
     /// Adds the part to `outcome`. `summary` says what went into it.
     pub fn finish(self, summary: PartSummary, outcome: &mut Outcome) -> Result<()> {
-        let is_used = self.output.is_some() || self.kept.is_some();
+        let is_used = self.output.is_some() || self.sliced.is_some() || self.kept.is_some();
         let output_bytes = if is_used { self.bytes } else { 0 };
         if let Some((sink, checksummer)) = self.kept {
             let hash = checksummer.checksum().hash;
@@ -55,7 +64,7 @@ impl<'a> PartWriter<'a> {
         }
         let files: Vec<PartFile> = match self.output {
             Some(encoder) => encoder.finish()?.finish()?,
-            None => Vec::new(),
+            None => self.sliced.map_or(Ok(Vec::new()), SlicedPart::finish)?,
         };
         outcome.parts.push(PartSummary { output_bytes, files, ..summary });
         Ok(())
@@ -66,6 +75,9 @@ impl Write for PartWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if let Some(encoder) = &mut self.output {
             encoder.write_all(bytes)?;
+        }
+        if let Some(sliced) = &mut self.sliced {
+            sliced.write(bytes)?;
         }
         if let Some((sink, checksummer)) = &mut self.kept {
             checksummer.update(bytes);

@@ -47,7 +47,7 @@ pub(super) fn run(
 ///
 /// The planner keeps to the merge limit where it can. This covers what it cannot foresee: a small
 /// grant, very long records, or one map task that wrote more runs than the limit.
-fn narrow(
+pub(super) fn narrow(
     task: &TaskContext<'_>,
     mut sources: Vec<Chain>,
     range: &KeyRange,

@@ -1,6 +1,6 @@
 //! Whole records of one piece, ready for a mapper.
 
-use std::io::Read;
+use std::{io::Read, ops::Range};
 
 use bstr::ByteSlice;
 use plimsoll_common::{Result, csv::Dialect, input::Source};
@@ -9,7 +9,7 @@ use super::{
     BOM,
     cursor::{Cursor, Passed},
     framing::{Batch, Framing},
-    origin::Origin,
+    origin::{Mark, Origin},
     scan,
 };
 use crate::text::Text;
@@ -25,6 +25,8 @@ pub struct Block<'a> {
     /// Where `bytes` began in the source, and where their first record counts as starting.
     pub(super) offset: u64,
     pub(super) first_offset: u64,
+    /// The records between `offset` and `bytes`, where this is a part of a block.
+    pub(super) skipped: u64,
     pub(super) lone_crs: usize,
     pub(super) origin: Origin<'a>,
 }
@@ -45,6 +47,7 @@ impl<'a> Block<'a> {
             piece,
             offset,
             first_offset: if offset == cursor.bom_bytes { 0 } else { offset },
+            skipped: 0,
             lone_crs: cursor.lone_crs,
             origin,
         }
@@ -64,6 +67,7 @@ impl<'a> Block<'a> {
             piece,
             offset: 0,
             first_offset: 0,
+            skipped: 0,
             lone_crs: 0,
             origin,
         }
@@ -97,6 +101,52 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Visits each record twice over: without its framing, and in it.
+    pub fn for_each_framed(
+        &self,
+        mut visit: impl FnMut(Text<'a>, Text<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut previous, mut start) = (None, 0);
+        self.for_each_record(|text| {
+            let Some(earlier) = previous.replace(text) else { return Ok(()) };
+            let end = self.position_of(&text) - self.framing.opener().len();
+            visit(earlier, Text::within(self.bytes, std::mem::replace(&mut start, end)..end))
+        })?;
+        match previous {
+            Some(last) => visit(last, Text::within(self.bytes, start..self.bytes.len())),
+            None => Ok(()),
+        }
+    }
+
+    /// The whole records in `range` of [`Self::bytes`], which `records_before` others precede.
+    pub fn part(&self, range: Range<usize>, records_before: u64) -> Self {
+        Self {
+            searched: range.end.min(self.searched) - range.start,
+            bytes: &self.bytes[range],
+            skipped: self.skipped + records_before,
+            ..*self
+        }
+    }
+
+    /// The same records, for which [`Self::locate`] names no place and so costs nothing.
+    pub fn unplaced(&self) -> Self {
+        Self { origin: Origin::Unplaced, ..*self }
+    }
+
+    /// Notes a record of this block, to find its line later.
+    pub fn mark(&self, records_before: u64) -> Mark {
+        Mark {
+            piece: self.piece,
+            offset: self.offset,
+            records_before: self.skipped + records_before,
+        }
+    }
+
+    /// Whether this is the header that a mapper reads first.
+    pub fn is_header(&self) -> bool {
+        matches!(self.origin, Origin::Header)
+    }
+
     /// Whether each record is one line, ended by LF.
     pub fn is_lines(&self) -> bool {
         matches!(self.framing, Framing::Byte(b'\n'))
@@ -125,7 +175,7 @@ impl<'a> Block<'a> {
     #[cold]
     pub fn locate(&self, part: &[u8]) -> String {
         let position = Some(self.position_of(part)).filter(|&at| at <= self.bytes.len());
-        let (mut records_before, mut start) = (0, 0);
+        let (mut records_before, mut start) = (self.skipped, 0);
         self.framing.scan(self.bytes, |_, next| {
             let is_before = Some(next) <= position;
             if is_before {
@@ -146,7 +196,7 @@ impl<'a> Block<'a> {
                 is_first_chunk && self.offset == bytes_before
             }
         };
-        starts_file && self.position_of(record) == 0
+        starts_file && self.skipped == 0 && self.position_of(record) == 0
     }
 
     /// Visits the records that do not hold `separator`. In CSV, one inside quotes does not count.

@@ -106,11 +106,16 @@ impl<R: Read> Cursor<R> {
 
     /// The position, as people would look for it.
     pub fn place(&self) -> String {
-        let by_line = self.framing.has_lines() || matches!(self.framing, Framing::Marked { .. });
-        match self.window.lines {
-            Some(lines) if by_line => format!("line {}", lines + 1),
-            _ => format!("byte {}", self.position()),
+        match self.line() {
+            Some(line) => format!("line {line}"),
+            None => format!("byte {}", self.position()),
         }
+    }
+
+    /// The line of the position, if lines are counted and mean something.
+    pub(super) fn line(&self) -> Option<u64> {
+        let by_line = self.framing.has_lines() || matches!(self.framing, Framing::Marked { .. });
+        self.window.lines.filter(|_| by_line).map(|lines| lines + 1)
     }
 
     pub(super) fn fault(&mut self, problem: impl Display) -> Error {

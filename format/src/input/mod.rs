@@ -17,6 +17,7 @@ mod lines;
 mod open;
 mod origin;
 mod reader;
+mod reframe;
 mod rows;
 mod scan;
 mod sniff;
@@ -34,8 +35,10 @@ pub use guess::GUESS_BYTES;
 pub use header::FileHeader;
 pub use indexed::{Entry, IndexReader, IndexWriter, Unpack};
 pub use lines::LineReader;
-pub use origin::range_bytes;
+pub use origin::{Mark, find_positions, range_bytes};
 pub use reader::{SplitReader, reader_bytes};
+pub use reframe::Reframer;
+pub use rows::RowCheck;
 
 /// The byte order mark of UTF-8.
 pub const BOM: &[u8] = b"\xef\xbb\xbf";

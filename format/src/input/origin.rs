@@ -9,8 +9,9 @@ use std::{
 use bstr::ByteSlice;
 use plimsoll_common::{
     Error, Result,
-    input::{InputSpec, RecordForm, Source},
+    input::{InputSpec, Piece, RecordForm, Source},
     io::ReadAt,
+    summary::Position,
 };
 use plimsoll_memory::Budget;
 
@@ -44,6 +45,7 @@ pub(super) enum Origin<'a> {
     Source { spec: &'a InputSpec, source: &'a Source, inputs: &'a dyn Inputs, budget: &'a Budget },
     Indexed(&'a Source),
     Header,
+    Unplaced,
     Program { lines_before: u64 },
 }
 
@@ -55,6 +57,7 @@ impl Origin<'_> {
                 let line = text[..text.len().min(100)].lines().next().unwrap_or_default();
                 format!("{}, the record {:?}", source.location(), line.as_bstr())
             }
+            Self::Unplaced => "the record".into(),
             Self::Header => "the header".into(),
             Self::Program { lines_before } => format!("line {}", lines_before + records_before + 1),
             Self::Source { spec, source, inputs, budget } => {
@@ -80,6 +83,57 @@ fn reread(
     offset: u64,
     records_before: u64,
 ) -> Result<String> {
+    let mut cursor = open_at_top(spec, source, inputs, budget)?;
+    cursor.skip_bytes_to(offset)?;
+    cursor.skip_records(records_before)?;
+    cursor.skip_gaps()?;
+    Ok(cursor.place())
+}
+
+/// A record of a split: so many records after a block's offset in its piece.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    pub piece: usize,
+    pub offset: u64,
+    pub records_before: u64,
+}
+
+/// Finds the `marks` of one piece, which are in order, in a single read.
+pub fn find_positions(
+    spec: &InputSpec,
+    piece: &Piece,
+    inputs: &dyn Inputs,
+    budget: &Budget,
+    marks: &[Mark],
+) -> Result<Vec<Position>> {
+    if piece.entries.is_some() || matches!(spec.form, RecordForm::Whole | RecordForm::Unframed) {
+        return Ok(vec![Position::Unknown; marks.len()]);
+    }
+    let mut cursor = open_at_top(spec, &piece.source, inputs, budget)?;
+    let (mut positions, mut offset, mut passed) = (Vec::new(), 0, 0);
+    for mark in marks {
+        if mark.offset != offset {
+            cursor.skip_bytes_to(mark.offset)?;
+            (offset, passed) = (mark.offset, 0);
+        }
+        cursor.skip_records(mark.records_before - passed)?;
+        cursor.skip_gaps()?;
+        passed = mark.records_before;
+        positions.push(match cursor.line() {
+            Some(line) => Position::Line(line),
+            None => Position::Byte(cursor.position()),
+        });
+    }
+    Ok(positions)
+}
+
+/// A cursor that counts lines.
+fn open_at_top(
+    spec: &InputSpec,
+    source: &Source,
+    inputs: &dyn Inputs,
+    budget: &Budget,
+) -> Result<Cursor> {
     let mut cursor = Cursor::new(spec, budget, STEP_BYTES)?;
     let data = inputs.open(source)?;
     match source {
@@ -93,10 +147,7 @@ fn reread(
         Source::File(_) => 0,
         Source::Chunk { lines_before, .. } => *lines_before,
     });
-    cursor.skip_bytes_to(offset)?;
-    cursor.skip_records(records_before)?;
-    cursor.skip_gaps()?;
-    Ok(cursor.place())
+    Ok(cursor)
 }
 
 struct UntilEnd {

@@ -78,6 +78,11 @@ impl<'a> SplitReader<'a> {
         })
     }
 
+    /// Leaves the [`RowCheck`] to the caller.
+    pub fn unchecked(self) -> Self {
+        Self { rows: None, ..self }
+    }
+
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         if std::mem::take(&mut self.owes_header) {
             let framing = &self.cursor.framing;

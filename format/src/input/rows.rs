@@ -13,7 +13,7 @@ use plimsoll_common::{
 use super::{Block, scan};
 use crate::text::excerpt;
 
-pub(super) struct RowCheck<'a> {
+pub struct RowCheck<'a> {
     csv: Option<Dialect>,
     columns: Option<&'a Columns>,
     /// How the header starts, however it is quoted.

@@ -163,6 +163,7 @@ fn output(arguments: &Arguments, settings: &Settings) -> Result<OutputSpec> {
         compression,
         parts,
         indexed: false,
+        shape: Default::default(),
     })
 }
 

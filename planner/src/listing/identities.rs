@@ -49,8 +49,10 @@ fn hash_map_settings(spec: &StepSpec) -> u128 {
     }
     // The splits decide which records a mapper sees together.
     let splits = (spec.tuning.map_tasks, spec.tuning.split_bytes, spec.programs.per_file);
+    // A shaped output has a header on each part, which the steps that read it see.
+    let feeding = (spec.programs.with_filename, spec.output.shape.is_given());
     let form = (spec.output.target.layout(), spec.writes_input_records());
-    hash(&(&spec.input, &spec.mapper, shuffle, &spec.hadoop, splits, form))
+    hash(&(&spec.input, &spec.mapper, shuffle, &spec.hadoop, splits, form, feeding))
 }
 
 fn input_subjects(files: &StepFiles) -> Vec<(Subject, u128)> {

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use plimsoll_common::{Result, clock::Stopwatch, step::Layout, summary::JobSummary};
+use plimsoll_common::{
+    Result, clock::Stopwatch, ids::outer_name, step::Layout, summary::JobSummary,
+};
 use plimsoll_wire::session::CloseReason;
 
 use super::{Shell, TICK, mailbox::Message};
-use crate::{driver::Ending, options::SavedWorkUse, plan::StepPlan, receipt::Receipt};
+use crate::{driver::Ending, options::SavedWorkUse, output_by, plan::StepPlan, receipt::Receipt};
 
 /// A node that takes longer to close cleans up by itself, when it sees that the planner is gone.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
@@ -18,6 +20,12 @@ const QUICK_JOB: Duration = Duration::from_secs(5);
 impl Shell {
     pub(super) fn seal(&mut self) -> Result<()> {
         self.check_inputs()?;
+        for step in &self.plan.steps {
+            output_by::check_path_occurs(&step.spec, self.driver.graph().step(step.id))
+                .map_err(|error| error.in_step(&step.name))?;
+        }
+        // An output that lacks records is never taken for current by a later job.
+        let is_complete = self.count_rejects()? == 0;
         let (options, storage) = (&self.surroundings.options, &self.surroundings.storage);
         let is_worth_noting = options.saved_work == SavedWorkUse::Resume || self.now() > QUICK_JOB;
         let is_repeatable = self.saver.has_journal();
@@ -28,9 +36,27 @@ impl Shell {
                 Layout::OneFile => !output.indexed && (is_worth_noting || !step.name.is_empty()),
             };
             Receipt::of(storage, &output.target, &step.identity)
-                .filter(|_| is_repeatable && is_wanted)
+                .filter(|_| is_repeatable && is_complete && is_wanted)
         };
         self.outputs.seal(&self.plan, self.driver.graph(), storage, receipt)
+    }
+
+    /// A task knows only its own bad records, so their sum is held against the limit here.
+    fn count_rejects(&self) -> Result<usize> {
+        let mut total = 0;
+        for step in self.plan.steps.iter().filter(|step| !step.is_inner()) {
+            let own = self.plan.steps.iter().filter(|other| outer_name(&other.name) == step.name);
+            let tasks = own.flat_map(|own| self.driver.graph().step(own.id).tasks());
+            let results = tasks.filter_map(|(_, task)| task.result.as_ref());
+            let rejects: Vec<_> = results.flat_map(|result| &result.counters.rejects).collect();
+            let limit = step.spec.tuning.max_bad_records;
+            if rejects.len() as u64 > limit {
+                let note = format_args!("  bad records: {}", rejects.len());
+                return Err(rejects[0].over_limit(limit).with_note(note).in_step(&step.name));
+            }
+            total += rejects.len();
+        }
+        Ok(total)
     }
 
     pub(super) fn publish(&self) -> Result<()> {

@@ -15,6 +15,7 @@ use std::{
 use parking_lot::Mutex;
 use plimsoll_common::{
     Context, Error, Result,
+    files::PartId,
     ids::AttemptId,
     io::{PartSink, ReadAt},
     location::InputFile,
@@ -85,8 +86,8 @@ impl Host for JobHost {
         Err(refusal(&file.location))
     }
 
-    fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
-        Err(refusal(format_args!("part {part}")))
+    fn create(&self, part: PartId) -> Result<Box<dyn PartSink>> {
+        Err(refusal(format_args!("part {}", part.number)))
     }
 }
 
@@ -133,12 +134,12 @@ impl Host for AttemptHost {
         Ok(fingerprint)
     }
 
-    fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
+    fn create(&self, part: PartId) -> Result<Box<dyn PartSink>> {
         match &self.host.targets[self.step.id.index()] {
-            Some(PartTarget::Folder(staging)) if self.parts.contains(&part) => {
-                stage_part(&self.host.storage, staging, self.attempt, &self.step, part)
+            Some(PartTarget::Folder(staging)) if self.parts.contains(&part.number) => {
+                stage_part(&self.host.storage, staging, self.attempt, &self.step, &part)
             }
-            Some(PartTarget::Stream(stream)) if self.parts.contains(&part) => {
+            Some(PartTarget::Stream(stream)) if self.parts.contains(&part.number) => {
                 Ok(stream.create(self.attempt))
             }
             _ => self.host.create(part),

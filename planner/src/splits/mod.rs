@@ -108,8 +108,9 @@ impl SplitPlan {
         let described = spec.input.clone();
         let survey = Survey::new(&described, storage, budget);
         let skipped = survey.drop_bad_files(&mut files)?;
-        let header_on_top = spec.writes_keyed_parts()
-            || (spec.writes_input_records() && spec.output.target.layout() == Layout::OneFile);
+        let has_top =
+            spec.output.target.layout() == Layout::OneFile || spec.output.shape.is_given();
+        let header_on_top = spec.writes_keyed_parts() || (spec.writes_input_records() && has_top);
         let headers = Headers::read_first(&survey, &files, spec, header_on_top)?;
         // An empty table has no columns to resolve names by, and no keys to scatter.
         if !spec.input.header.first_record || spec.input.table.columns.is_some() {

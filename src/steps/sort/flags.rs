@@ -64,6 +64,8 @@ pub struct Sort {
 
     /// Write to this file, which may be an input, and is replaced only when complete
     #[arg(short, long, value_name = "FILE", conflicts_with = "checking")]
+    // GNU's abbreviations, which other flags begin with too.
+    #[arg(aliases = ["o", "ou", "out", "outp", "outpu"])]
     pub output: Vec<OsString>,
 
     /// The most that one sort buffer holds: KiB, or with a unit b, K, M, G, T or %
@@ -76,6 +78,7 @@ pub struct Sort {
 
     /// Use no more than this many cores
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(aliases = ["p", "pa", "par"])]
     pub parallel: Vec<u32>,
 
     /// Accepted for GNU sort's sake; --merge-limit bounds a merge

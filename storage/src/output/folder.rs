@@ -1,11 +1,11 @@
 //! An output folder of parts. Any attempt may write a part; only the planner publishes them.
 
-use plimsoll_common::{
-    Context, Error, Result, checksum::Checksum, ids::AttemptId, location::Location,
-};
+use plimsoll_common::{Context, Result, checksum::Checksum, ids::AttemptId, location::Location};
 
 use super::{
-    local, remote,
+    local,
+    names::check_name,
+    remote,
     stage::{Stage, Staging},
 };
 use crate::{PartWriter, Storage};
@@ -105,13 +105,4 @@ impl Storage {
             None => Ok(Box::new(local::Part::create(staging, attempt, name)?)),
         }
     }
-}
-
-/// Names come over the wire, and must not lead out of the folder.
-fn check_name(name: &str) -> Result<()> {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    if name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.bytes().all(plain) {
-        return Ok(());
-    }
-    Err(Error::usage(format_args!("{name:?} cannot be the name of a part")))
 }

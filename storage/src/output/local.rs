@@ -4,7 +4,7 @@
 //! .NAME.plimsoll/
 //!     token                 locked by the planner; holds the token
 //!     TOKEN/ATTEMPT-PART    what attempts write
-//!     TOKEN/unpublished/    the `ready` of a run that did not finish its commit
+//!     TOKEN/moves           each accepted part's name here and in `ready`, to undo a commit
 //!     ready/                the accepted parts and _SUCCESS, renamed to NAME in one step
 //!     replaced/             the earlier output, where two names cannot be swapped in one step
 //! ```
@@ -13,6 +13,7 @@
 //! of a later job.
 
 use std::{
+    collections::{HashMap, HashSet},
     fs::{self, DirBuilder, File},
     io::{self, Write},
     os::unix::{
@@ -37,7 +38,8 @@ use plimsoll_common::{
 use super::{
     check_close,
     claim::{self, parent},
-    stage::{Stage, Staging, check_replaceable, staged_name},
+    names::{consecutive_names, is_value_folder, split_folder, staged_name},
+    stage::{Entry, Stage, Staging, check_replaceable},
 };
 use crate::{
     PartWriter, Storage,
@@ -48,7 +50,7 @@ use crate::{
 
 const TOKEN: &str = "token";
 const READY: &str = "ready";
-const UNPUBLISHED: &str = "unpublished";
+const MOVES: &str = "moves";
 const REPLACED: &str = "replaced";
 /// Syncs that wait together share one flush of the disk. Each holds a descriptor.
 const SYNC_THREADS: usize = 16;
@@ -98,10 +100,8 @@ impl Folder {
     }
 
     fn prepare(&self) -> Result<()> {
-        let (ready, unpublished) = (self.root().join(READY), self.attempts().join(UNPUBLISHED));
-        if self.resumed && ready.exists() {
-            if_present(fs::remove_dir_all(&unpublished))?;
-            fs::rename(ready, unpublished)?;
+        if self.resumed {
+            self.unseal()?;
         }
         self.clear(Some(&self.attempts()))?;
         if !self.resumed {
@@ -110,6 +110,26 @@ impl Folder {
         }
         // The run that held the lock before may have committed since the first look.
         check_output(&self.output, self.overwrite).map(drop)
+    }
+
+    /// Where a commit that did not finish has moved each part: from where, and to where.
+    fn moves(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let record = if_present(fs::read(self.attempts().join(MOVES)))?.unwrap_or_default();
+        // Nothing is moved before the record is whole.
+        let names: Vec<(String, String)> = postcard::from_bytes(&record).unwrap_or_default();
+        let (attempts, ready) = (self.attempts(), self.root().join(READY));
+        Ok(names.into_iter().map(|(from, to)| (attempts.join(from), ready.join(to))).collect())
+    }
+
+    /// Takes the parts back from a commit that did not finish.
+    fn unseal(&self) -> Result<()> {
+        for (staged, sealed) in self.moves()? {
+            if !staged.exists() {
+                if_present(fs::rename(sealed, staged))?;
+            }
+        }
+        if_present(fs::remove_file(self.attempts().join(MOVES)))?;
+        Ok(())
     }
 
     fn clear(&self, keep: Option<&Path>) -> io::Result<()> {
@@ -144,27 +164,21 @@ impl Stage for Folder {
     }
 
     fn is_intact(&self, attempt: AttemptId, name: &str, checksum: Checksum) -> bool {
-        let matches = |path: &Path| {
-            File::open(path).is_ok_and(|file| {
-                file.metadata().is_ok_and(|metadata| metadata.len() == checksum.bytes)
-                    && Checksummer::verify(&file, checksum).is_some()
-            })
-        };
-        let path = part_path(&self.staging, attempt, name);
-        if path.is_file() {
-            return matches(&path);
-        }
-        let unpublished = self.attempts().join(UNPUBLISHED).join(name);
-        matches(&unpublished) && fs::rename(unpublished, path).is_ok()
+        File::open(part_path(&self.staging, attempt, name)).is_ok_and(|file| {
+            file.metadata().is_ok_and(|metadata| metadata.len() == checksum.bytes)
+                && Checksummer::verify(&file, checksum).is_some()
+        })
     }
 
     fn sync(&self, parts: &[(AttemptId, String)]) -> Result<()> {
         let root = self.root();
+        let moves: HashMap<_, _> = self.moves()?.into_iter().collect();
         let mut paths = Vec::new();
         for (attempt, name) in parts {
             // A commit that failed has moved some. One that is gone is found missing by a resume.
-            let places = [part_path(&self.staging, *attempt, name), root.join(READY).join(name)];
-            paths.extend(places.into_iter().find(|path| path.exists()));
+            let staged = part_path(&self.staging, *attempt, name);
+            let places = [Some(&staged), moves.get(&staged)];
+            paths.extend(places.into_iter().flatten().find(|path| path.exists()).cloned());
         }
         sync_parts(&paths)?;
         let around = [self.attempts(), root.join(TOKEN), root.into(), parent(root).into()];
@@ -174,10 +188,20 @@ impl Stage for Folder {
     fn seal(&self, parts: &[(AttemptId, String)]) -> Result<Option<Location>> {
         let ready = self.root().join(READY);
         fs::create_dir(&ready)?;
-        let mut unsynced = Vec::new();
-        for (attempt, name) in parts {
+        let staged = parts.iter().map(|(attempt, name)| staged_name(*attempt, name));
+        let moves: Vec<_> = staged.zip(consecutive_names(parts)).collect();
+        let attempts = self.attempts();
+        fs::write(attempts.join(MOVES), postcard::to_stdvec(&moves).map_err(Error::io)?)?;
+        let (mut unsynced, mut folders) = (Vec::new(), HashSet::new());
+        for (staged, name) in &moves {
+            if let (Some(folder), _) = split_folder(name)
+                && folders.insert(folder)
+            {
+                create_value_folder(&ready.join(folder)).context(|| folder)?;
+                unsynced.push(ready.join(folder));
+            }
             let path = ready.join(name);
-            fs::rename(part_path(&self.staging, *attempt, name), &path).context(|| name)?;
+            fs::rename(attempts.join(staged), &path).context(|| name)?;
             if fs::metadata(&path)?.len() > 0 {
                 unsynced.push(path);
             }
@@ -242,12 +266,36 @@ fn check_output(output: &Path, overwrite: bool) -> Result<bool> {
     if metadata.dev() != fs::metadata(parent(output))?.dev() {
         return Err(Error::usage("the output is a mount point; name a folder inside it"));
     }
-    let entries = fs::read_dir(output)?.map(|entry| {
-        let entry = entry?;
-        Ok((entry.file_name().into_vec(), entry.file_type()?.is_file()))
-    });
-    check_replaceable(&entries.collect::<io::Result<Vec<_>>>()?, overwrite)?;
+    check_replaceable(&entries(output)?, overwrite)?;
     Ok(true)
+}
+
+fn entries(output: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(output)? {
+        let entry = entry?;
+        let (name, kind) = (entry.file_name().into_vec(), entry.file_type()?);
+        if !(kind.is_dir() && is_value_folder(&name)) {
+            entries.push((name, kind.is_file()));
+            continue;
+        }
+        for child in fs::read_dir(entry.path())? {
+            let child = child?;
+            let path = [&name[..], b"/", &child.file_name().into_vec()].concat();
+            entries.push((path, child.file_type()?.is_file()));
+        }
+    }
+    Ok(entries)
+}
+
+/// Where a file system ignores case, two values can have one folder, and would share their files.
+fn create_value_folder(path: &Path) -> Result<()> {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Err(Error::input("this file system takes another value's folder for this one"))
+        }
+        result => Ok(result?),
+    }
 }
 
 /// Undoes a replacement that stopped between its two renames.

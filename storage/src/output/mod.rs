@@ -5,6 +5,7 @@ mod file;
 mod folder;
 mod lease;
 mod local;
+mod names;
 mod remote;
 mod stage;
 #[cfg(test)]

@@ -26,7 +26,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Staging,
     lease::Lease,
-    stage::{Stage, check_replaceable, staged_name},
+    names::{is_value_folder, staged_name},
+    stage::{Stage, check_replaceable},
 };
 use crate::{
     PartWriter,
@@ -144,8 +145,9 @@ impl Folder {
         if is_file(item) {
             return Err(Error::usage("the output already exists, and is not a folder"));
         }
-        let entries = self.store.children(&self.output)?.into_iter();
-        let entries = entries.map(|(name, item)| (name.into_bytes(), is_file(item)));
+        let entries =
+            self.store.entries_below(&self.output, &|name| is_value_folder(name.as_bytes()))?;
+        let entries = entries.into_iter().map(|(name, item)| (name.into_bytes(), is_file(item)));
         let assumed = half_published.then(|| (SUCCESS.into(), true));
         check_replaceable(&entries.chain(assumed).collect::<Vec<_>>(), overwrite).map(|()| true)
     }

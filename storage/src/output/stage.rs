@@ -56,13 +56,13 @@ pub(super) trait Stage: Send + Sync {
     fn remove(&mut self);
 }
 
-pub(super) fn staged_name(attempt: AttemptId, name: &str) -> String {
-    format!("{attempt}-{name}")
-}
+/// An entry of an output: its name below the output, and whether it is a plain file.
+pub(super) type Entry = (Vec<u8>, bool);
 
-/// Decides on an output that exists, given the name of each entry and whether it is a plain file.
-pub(super) fn check_replaceable(entries: &[(Vec<u8>, bool)], overwrite: bool) -> Result<()> {
-    let is_part = |name: &[u8]| {
+/// Decides on an output that exists. `entries` have what is in each `NAME=value` folder in its place.
+pub(super) fn check_replaceable(entries: &[Entry], overwrite: bool) -> Result<()> {
+    let is_part = |path: &[u8]| {
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
         let number = name.strip_prefix(b"part-").and_then(|rest| rest.get(..5));
         number.is_some_and(|number| number.iter().all(u8::is_ascii_digit))
     };

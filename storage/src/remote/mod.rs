@@ -15,7 +15,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plimsoll_common::{Context, Result, location::InputFile};
+use plimsoll_common::{Context, Result, location::InputFile, parallel};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{PartWriter, StorageSettings, item::Item};
@@ -59,6 +59,26 @@ pub trait Store: Send + Sync {
         let mut children = Vec::new();
         self.each_child(folder, &mut |name, item| children.push((name, item)))?;
         Ok(children)
+    }
+    /// The children of `folder`, with those of each chosen folder among them in its place.
+    fn entries_below(
+        &self,
+        folder: &str,
+        is_chosen: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Item)>> {
+        let (folders, mut entries): (Vec<_>, Vec<_>) = self
+            .children(folder)?
+            .into_iter()
+            .partition(|(name, item)| matches!(item, Item::Folder { .. }) && is_chosen(name));
+        let list = |(name, _): &(String, Item)| self.children(&format!("{folder}/{name}"));
+        for ((name, _), children) in
+            folders.iter().zip(parallel::try_map(&folders, REQUESTS, list)?)
+        {
+            entries.extend(
+                children.into_iter().map(|(child, item)| (format!("{name}/{child}"), item)),
+            );
+        }
+        Ok(entries)
     }
     fn open(&self, key: &str, listed: &InputFile) -> Result<Box<dyn Object>>;
     fn hosts(&self, key: &str, range: Range<u64>) -> Vec<String>;

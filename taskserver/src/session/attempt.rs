@@ -11,6 +11,7 @@ use std::{
 
 use plimsoll_common::{
     Error, ErrorKind, Result,
+    files::PartId,
     ids::RunId,
     input::Source,
     io::{PartSink, ReadAt},
@@ -116,10 +117,9 @@ impl Attempt<'_> {
         let Self { session, place, task, .. } = *self;
         let (node, step) = (&session.node, &*task.step);
         let lent_bytes = self.network.map_or(0, |_| SEND_BUFFER_BYTES)
-            + place
-                .staging
-                .as_ref()
-                .map_or(0, |staging| staging.writer_bytes() * step.part_names(0).len());
+            + place.staging.as_ref().map_or(0, |staging| {
+                staging.writer_bytes() * step.part_names(&PartId::whole(0)).len()
+            });
         let operators = operators::for_step(&step.spec);
         let has_peers = !task.peers.is_empty();
         let lent_bytes =
@@ -248,9 +248,9 @@ impl Inputs for Attempt<'_> {
 }
 
 impl Outputs for Attempt<'_> {
-    fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
+    fn create(&self, part: PartId) -> Result<Box<dyn PartSink>> {
         let Some(staging) = &self.place.staging else { return self.host.create(part) };
-        stage_part(&self.session.storage, staging, self.task.attempt, &self.task.step, part)
+        stage_part(&self.session.storage, staging, self.task.attempt, &self.task.step, &part)
     }
 }
 

@@ -208,3 +208,15 @@ fn profiles_are_read_as_the_aws_tools_read_them() {
     let with_empty_token = store.plimsoll("sort s3://bucket/in").env("AWS_SESSION_TOKEN", "");
     with_empty_token.env("AWS_ACCESS_KEY_ID", "good").succeeds();
 }
+
+#[test]
+fn an_output_with_a_folder_for_each_value_is_replaced_whole() {
+    let store = sound_store();
+    let job = "run -i s3://bucket/in -o s3://bucket/out --output-by 1 --map-tasks 1 --overwrite";
+    store.put("in", "old\t1\na/b\t2\n");
+    store.plimsoll(job).succeeds();
+    store.put("in", "a/b\t3\n");
+    store.plimsoll(job).succeeds();
+    assert_eq!(store.keys(), ["in", "out/1=a%2Fb/part-00000-0000000000", "out/_SUCCESS"]);
+    assert_eq!(store.plimsoll("sort s3://bucket/out").succeeds().stdout, b"a/b\t3\n");
+}

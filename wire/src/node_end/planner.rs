@@ -11,6 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use plimsoll_common::{
     Error, ErrorKind, Result,
+    files::PartId,
     ids::RunId,
     io::{PartSink, ReadAt},
     location::InputFile,
@@ -96,7 +97,7 @@ impl Host for RemotePlanner {
         self.ask(&Call::Fingerprint(file.clone()))
     }
 
-    fn create(&self, part: u32) -> Result<Box<dyn PartSink>> {
+    fn create(&self, part: PartId) -> Result<Box<dyn PartSink>> {
         self.talk(async |exchange| exchange.send(&Call::CreatePart(part)))?;
         Ok(Box::new(OutgoingPart(self.clone())))
     }

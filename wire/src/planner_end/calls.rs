@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use bytes::Bytes;
 use plimsoll_common::{
     Error, Result,
+    files::PartId,
     ids::{NodeId, RunId},
     io::{PartSink, ReadAt},
     summary::PartFile,
@@ -67,7 +68,7 @@ impl<'a> CallServer<'a> {
         loop {
             let written = match exchange.receive_item().await? {
                 Item::Data(data) => self.write(data).await,
-                Item::Message(Call::CreatePart(number)) => self.create_part(number).await,
+                Item::Message(Call::CreatePart(part)) => self.create_part(part).await,
                 Item::Message(Call::FinishPart) => {
                     exchange.send(&self.finish_part().await)?;
                     continue;
@@ -148,11 +149,11 @@ impl<'a> CallServer<'a> {
         Ok(Ok(()))
     }
 
-    async fn create_part(&mut self, number: u32) -> Result<()> {
+    async fn create_part(&mut self, part: PartId) -> Result<()> {
         let (host, unfinished) = (self.host.clone(), self.part.take());
         let create = move || {
             drop(unfinished);
-            host.create(number)
+            host.create(part)
         };
         let sink = blocking(create).await?;
         let window_bytes = self.cluster.dialer().settings().stream_window_bytes;

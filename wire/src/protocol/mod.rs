@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use plimsoll_common::{
     Result,
+    files::PartId,
     ids::{JobId, RunId},
     location::InputFile,
     task::{Outcome, TaskSpec},
@@ -65,7 +66,7 @@ pub enum Call {
     /// Answered with a `Result<u64>`.
     Fingerprint(InputFile),
     /// The part's data follows. Neither is answered, so writing never waits for a round trip.
-    CreatePart(u32),
+    CreatePart(PartId),
     /// Answered with a `Result<Vec<PartFile>>`.
     FinishPart,
     Opened(Result<SessionToken>),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_common::{
     Result,
+    files::PartId,
     ids::StepId,
     io::{PartSink, ReadAt},
     location::InputFile,
@@ -27,5 +28,5 @@ pub trait Host: Send + Sync {
     /// The fingerprint of an input as the planner sees it.
     fn fingerprint(&self, file: &InputFile) -> Result<u64>;
     /// A task writes one part at a time.
-    fn create(&self, part: u32) -> Result<Box<dyn PartSink>>;
+    fn create(&self, part: PartId) -> Result<Box<dyn PartSink>>;
 }

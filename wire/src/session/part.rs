@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use plimsoll_common::{
-    Result, checksum::Checksummed, ids::AttemptId, io::PartSink, summary::PartFile,
+    Result, checksum::Checksummed, files::PartId, ids::AttemptId, io::PartSink, summary::PartFile,
     task::PlannedStep,
 };
 use plimsoll_format::input::IndexWriter;
@@ -16,7 +16,7 @@ pub fn stage_part(
     staging: &Staging,
     attempt: AttemptId,
     step: &PlannedStep,
-    part: u32,
+    part: &PartId,
 ) -> Result<Box<dyn PartSink>> {
     let create = |name: &str| -> Result<StagedFile> {
         let writer = Checksummed::new(storage.create_part(staging, attempt, name)?);

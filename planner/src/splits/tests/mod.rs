@@ -67,6 +67,7 @@ impl Job {
                 compression: None,
                 parts: Parts::All,
                 indexed: false,
+                shape: Default::default(),
             },
             hadoop: None,
             programs: Default::default(),

@@ -148,6 +148,10 @@ impl Store for Cluster {
             self.put(&format!("{ready}/{SUCCESS}"), Vec::new(), true)?;
             parallel::try_each(parts, REQUESTS, |(staged, name)| {
                 let target = format!("{ready}/{name}");
+                if let Some((folder, _)) = name.split_once('/') {
+                    let folder = path(&format!("{ready}/{folder}"));
+                    wait(self.client.mkdirs(&folder, 0o755, true)).map_err(failure)?;
+                }
                 let moved = self.rename(&format!("{attempts}/{staged}"), &target, false);
                 if moved.is_err() && self.exists(&target)? { Ok(()) } else { moved }
             })?;

@@ -202,7 +202,8 @@ impl Store for Bucket {
             let version = receipt.complete(self)?;
             Ok((name, receipt, version))
         })?;
-        let mut listed: HashMap<_, _> = self.children(output)?.into_iter().collect();
+        let mut listed: HashMap<_, _> =
+            self.entries_below(output, &|_| true)?.into_iter().collect();
         for (name, receipt, version) in completed {
             receipt.check_published(self, version, listed.remove(name).as_ref())?;
         }
