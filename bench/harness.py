@@ -138,7 +138,9 @@ class Bench:
 
     def plimsoll(self, arguments: str, *more: str | Path, name: str = "") -> Contender:
         words = [str(self.binary), *shlex.split(arguments), *map(str, more)]
-        return Contender(name, words, to_stdout=words[1] in ("sort", "count", "dedup", "shuf", "join"))
+        return Contender(
+            name, words, to_stdout=words[1] in ("sort", "count", "dedup", "shuf", "join")
+        )
 
     def run(
         self, contender: Contender, observe: Observer = subprocess.Popen.wait, warm: bool = False

@@ -89,7 +89,9 @@ def events_and_users(data: Data) -> tuple[Path, Path]:
 
 
 def gnu_join(peers: Peers, left: Path, right: Path) -> Contender:
-    sorts = [shlex.join(peers.gnu_sort(side, "-s", "-t\t", "-k1,1").words) for side in (left, right)]
+    sorts = [
+        shlex.join(peers.gnu_sort(side, "-s", "-t\t", "-k1,1").words) for side in (left, right)
+    ]
     return Contender("GNU", ["bash", "-c", f"join -t '\t' <({sorts[0]}) <({sorts[1]})"])
 
 

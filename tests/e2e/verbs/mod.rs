@@ -2,6 +2,7 @@
 
 mod dedup;
 mod join;
+mod shaped;
 mod shuf;
 
 use nix::sys::signal::Signal;
