@@ -84,16 +84,22 @@ impl RowCutter {
     #[inline]
     pub fn write_others(&self, row: &[u8], out: &mut Vec<u8>) -> usize {
         let mut count = 0;
+        // Neighbouring fields are copied in one go, with the separators between them.
+        let mut pending = 0..0;
         for (field, place) in self.places.iter().enumerate() {
-            if !self.key_fields.contains(&field) {
-                match self.separator[..] {
-                    [separator] => out.push(separator),
-                    _ => out.extend_from_slice(&self.separator),
-                }
-                out.extend_from_slice(&row[place.clone()]);
-                count += 1;
+            if self.key_fields.contains(&field) {
+                continue;
             }
+            if count > 0 && place.start == pending.end + self.separator.len() {
+                pending.end = place.end;
+            } else {
+                out.extend_from_slice(&row[pending]);
+                out.extend_from_slice(&self.separator);
+                pending = place.clone();
+            }
+            count += 1;
         }
+        out.extend_from_slice(&row[pending]);
         count
     }
 }

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use plimsoll_common::{
     Error, Result,
     pipeline::Pipeline,
-    step::{Parts, Reducer, StepSpec, Target},
+    step::{Mapper, Parts, Reducer, StepSpec, Target},
 };
 
 /// Written `map:3@8`, `part:0@8` or `STEP:map:3@8/65536`. The capacity, and the size of a stream's
@@ -28,7 +28,13 @@ pub enum Subject {
 
 impl Replay {
     pub fn check(&self, pipeline: &Pipeline) -> Result<()> {
-        if pipeline.steps().any(|(_, step)| step.name == self.step) {
+        let found = pipeline.steps().find(|(_, step)| step.name == self.step);
+        if let Some((_, step)) = found {
+            if step.is_inner() || matches!(step.spec.mapper, Mapper::Keyed(_)) {
+                return Err(Error::usage(format_args!(
+                    "--replay {self}: dedup, shuf and join run no program, and cannot be replayed"
+                )));
+            }
             return Ok(());
         }
         let problem = match self.step.as_str() {

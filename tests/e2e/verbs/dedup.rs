@@ -70,3 +70,12 @@ fn json_keys_are_values_and_a_typo_is_an_error() {
         sandbox.plimsoll(&format!("{verb} --jsonl")).stdin("{}\n{\n").fails(1, &["line 2"]);
     }
 }
+
+#[test]
+fn a_quoted_value_that_looks_like_rows_is_not_cut() {
+    let sandbox = Sandbox::new();
+    let row = |id: u32| format!("{id},\"{}\"\n", "7,x\n".repeat(50_000));
+    sandbox.write("in", [1, 2, 1, 3, 2].map(row).concat());
+    let output = sandbox.plimsoll("dedup --csv -k1,1 --map-tasks 9 in").succeeds().stdout;
+    assert_same(output, [1, 2, 3].map(row).concat(), "long values");
+}

@@ -85,7 +85,8 @@ fn each_is_a_step_that_others_read_as_one_file() {
          mixed: {verb: shuf, from: unique, seed: 5}\n  \
          joined: {verb: join, from: mixed, input: in, key: word, output: out}\n",
     );
-    sandbox.plimsoll("run job.yaml").succeeds();
+    sandbox.plimsoll("plan job.yaml --svg plan.svg").succeeds();
+    sandbox.plimsoll("run job.yaml --report report.html").succeeds();
     let commands = "plimsoll dedup --header -k word in | plimsoll shuf --header --seed 5 \
                     | plimsoll join --header -k word - in";
     assert_same(sandbox.read("out"), sandbox.shell(commands).succeeds().stdout, "the job file");
@@ -98,6 +99,7 @@ fn messages_name_the_input_and_no_inner_step() {
     let job = sandbox.plimsoll("dedup --csv --header -k fee:n in");
     let outcome = job.fails(1, &["plimsoll: in, line 3"]);
     assert!(!outcome.stderr.contains("step"), "{}", outcome.stderr);
+    sandbox.plimsoll("shuf in --replay map:0").fails(2, &["cannot be replayed"]);
     sandbox.write("job.yaml", "steps:\n  mixed: {verb: shuf, from: other, output: out}\n");
     sandbox.plimsoll("run job.yaml").fails(2, &["step mixed: ", "the steps are mixed\n"]);
 }

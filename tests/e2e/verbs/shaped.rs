@@ -51,7 +51,8 @@ fn folders_hold_the_rows_of_one_file_with_the_header_in_each_part() {
         sandbox.plimsoll(&format!("{job} --part-size 9K -o sized{number}")).succeeds();
         assert_same(rows_in(format!("sized{number}")), rows, verb);
         sandbox.plimsoll(&format!("{job} --output-by kind -o by{number}")).succeeds();
-        let of_kind: String = rows.split_inclusive('\n').filter(|it| it.ends_with("\tb\n")).collect();
+        let of_kind: String =
+            rows.split_inclusive('\n').filter(|it| it.ends_with("\tb\n")).collect();
         assert_same(rows_in(format!("by{number}/kind=b")), of_kind, verb);
     }
 }

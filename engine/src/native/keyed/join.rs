@@ -6,7 +6,7 @@ use plimsoll_common::{
 };
 use plimsoll_format::{row::RowCutter, text::Text};
 
-use super::{group::Group, objects::ObjectMerger};
+use super::{copies::Copies, group::Group, objects::ObjectMerger};
 use crate::{
     bytes::u32_at,
     context::TaskContext,
@@ -75,6 +75,7 @@ impl Reduce for Join<'_> {
         let mut joiner = Joiner {
             kind: self.0.kind,
             rights: Group::new(task)?,
+            copies: Copies::new(task, 2),
             has_left: false,
             has_right: false,
             output: Output { spec: self.0, objects, writer, line: Vec::new() },
@@ -93,6 +94,8 @@ impl Reduce for Join<'_> {
 struct Joiner<'a> {
     kind: JoinKind,
     rights: Group<'a>,
+    /// For the joined row.
+    copies: Copies,
     has_left: bool,
     has_right: bool,
     output: Output<'a>,
@@ -101,6 +104,7 @@ struct Joiner<'a> {
 impl Joiner<'_> {
     #[inline(always)]
     fn add(&mut self, stored: &[u8]) -> Result<()> {
+        self.copies.cover(stored.len())?;
         let row = Row::read(stored);
         if row.side == Side::Right {
             self.has_right = true;

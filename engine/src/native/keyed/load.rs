@@ -6,10 +6,11 @@ use plimsoll_common::{
     keyed::{KeyedAction, KeyedMap, NUMBER_BYTES, corrupt},
     summary::Counters,
 };
-use plimsoll_format::input::Block;
+use plimsoll_format::{input::Block, text::Text};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
+    copies::Copies,
     part::{for_each_frame, for_each_record},
     repeats::drop_listed,
 };
@@ -19,6 +20,9 @@ use crate::{
     operator::{BatchKeyer, Emit, Key, Map, Operator, Part, Sink},
     record::{Keyed, RecordSink},
 };
+
+/// The planner weighs records by their text. A longer key counts as text, though that takes a copy.
+const MAX_UNWEIGHED_KEY_BYTES: usize = 48;
 
 pub struct Load<'a>(pub &'a KeyedMap);
 
@@ -68,8 +72,8 @@ impl Key for Load<'_> {
             _ => RandomOrder::new(task.step.job.0.into()),
         };
         Ok(match sink {
-            Sink::Sorted(sorter) => Box::new(FrameKeyer::new(self.0, order, sorter)),
-            Sink::Unsorted(run) => Box::new(FrameKeyer::new(self.0, order, run)),
+            Sink::Sorted(sorter) => Box::new(FrameKeyer::new(task, self.0, order, sorter)),
+            Sink::Unsorted(run) => Box::new(FrameKeyer::new(task, self.0, order, run)),
         })
     }
 }
@@ -80,11 +84,19 @@ struct FrameKeyer<'a, S> {
     sink: &'a mut S,
     records: u64,
     numbered_key: Vec<u8>,
+    copies: Copies,
 }
 
 impl<'a, S> FrameKeyer<'a, S> {
-    fn new(map: &'a KeyedMap, order: RandomOrder, sink: &'a mut S) -> Self {
-        Self { map, order, sink, records: 0, numbered_key: Vec::new() }
+    fn new(task: &TaskContext<'_>, map: &'a KeyedMap, order: RandomOrder, sink: &'a mut S) -> Self {
+        Self {
+            map,
+            order,
+            sink,
+            records: 0,
+            numbered_key: Vec::new(),
+            copies: Copies::new(task, 1),
+        }
     }
 }
 
@@ -99,14 +111,28 @@ impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
                 number += 1;
                 sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
             })?,
-            // The key counts as text, so that the planner sees how much there is to merge.
-            KeyedAction::Number => for_each_record(frame, |record| {
-                let text = &mut self.numbered_key;
-                record.copy_key(text);
-                text.extend_from_slice(&number.to_be_bytes()[size_of::<u64>() - NUMBER_BYTES..]);
-                number += 1;
-                sink.push(Keyed { head: &[], text: (&*text).into(), key_len: record.key_len })
-            })?,
+            KeyedAction::Number => {
+                // The spare bytes let the sort buffer copy a number in one step.
+                let mut padded = [0; 64];
+                for_each_record(frame, |record| {
+                    padded[..size_of::<u64>()].copy_from_slice(&number.to_be_bytes());
+                    let text =
+                        Text::within(&padded, size_of::<u64>() - NUMBER_BYTES..size_of::<u64>());
+                    number += 1;
+                    let key_len = record.key_len;
+                    let start =
+                        if record.head.is_empty() { record.text.bytes() } else { record.head };
+                    if let Some(head) =
+                        start.get(..key_len).filter(|_| key_len <= MAX_UNWEIGHED_KEY_BYTES)
+                    {
+                        return sink.push(Keyed { head, text, key_len });
+                    }
+                    self.copies.cover(key_len)?;
+                    record.copy_key(&mut self.numbered_key);
+                    self.numbered_key.extend_from_slice(&text);
+                    sink.push(Keyed { head: &[], text: (&self.numbered_key).into(), key_len })
+                })?;
+            }
             KeyedAction::Forward | KeyedAction::DropListed => for_each_record(frame, |record| {
                 number += 1;
                 sink.push(record)

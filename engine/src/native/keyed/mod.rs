@@ -6,6 +6,7 @@
 //! join    store each side -> forward, sort, join
 //! ```
 
+mod copies;
 mod group;
 mod join;
 mod load;

@@ -18,7 +18,7 @@ use crate::{
     writer::RecordWriter,
 };
 
-/// Reads keys that are followed by their record's number. Equal keys come in input order.
+/// Reads keys whose text ends in their record's number. Equal keys come in input order.
 pub struct ListRepeats;
 
 impl Operator for ListRepeats {}

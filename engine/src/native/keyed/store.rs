@@ -11,7 +11,7 @@ use plimsoll_common::{
 };
 use plimsoll_format::{row::RowCutter, text::excerpt};
 
-use super::{join::Row, part::FrameWriter};
+use super::{copies::Copies, join::Row, part::FrameWriter};
 use crate::{
     batch::Batch,
     context::TaskContext,
@@ -71,7 +71,10 @@ impl Store<'_> {
         frames: &mut FrameWriter<'_>,
     ) -> Result<PathsSeen> {
         let mut keyer = Keyer::new(self.shuffle, HashPartitions(1));
+        let is_in_place = keyer.plain().is_some_and(|key| key.starts_record());
+        let mut copies = Copies::new(task, usize::from(!is_in_place));
         self.for_each_batch(task, pieces, |batch| {
+            copies.cover(batch.block().bytes().len())?;
             batch.for_each(|text| frames.push(keyer.key(text)))?;
             keyer.check_numbers(batch)
         })
@@ -91,7 +94,9 @@ impl Store<'_> {
         let mut cutter = RowCutter::new(&self.shuffle.keys, width);
         let mut keys = KeyEncoder::new(&self.shuffle.keys);
         let (mut key, mut row) = (Vec::new(), Vec::new());
+        let mut copies = Copies::new(task, 2);
         self.for_each_batch(task, pieces, |batch| {
+            copies.cover(batch.block().bytes().len())?;
             batch.for_each(|text| {
                 key.clear();
                 keys.encode(text, &mut key);
