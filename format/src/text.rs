@@ -45,6 +45,12 @@ impl<'a> Text<'a> {
         rest.first_chunk().copied().unwrap_or_else(near_the_end)
     }
 
+    /// The text and all that follows it, if `terminator` follows first. Otherwise the text alone.
+    #[inline(always)]
+    pub fn onward_from(self, terminator: u8) -> &'a [u8] {
+        if self.onward.get(self.len) == Some(&terminator) { self.onward } else { self.bytes() }
+    }
+
     /// A short text as one little-endian integer: its bytes, zeros, and on top its length plus 1.
     #[inline(always)]
     pub fn packed(self) -> Option<u128> {

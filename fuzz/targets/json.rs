@@ -10,7 +10,7 @@ use plimsoll_common::{
     keys::{Fields, KeyFlags, KeySpec, OrderKind},
 };
 use plimsoll_engine::keys::KeyEncoder;
-use plimsoll_format::json::Scanner;
+use plimsoll_format::{json::Scanner, text::Text};
 use plimsoll_fuzz::Input;
 use serde_json::Value;
 
@@ -37,15 +37,18 @@ fuzz_target!(|bytes: &[u8]| {
     // A value that is no number fails the job, and its key is never compared.
     let has_numeric_key = spec.keys.iter().map(|key| key.ordering.kind).any(OrderKind::is_numeric);
     let mut keys = Vec::new();
+    let mut start = 0;
     for line in input.0.split_str("\n").take(20) {
+        let text = Text::within(input.0, start..start + line.len());
+        start += line.len() + 1;
         let mut key = Vec::new();
-        encoder.encode(line.into(), &mut key);
-        encoder.label(line.into(), &mut Vec::new());
+        encoder.encode(text, &mut key);
+        encoder.label(text, &mut Vec::new());
         let expected = serde_json::from_slice::<Value>(line);
-        assert_eq!(scanner.scan(line.into()).is_ok(), expected.is_ok());
+        assert_eq!(scanner.scan(text).is_ok(), expected.is_ok());
         let Ok(expected) = expected else { continue };
         for (number, path) in paths.iter().enumerate() {
-            let found = scanner.find(line.into(), number);
+            let found = scanner.find(text, number);
             let found = found.map(|value| serde_json::from_slice::<Value>(&value.text()).unwrap());
             assert_eq!(found.as_ref(), follow(&expected, path));
         }

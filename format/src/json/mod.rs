@@ -4,6 +4,7 @@
 //! one name, the last counts.
 
 mod fault;
+mod names;
 mod paths;
 mod scanner;
 #[cfg(test)]

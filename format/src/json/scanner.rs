@@ -8,8 +8,9 @@ use plimsoll_common::{
 use super::{
     Value,
     fault::{Fault, Problem},
+    names::{Guess, Place, no_guesses},
     paths::{self, Node, ROOT, UNWANTED},
-    token::Tokens,
+    token::{Notes, Tokens},
 };
 use crate::{input::Block, text::Text};
 
@@ -20,6 +21,7 @@ pub struct Scanner {
     targets: Vec<usize>,
     /// The start and end of each node's value in the last line. The end is 0 if it had none.
     found: Vec<(usize, usize)>,
+    guesses: Vec<Guess>,
     has_rare_number: bool,
 }
 
@@ -27,7 +29,13 @@ impl Scanner {
     pub fn new<'a>(paths: impl IntoIterator<Item = &'a JsonPath>) -> Self {
         let mut nodes = vec![Node::default(); ROOT + 1];
         let targets = paths.into_iter().map(|path| paths::insert(&mut nodes, path)).collect();
-        Self { found: vec![(0, 0); nodes.len()], nodes, targets, has_rare_number: false }
+        Self {
+            found: vec![(0, 0); nodes.len()],
+            nodes,
+            targets,
+            guesses: no_guesses(),
+            has_rare_number: false,
+        }
     }
 
     /// Fails at the first record of `block` that is not JSON.
@@ -38,14 +46,21 @@ impl Scanner {
 
     pub fn scan(&mut self, line: Text<'_>) -> Result<(), Fault> {
         self.found.fill((0, 0));
-        let mut pass = Pass::new(line, &self.nodes, &mut self.found);
-        let end = pass.value(0, ROOT, 0)?;
-        let end = pass.tokens.peek(end).1;
+        let tokens = Tokens::new(line);
+        let mut pass = Pass::new(&self.nodes, &mut self.found, &mut self.guesses);
+        let end = pass.value(tokens, tokens.peek(0).1, ROOT, 0)?;
+        let end = tokens.peek(end).1;
         if end < line.len() {
             return Err(Problem::TextAfterValue.at(end));
         }
-        self.has_rare_number = pass.tokens.has_rare_number;
-        pass.tokens.check_utf8()
+        self.has_rare_number = pass.notes.has_rare_number;
+        // Outside strings, any byte that is not ASCII has been refused already.
+        if pass.notes.may_have_non_ascii
+            && let Err(error) = simdutf8::compat::from_utf8(&line)
+        {
+            return Err(Problem::NotUtf8.at(error.valid_up_to()));
+        }
+        Ok(())
     }
 
     /// The value at the path of this number, in the `line` that was just accepted.
@@ -70,37 +85,51 @@ impl Scanner {
 
 /// Where the value that starts at `start` ends.
 pub(super) fn end_of_value(text: Text<'_>, start: usize) -> Result<usize, Fault> {
-    Pass::new(text, &[Node::default()], &mut [(0, 0)]).value(start, UNWANTED, 0)
+    Pass::new(&[Node::default()], &mut [(0, 0)], &mut []).value(
+        Tokens::new(text),
+        start,
+        UNWANTED,
+        0,
+    )
 }
 
 struct Pass<'a> {
-    tokens: Tokens<'a>,
+    notes: Notes,
     nodes: &'a [Node],
     found: &'a mut [(usize, usize)],
+    guesses: &'a mut [Guess],
+    /// How many members of objects have been passed.
+    members: usize,
 }
 
 impl<'a> Pass<'a> {
     #[inline(always)]
-    fn new(text: Text<'a>, nodes: &'a [Node], found: &'a mut [(usize, usize)]) -> Self {
-        Self { tokens: Tokens::new(text), nodes, found }
+    fn new(nodes: &'a [Node], found: &'a mut [(usize, usize)], guesses: &'a mut [Guess]) -> Self {
+        Self { notes: Notes::default(), nodes, found, guesses, members: 0 }
     }
 
-    /// Passes white space and one value, which stands inside `depth` arrays and objects.
+    /// Passes one value, which stands inside `depth` arrays and objects.
     #[inline(always)]
-    fn value(&mut self, at: usize, node: usize, depth: usize) -> Result<usize, Fault> {
-        let (first, start) = self.tokens.peek(at);
+    fn value(
+        &mut self,
+        tokens: Tokens<'_>,
+        start: usize,
+        node: usize,
+        depth: usize,
+    ) -> Result<usize, Fault> {
+        let first = tokens.byte(start);
         let end = if first == b'"' {
-            self.tokens.string(start)?
+            tokens.string(start, &mut self.notes)?
         } else if first.is_ascii_digit() || first == b'-' {
-            self.tokens.number(start)?
+            tokens.number(start, &mut self.notes)?
         } else {
             match first {
                 b'{' | b'[' if depth == MAX_DEPTH => return Err(Problem::TooDeep.at(start)),
-                b'{' => self.object(start, node, depth + 1)?,
-                b'[' => self.array(start, node, depth + 1)?,
-                b't' => self.tokens.word(start, b"true")?,
-                b'f' => self.tokens.word(start, b"false")?,
-                b'n' => self.tokens.word(start, b"null")?,
+                b'{' => self.object(tokens, start, node, depth + 1)?,
+                b'[' => self.array(tokens, start, node, depth + 1)?,
+                b't' => tokens.word(start, b"true")?,
+                b'f' => tokens.word(start, b"false")?,
+                b'n' => tokens.word(start, b"null")?,
                 _ => return Err(Problem::NoValue.at(start)),
             }
         };
@@ -111,50 +140,91 @@ impl<'a> Pass<'a> {
     }
 
     #[inline(never)]
-    fn object(&mut self, start: usize, node: usize, depth: usize) -> Result<usize, Fault> {
-        let node = &self.nodes[node];
-        let (mut byte, mut at) = self.tokens.peek(start + 1);
-        if byte == b'}' {
-            return Ok(at + 1);
-        }
+    fn object(
+        &mut self,
+        tokens: Tokens<'_>,
+        start: usize,
+        node: usize,
+        depth: usize,
+    ) -> Result<usize, Fault> {
+        let (mut at, mut is_first) = (start + 1, true);
         loop {
-            if byte != b'"' {
-                return Err(Problem::NoName.at(at));
+            if tokens.byte(at) == b'}' {
+                return Ok(at + 1);
             }
-            let end = self.tokens.string(at)?;
-            let child = if self.tokens.last_escape > at {
-                escaped_member(node, &self.tokens.bytes[at..end])
-            } else {
-                node.member(&self.tokens.bytes[at + 1..end - 1])
+            let guess = self.guesses.get(self.members);
+            let place = Place::new(node, is_first);
+            let child;
+            (at, child) = match guess.and_then(|guess| guess.confirm(tokens, at, place)) {
+                Some(lead) => lead,
+                None => match tokens.peek(at) {
+                    (b'}', bracket) => return Ok(bracket + 1),
+                    _ => self.read_lead(tokens, at, node, is_first)?,
+                },
             };
+            self.members += 1;
             if child != UNWANTED && self.found[child].1 > 0 {
                 self.forget(child);
             }
-            (byte, at) = self.tokens.peek(end);
-            if byte != b':' {
-                return Err(Problem::NoColon.at(at));
-            }
-            let end = self.value(at + 1, child, depth)?;
-            match self.tokens.peek(end) {
-                (b',', comma) => (byte, at) = self.tokens.peek(comma + 1),
-                (b'}', bracket) => return Ok(bracket + 1),
-                (_, other) => return Err(Problem::NoComma.at(other)),
-            }
+            at = self.value(tokens, at, child, depth)?;
+            is_first = false;
         }
     }
 
+    /// Passes a member's comma, name and colon. Returns where its value starts, and its node.
     #[inline(never)]
-    fn array(&mut self, start: usize, node: usize, depth: usize) -> Result<usize, Fault> {
+    fn read_lead(
+        &mut self,
+        tokens: Tokens<'_>,
+        start: usize,
+        node: usize,
+        is_first: bool,
+    ) -> Result<(usize, usize), Fault> {
+        let (mut byte, mut at) = tokens.peek(start);
+        if !is_first {
+            if byte != b',' {
+                return Err(Problem::NoComma.at(at));
+            }
+            (byte, at) = tokens.peek(at + 1);
+        }
+        if byte != b'"' {
+            return Err(Problem::NoName.at(at));
+        }
+        let end = tokens.string(at, &mut self.notes)?;
+        let child = if tokens.bytes[at..end].contains(&b'\\') {
+            escaped_member(&self.nodes[node], &tokens.bytes[at..end])
+        } else {
+            self.nodes[node].member(&tokens.bytes[at + 1..end - 1])
+        };
+        (byte, at) = tokens.peek(end);
+        if byte != b':' {
+            return Err(Problem::NoColon.at(at));
+        }
+        let end = tokens.peek(at + 1).1;
+        if let Some(guess) = self.guesses.get_mut(self.members) {
+            guess.learn(&tokens.bytes[start..end], Place::new(node, is_first), child);
+        }
+        Ok((end, child))
+    }
+
+    #[inline(never)]
+    fn array(
+        &mut self,
+        tokens: Tokens<'_>,
+        start: usize,
+        node: usize,
+        depth: usize,
+    ) -> Result<usize, Fault> {
         let node = &self.nodes[node];
-        let (byte, mut at) = self.tokens.peek(start + 1);
+        let (byte, mut at) = tokens.peek(start + 1);
         if byte == b']' {
             return Ok(at + 1);
         }
         let mut index = 0;
         loop {
-            let end = self.value(at, node.element(index), depth)?;
-            match self.tokens.peek(end) {
-                (b',', comma) => at = comma + 1,
+            let end = self.value(tokens, at, node.element(index), depth)?;
+            match tokens.peek(end) {
+                (b',', comma) => at = tokens.peek(comma + 1).1,
                 (b']', bracket) => return Ok(bracket + 1),
                 (_, other) => return Err(Problem::NoComma.at(other)),
             }

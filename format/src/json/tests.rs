@@ -59,9 +59,18 @@ fn rebuild(value: Value<'_>) -> serde_json::Value {
 
 /// Returns whether the line was accepted.
 fn compare(line: &[u8], following: u8) -> bool {
+    compare_after(&[], line, following)
+}
+
+/// The scanner has just seen `earlier`, and guesses that `line` is like it.
+fn compare_after(earlier: &[u8], line: &[u8], following: u8) -> bool {
     let paths = PATHS.map(|path| JsonPath::parse(path.as_bytes()).unwrap());
     let mut scanner = Scanner::new(&paths);
-    let buffer = [line, &[following; 9]].concat();
+    let _ = scanner.scan(earlier.into());
+    // What follows a line that was cut short may well be what is missing from it.
+    let end: &[u8] = if following.is_multiple_of(5) { b"" } else { b"\n" };
+    let rest = earlier.strip_prefix(line).unwrap_or_default();
+    let buffer = [line, end, rest, &vec![following; usize::from(following % 48)]].concat();
     let text = Text::within(&buffer, 0..line.len());
     let expected = serde_json::from_slice::<serde_json::Value>(line);
     assert_eq!(scanner.scan(text).is_ok(), expected.is_ok(), "{}", line.escape_ascii());
@@ -83,7 +92,10 @@ fn lines_are_accepted_and_read_as_by_serde_json() {
         write_value(&mut rng, 3, &mut line);
         let mut line = line.into_bytes();
         assert!(compare(&line, *DAMAGE.choose(&mut rng).unwrap()));
+        let sound = line.clone();
+        assert!(compare_after(&sound, &line, b'"'));
         for _ in 0..3 {
+            let earlier = if rng.random() { sound.clone() } else { line.clone() };
             let (at, byte) = (rng.random_range(0..=line.len()), *DAMAGE.choose(&mut rng).unwrap());
             match rng.random_range(0..7) {
                 0 => line.truncate(at),
@@ -91,7 +103,8 @@ fn lines_are_accepted_and_read_as_by_serde_json() {
                 3 | 4 if at < line.len() => drop(line.remove(at)),
                 _ => line.insert(at, byte),
             }
-            refused += u32::from(!compare(&line, *DAMAGE.choose(&mut rng).unwrap()));
+            refused +=
+                u32::from(!compare_after(&earlier, &line, *DAMAGE.choose(&mut rng).unwrap()));
         }
     }
     assert!((10_000..23_000).contains(&refused), "{refused}");

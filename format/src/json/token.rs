@@ -1,42 +1,68 @@
 //! Passes over one string, number or word. Each function takes its start and returns its end.
 
-use wide::u8x16;
+use wide::{i8x16, u8x16};
 
 use super::fault::{Fault, Problem};
 use crate::text::Text;
 
 /// A shorter number with an exponent of two digits at most is always in range.
 const LONG_NUMBER_BYTES: usize = 200;
+/// With this bit flipped, the quote is the next byte above the control characters.
+const FLIP: u8 = 2;
 
+/// A line, and then perhaps its LF and more. No token passes an LF, so none looks for the end.
+#[derive(Clone, Copy)]
 pub(super) struct Tokens<'a> {
-    text: Text<'a>,
     pub bytes: &'a [u8],
-    /// All lanes of all strings, joined by OR. A high bit calls for a check of the UTF-8.
-    seen: u8x16,
-    /// Where the latest backslash stood.
-    pub last_escape: usize,
+}
+
+/// What is rare in a line, and calls for a second look.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub may_have_non_ascii: bool,
     pub has_rare_number: bool,
 }
 
 impl<'a> Tokens<'a> {
     #[inline(always)]
     pub fn new(text: Text<'a>) -> Self {
-        let seen = u8x16::splat(0);
-        Self { text, bytes: text.bytes(), seen, last_escape: 0, has_rare_number: false }
+        Self { bytes: text.onward_from(b'\n') }
     }
 
     /// Past the end this is 0, which no token allows.
     #[inline(always)]
-    pub fn byte(&self, at: usize) -> u8 {
+    pub fn byte(self, at: usize) -> u8 {
         self.bytes.get(at).copied().unwrap_or(0)
+    }
+
+    /// Past the end these are 0 too.
+    #[inline(always)]
+    fn lanes(self, at: usize) -> u8x16 {
+        // An integer comes back in registers, and so keeps the usual case off the stack.
+        #[cold]
+        #[inline(never)]
+        fn near_the_end(bytes: &[u8], at: usize) -> u128 {
+            u128::from_ne_bytes(Text::from(bytes).lanes(at.min(bytes.len())))
+        }
+        match self.window(at) {
+            Some(lanes) => u8x16::from_array(*lanes),
+            None => u8x16::from_array(near_the_end(self.bytes, at).to_ne_bytes()),
+        }
+    }
+
+    /// A record is shorter than 4 GiB. Saying so leaves one comparison.
+    #[inline(always)]
+    pub fn window<const N: usize>(self, at: usize) -> Option<&'a [u8; N]> {
+        let at = at as u32 as usize;
+        self.bytes.get(at..at + N)?.first_chunk()
     }
 
     /// The next byte that is no white space, and its place.
     #[inline(always)]
-    pub fn peek(&self, mut at: usize) -> (u8, usize) {
+    pub fn peek(self, mut at: usize) -> (u8, usize) {
         loop {
             let byte = self.byte(at);
-            if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n') {
+            if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\r') {
                 return (byte, at);
             }
             at += 1;
@@ -44,14 +70,34 @@ impl<'a> Tokens<'a> {
     }
 
     #[inline(always)]
-    pub fn string(&mut self, start: usize) -> Result<usize, Fault> {
+    pub fn string(self, start: usize, notes: &mut Notes) -> Result<usize, Fault> {
         let mut at = start + 1;
-        while at < self.bytes.len() {
-            let lanes = u8x16::from_array(self.text.lanes(at));
-            self.seen |= lanes;
-            // With this bit flipped, the quote is the next byte above the control characters.
-            let flipped = lanes ^ u8x16::splat(2);
-            let is_low = flipped.min(u8x16::splat(b'"' ^ 2)).simd_eq(flipped);
+        loop {
+            let lanes = self.lanes(at);
+            // As signed bytes, those that are not ASCII are low too.
+            let flipped: i8x16 = wide::bytemuck::cast(lanes ^ u8x16::splat(FLIP));
+            let is_low: u8x16 = wide::bytemuck::cast(flipped.simd_lt(i8x16::splat(b'!' as i8)));
+            let marks = (is_low | lanes.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
+            if marks != 0 {
+                at += marks.trailing_zeros() as usize;
+                if self.byte(at) == b'"' {
+                    return Ok(at + 1);
+                }
+                return self.rest_of_string(at, notes);
+            }
+            at += 16;
+        }
+    }
+
+    /// From the first escape or byte that is not ASCII.
+    #[inline(never)]
+    fn rest_of_string(self, mut at: usize, notes: &mut Notes) -> Result<usize, Fault> {
+        let mut seen = u8x16::splat(0);
+        loop {
+            let lanes = self.lanes(at);
+            seen |= lanes;
+            let flipped = lanes ^ u8x16::splat(FLIP);
+            let is_low = flipped.min(u8x16::splat(b'"' ^ FLIP)).simd_eq(flipped);
             let marks = (is_low | lanes.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
             if marks == 0 {
                 at += 16;
@@ -59,20 +105,19 @@ impl<'a> Tokens<'a> {
             }
             at += marks.trailing_zeros() as usize;
             match self.bytes.get(at) {
-                Some(b'"') => return Ok(at + 1),
-                Some(b'\\') => {
-                    self.last_escape = at;
-                    at = read_escape(self.bytes, at)?.1;
+                Some(b'"') => {
+                    notes.may_have_non_ascii |= seen.to_bitmask() != 0;
+                    return Ok(at + 1);
                 }
+                Some(b'\\') => at = read_escape(self.bytes, at)?.1,
+                Some(b'\n') | None => return Err(Problem::OpenString.at(at)),
                 Some(_) => return Err(Problem::ControlCharacter.at(at)),
-                None => break,
             }
         }
-        Err(Problem::OpenString.at(self.bytes.len()))
     }
 
     #[inline(always)]
-    pub fn number(&mut self, start: usize) -> Result<usize, Fault> {
+    pub fn number(self, start: usize, notes: &mut Notes) -> Result<usize, Fault> {
         let first = start + usize::from(self.byte(start) == b'-');
         let mut at = self.digits(first)?;
         if self.byte(first) == b'0' && at > first + 1 {
@@ -88,7 +133,7 @@ impl<'a> Tokens<'a> {
             is_rare |= at - exponent > 2;
         }
         if is_rare {
-            self.has_rare_number = true;
+            notes.has_rare_number = true;
             if !is_in_range(&self.bytes[start..at]) {
                 return Err(Problem::HugeNumber.at(start));
             }
@@ -98,38 +143,24 @@ impl<'a> Tokens<'a> {
 
     /// One or more. Their count varies, so a branch for each would often be mispredicted.
     #[inline(always)]
-    fn digits(&self, start: usize) -> Result<usize, Fault> {
+    fn digits(self, start: usize) -> Result<usize, Fault> {
         let mut at = start;
-        while at < self.bytes.len() {
-            let values = u8x16::from_array(self.text.lanes(at)) ^ u8x16::splat(b'0');
+        loop {
+            let values = self.lanes(at) ^ u8x16::splat(b'0');
             let count = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask().trailing_ones();
             at += count as usize;
             if count < 16 {
-                break;
+                return if at > start { Ok(at) } else { Err(Problem::BadNumber.at(start)) };
             }
         }
-        at = at.min(self.bytes.len());
-        if at > start { Ok(at) } else { Err(Problem::BadNumber.at(start)) }
     }
 
     #[inline(always)]
-    pub fn word(&self, start: usize, word: &[u8]) -> Result<usize, Fault> {
+    pub fn word(self, start: usize, word: &[u8]) -> Result<usize, Fault> {
         if self.bytes[start..].starts_with(word) {
             Ok(start + word.len())
         } else {
             Err(Problem::NoValue.at(start))
-        }
-    }
-
-    /// Call last. Outside strings, any byte that is not ASCII has been refused already.
-    #[inline(always)]
-    pub fn check_utf8(&self) -> Result<(), Fault> {
-        if self.seen.to_bitmask() == 0 {
-            return Ok(());
-        }
-        match simdutf8::compat::from_utf8(self.bytes) {
-            Ok(_) => Ok(()),
-            Err(error) => Err(Problem::NotUtf8.at(error.valid_up_to())),
         }
     }
 }
