@@ -1,9 +1,10 @@
 //! The closing summary of a job that wrote a folder, or that has steps.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use plimsoll_common::{
     files::parse_slice_name,
+    ids::outer_name,
     location::Location,
     size::Size,
     summary::{JobSummary, PartFile, StepSummary},
@@ -21,7 +22,8 @@ impl fmt::Display for Closing<'_> {
         let job = self.0;
         let mut table = Table::default();
         let mut row = |name: &str, value: String| table.row([format!("  {name}"), value]);
-        for step in &job.steps {
+        for step in job.steps.iter().filter(|step| outer_name(&step.name) == step.name) {
+            let step = &with_inner_steps(step, &job.steps);
             if step.name.is_empty() {
                 for (name, value) in figures(step) {
                     row(name, value);
@@ -70,6 +72,30 @@ impl fmt::Display for Closing<'_> {
 pub fn outputs<'a>(locations: impl Iterator<Item = &'a Location>) -> String {
     let names: Vec<_> = locations.map(|location| printable(&location.to_string())).collect();
     names.join(", ")
+}
+
+/// The figures of a whole verb: it reads in the inner steps that have no shuffle, and the first
+/// shuffle is the one that counts its records.
+fn with_inner_steps<'a>(step: &'a StepSummary, all: &[StepSummary]) -> Cow<'a, StepSummary> {
+    let is_inner =
+        |other: &&StepSummary| other.name != step.name && outer_name(&other.name) == step.name;
+    if !all.iter().any(|other| is_inner(&other)) {
+        return Cow::Borrowed(step);
+    }
+    let mut whole = step.clone();
+    (whole.counters.input_bytes, whole.map_tasks) = (0, 0);
+    for inner in all.iter().filter(is_inner) {
+        whole.counters.run_bytes += inner.counters.run_bytes;
+        whole.counters.spilled_bytes += inner.counters.spilled_bytes;
+        if inner.shuffle_rounds == 0 {
+            whole.counters.input_bytes += inner.counters.input_bytes;
+            whole.map_tasks += inner.map_tasks;
+        } else if whole.shuffle_rounds == 0 {
+            whole.shuffle_rounds = inner.shuffle_rounds;
+            whole.counters.mapped_records = inner.counters.mapped_records;
+        }
+    }
+    Cow::Owned(whole)
 }
 
 fn figures(step: &StepSummary) -> Vec<(&'static str, String)> {

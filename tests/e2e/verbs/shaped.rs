@@ -48,7 +48,9 @@ fn folders_hold_the_rows_of_one_file_with_the_header_in_each_part() {
             }
             rows
         };
-        sandbox.plimsoll(&format!("{job} --part-size 9K -o sized{number}")).succeeds();
+        let outcome =
+            sandbox.plimsoll(&format!("{job} --part-size 9K -o sized{number}")).succeeds();
+        assert!(!outcome.stderr.contains("step"), "{}", outcome.stderr);
         assert_same(rows_in(format!("sized{number}")), rows, verb);
         sandbox.plimsoll(&format!("{job} --output-by kind -o by{number}")).succeeds();
         let of_kind: String =
