@@ -134,6 +134,7 @@ fn a_path_is_wrong_only_if_no_record_has_it() {
     }
     assert!(!sandbox.path("out").exists());
     assert!(sandbox.plimsoll("sort --jsonl -k usr.id in").run().says(&message).stdout.is_empty());
+    sandbox.plimsoll("sort -cs --jsonl -k usr.id in").fails(2, &message);
     assert_eq!(sandbox.plimsoll("count --jsonl -k any").stdin("\n").succeeds().text(), "");
     sandbox.plimsoll("count --jsonl -k 2 in").fails(2, &["a field is a path"]);
 }

@@ -15,7 +15,7 @@ use plimsoll_common::{
 
 use self::map::MapTask;
 pub use self::needs::{Limits, Needs};
-pub(crate) use self::paths::PathWatch;
+pub use self::paths::PathWatch;
 use crate::{
     context::TaskContext,
     operator::{Operators, ShuffleOperators, Sink, Sorter},

@@ -20,7 +20,7 @@ use crate::batch::Batch;
 const LISTED_RECORDS: usize = 100;
 const LISTED_LEVELS: usize = 3;
 
-pub(crate) struct PathWatch {
+pub struct PathWatch {
     paths: Vec<JsonPath>,
     /// Looks for the whole record, and then for `paths`.
     scanner: Scanner,

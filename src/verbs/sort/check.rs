@@ -15,7 +15,7 @@ use plimsoll_common::{
     size::MIB,
     step::{Reducer, StepSpec, Ties},
 };
-use plimsoll_engine::{batch::Batch, keys::KeyEncoder};
+use plimsoll_engine::{batch::Batch, keys::KeyEncoder, task::PathWatch};
 use plimsoll_format::{
     input::{Inputs, SplitReader},
     text::Text,
@@ -40,6 +40,7 @@ pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Re
     let budget = Budget::standalone(0, memory.total_bytes / 2);
     let plan = SplitPlan::for_one_reader(&mut spec, files, &storage, &budget)?;
     let mut order = Order::new(&spec);
+    let mut paths = PathWatch::new(&spec);
     let mut check = |split: Split, chunk: Option<Arc<dyn ReadAt>>| {
         let sources = Sources { storage: &storage, chunk };
         let mut reader =
@@ -52,6 +53,7 @@ pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Re
                 return Err(error);
             }
             followed?;
+            paths.see(&Batch::Records(block))?;
         }
         Ok(())
     };
@@ -63,7 +65,9 @@ pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Re
         }
     });
     if !order.is_broken {
-        return read.map(|()| ExitCode::SUCCESS);
+        read?;
+        paths.finish().check()?;
+        return Ok(ExitCode::SUCCESS);
     }
     if report == CheckReport::DiagnoseFirst {
         let header_lines =
