@@ -43,7 +43,7 @@ pub struct Counters {
     pub spilled_bytes: u64,
     pub output_bytes: u64,
     pub user: UserCounters,
-    pub paths: PathsSeen,
+    pub paths: Box<PathsSeen>,
     pub rejects: Vec<Reject>,
 }
 

@@ -110,7 +110,8 @@ fn figures(step: &StepSummary) -> Vec<(&'static str, String)> {
     }
     let files: usize = step.parts.iter().map(|part| part.files.len()).sum();
     let is_sliced = step.parts.iter().flat_map(|part| &part.files).any(is_slice);
-    let parts = count(if is_sliced { files } else { step.parts.len() } as u64, "part");
+    let parts =
+        count(if is_sliced || files == 0 { files } else { step.parts.len() } as u64, "part");
     rows.push(("output", format!("{} in {parts}", Size(counters.output_bytes))));
     rows
 }

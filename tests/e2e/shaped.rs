@@ -105,7 +105,7 @@ fn no_value_leaves_the_folder_or_shares_one() {
 fn many_values_need_little_memory_and_few_descriptors() {
     let sandbox = Sandbox::new();
     sandbox.write("in", numbered_rows(200_000, 10_000));
-    let job = "plimsoll run -i in -o out --output-by 1 --map-tasks 1 --memory 32M --merge-limit 2";
+    let job = "plimsoll run -i in -o out --output-by 1 --map-tasks 1 --memory 32M";
     sandbox.shell(&format!("ulimit -n 128; {job}")).succeeds();
     assert!(folders(&sandbox, "out") == grouped(&sandbox.read("in")));
     assert_eq!(sandbox.scratch_files().len(), 0);

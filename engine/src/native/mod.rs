@@ -4,6 +4,7 @@ mod columns;
 mod combine;
 mod feed;
 mod halving;
+mod held;
 mod json_totals;
 mod key;
 mod keyed;

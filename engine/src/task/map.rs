@@ -40,7 +40,7 @@ impl MapTask<'_> {
             keyer.add(batch)
         })?;
         outcome.counters.mapped_records = keyer.finish()?;
-        outcome.counters.paths = paths.finish();
+        *outcome.counters.paths = paths.finish();
         outcome.digest = digest.map_or(0, |digest| digest.digest());
         Ok(())
     }

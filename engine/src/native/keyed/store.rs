@@ -45,7 +45,7 @@ impl Map for Store<'_> {
     ) -> Result<()> {
         let description_bytes = if number == 0 { task.step.header.len() as u64 } else { 0 };
         let mut frames = FrameWriter::new(task, part, description_bytes)?;
-        counters.paths = match self.payload {
+        *counters.paths = match self.payload {
             Payload::Record => self.for_each_batch(task, pieces, |batch| {
                 batch.for_each(|text| frames.push(Keyed { head: &[], text, key_len: 0 }))
             })?,
