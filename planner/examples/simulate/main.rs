@@ -45,6 +45,7 @@ const SYNC_SECONDS: f64 = 0.05;
 /// A real task samples more keys, which the planner thins to what these come to.
 const SAMPLES_PER_MAP: u64 = 8;
 
+#[allow(clippy::large_enum_variant, reason = "nearly every happening is an event")]
 enum Happening {
     Event(Event),
     Failure,
