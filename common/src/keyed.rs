@@ -34,6 +34,8 @@ pub struct KeyedMap {
     pub action: KeyedAction,
     /// The number of the first record of each split. The planner fills this in.
     pub first_numbers: Vec<u64>,
+    /// The greatest of the parts' [`Trailer::longest_frame`], which the planner fills in too.
+    pub longest_frame: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +106,8 @@ pub struct Trailer {
     pub start: u64,
     pub end: u64,
     pub records: u64,
+    /// Among the frames that hold one long record.
+    pub longest_frame: u64,
     /// In a join, how many fields the part's first row has besides its key.
     pub other_fields: u64,
     /// If it has none: a bit for each of [`LIKELY_SEPARATORS`] that it holds.
@@ -111,7 +115,7 @@ pub struct Trailer {
 }
 
 impl Trailer {
-    const BYTES: usize = 40;
+    const BYTES: usize = 48;
 
     pub fn note_first_row(&mut self, row: &[u8], other_fields: usize) {
         self.other_fields = other_fields as u64;
@@ -123,7 +127,7 @@ impl Trailer {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        [self.start, self.end, self.records, self.other_fields, self.key_marks]
+        [self.start, self.end, self.records, self.longest_frame, self.other_fields, self.key_marks]
             .map(u64::to_le_bytes)
             .concat()
     }
@@ -132,11 +136,12 @@ impl Trailer {
         let offset = part_bytes.checked_sub(Self::BYTES as u64).ok_or_else(corrupt)?;
         let mut words = [[0; 8]; Self::BYTES / 8];
         part.read_exact_at(words.as_flattened_mut(), offset)?;
-        let [start, end, records, other_fields, key_marks] = words.map(u64::from_le_bytes);
+        let [start, end, records, longest_frame, other_fields, key_marks] =
+            words.map(u64::from_le_bytes);
         if start > end || end != offset {
             return Err(corrupt());
         }
-        Ok(Self { start, end, records, other_fields, key_marks })
+        Ok(Self { start, end, records, longest_frame, other_fields, key_marks })
     }
 }
 

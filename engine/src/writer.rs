@@ -50,12 +50,31 @@ impl<'a> RecordWriter<'a> {
             self.end = end;
             return Ok(());
         }
-        self.write_slowly(&text)
+        self.write_slowly(&[&text])
+    }
+
+    /// Writes one record that is given in pieces.
+    #[inline(always)]
+    pub fn write_joined<const N: usize>(&mut self, pieces: [&[u8]; N]) -> Result<()> {
+        let length: usize = pieces.iter().map(|piece| piece.len()).sum();
+        if let Some(terminator) = self.terminator
+            && self.end + length < self.buffer.len()
+        {
+            for piece in pieces {
+                self.buffer[self.end..][..piece.len()].copy_from_slice(piece);
+                self.end += piece.len();
+            }
+            self.buffer[self.end] = terminator;
+            self.end += 1;
+            return Ok(());
+        }
+        self.write_slowly(&pieces)
     }
 
     #[inline(never)]
-    fn write_slowly(&mut self, text: &[u8]) -> Result<()> {
-        for mut bytes in [self.framing.open(), text, self.framing.close()] {
+    fn write_slowly(&mut self, pieces: &[&[u8]]) -> Result<()> {
+        let (open, close) = ([self.framing.open()], [self.framing.close()]);
+        for mut bytes in open.iter().chain(pieces).chain(&close).copied() {
             // Only full buffers are written, so that writes to a file stay aligned to its pages.
             while self.end + bytes.len() > self.buffer.len() {
                 let (now, later) = bytes.split_at(self.buffer.len() - self.end);

@@ -82,8 +82,8 @@ impl Verb for Join {
         if self.inputs == ["-", "-"] {
             return Err(Error::usage("only one side can be standard input"));
         }
-        if !self.keys.keys.is_empty() && !(self.left_keys.is_empty() && self.right_keys.is_empty())
-        {
+        let has_own_keys = !self.left_keys.is_empty() || !self.right_keys.is_empty();
+        if has_own_keys && !self.keys.keys.is_empty() {
             return Err(Error::usage("give the key with -k, or with -1 and -2, but not both"));
         }
         let (left, output) = self.read_side(place, Side::Left)?;

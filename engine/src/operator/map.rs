@@ -18,8 +18,8 @@ pub trait Map: Operator {
         emit: &mut Emit<'_>,
     ) -> Result<()>;
 
-    /// How many buffers for reading or writing it needs besides that of its input.
-    fn extra_buffers(&self) -> usize {
+    /// The memory that it needs besides one buffer of `io_bytes` for its input.
+    fn extra_bytes(&self, _io_bytes: usize) -> usize {
         0
     }
 

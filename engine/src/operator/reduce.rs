@@ -17,6 +17,12 @@ pub trait Reduce: Operator {
         records: &mut Partition<'_, '_>,
         part: &mut Part<'_>,
     ) -> Result<()>;
+
+    /// How many copies of a record it may hold besides that of one run's writer. A task that writes
+    /// to a stream cannot start again with more memory, so it asks for them beforehand.
+    fn record_copies(&self) -> usize {
+        0
+    }
 }
 
 /// The stretch of a merge that belongs to one part of the output.

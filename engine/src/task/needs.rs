@@ -76,7 +76,7 @@ impl Needs {
             Work::Map { split, output, .. } => {
                 fixed_bytes += reader_bytes(&spec.input, &split.pieces);
                 fixed_bytes += usize::from(operators.map.runs_outside()) * io_bytes;
-                fixed_bytes += operators.map.extra_buffers() * io_bytes;
+                fixed_bytes += operators.map.extra_bytes(io_bytes);
                 most.table_bytes = if uses_table { sort_limit } else { 0 };
                 match output {
                     MapOutput::Part => most.unseen_bytes += part_bytes,
@@ -101,6 +101,10 @@ impl Needs {
                 // Two runs at a time always make progress, and their result is written once more.
                 min_flexible_bytes = MIN_MERGE_BYTES + 2 * widest.unwrap_or(0);
                 fixed_bytes += widest.unwrap_or(0) / 2;
+                if let (Some(shuffle), ShuffleOutput::Parts(_)) = (shuffle, output) {
+                    let longest = work.runs().map(|run| run.info.longest_record as usize).max();
+                    fixed_bytes += shuffle.reduce.record_copies() * longest.unwrap_or(0);
+                }
                 let read_ahead = if remote { REMOTE_READ_AHEAD_BYTES } else { READ_AHEAD_BYTES };
                 let read_ahead = (sources.len() * read_ahead).min(limits.buffer_bytes);
                 most.merge_bytes =

@@ -66,6 +66,7 @@ pub(super) fn plan(
     let mut number = 0;
     for trailer in sources.iter().flat_map(|source| &source.trailers) {
         map.first_numbers.push(number);
+        map.longest_frame = map.longest_frame.max(trailer.longest_frame);
         number += trailer.records;
     }
     let mut splits = Vec::new();

@@ -133,3 +133,15 @@ fn a_resumed_job_keeps_its_drawn_order() {
     let unique = sandbox.plimsoll("dedup -k1,1 in").succeeds().stdout;
     assert_same(sorted_lines(seen), sorted_lines(unique), "the records");
 }
+
+#[test]
+fn long_records_reach_a_pipe_under_a_tight_limit() {
+    let sandbox = Sandbox::new();
+    let padding = "x".repeat(4_000_000);
+    let line = |number| format!("k{}\t{padding}\n", number % 3);
+    sandbox.write("in", (0..6).map(line).collect::<String>());
+    for (job, lines) in [("dedup in", "3"), ("shuf in", "6"), ("join in in", "12")] {
+        let outcome = sandbox.shell(&format!("plimsoll {job} --memory 80M | wc -l")).succeeds();
+        assert_eq!(outcome.text().trim(), lines, "{job}");
+    }
+}

@@ -3,6 +3,7 @@
 use plimsoll_common::{
     Result,
     keyed::{JoinKind, JoinSpec, Side},
+    keys::Fields,
 };
 use plimsoll_format::{row::RowCutter, text::Text};
 
@@ -75,10 +76,15 @@ impl Reduce for Join<'_> {
         let mut joiner = Joiner {
             kind: self.0.kind,
             rights: Group::new(task)?,
-            copies: Copies::new(task, 2),
             has_left: false,
             has_right: false,
-            output: Output { spec: self.0, objects, writer, line: Vec::new() },
+            output: Output {
+                spec: self.0,
+                objects,
+                copies: Copies::new(task, 1),
+                writer,
+                line: Vec::new(),
+            },
         };
         records.for_each(|record, repeats| {
             if !repeats {
@@ -89,13 +95,20 @@ impl Reduce for Join<'_> {
         joiner.end_key()?;
         joiner.output.writer.finish()
     }
+
+    /// A run of right rows takes two to write or to read, and a merged object two more.
+    fn record_copies(&self) -> usize {
+        match self.0.left.keys.fields {
+            _ if self.0.kind.is_filter() => 0,
+            Fields::Json => 3,
+            _ => 1,
+        }
+    }
 }
 
 struct Joiner<'a> {
     kind: JoinKind,
     rights: Group<'a>,
-    /// For the joined row.
-    copies: Copies,
     has_left: bool,
     has_right: bool,
     output: Output<'a>,
@@ -104,7 +117,6 @@ struct Joiner<'a> {
 impl Joiner<'_> {
     #[inline(always)]
     fn add(&mut self, stored: &[u8]) -> Result<()> {
-        self.copies.cover(stored.len())?;
         let row = Row::read(stored);
         if row.side == Side::Right {
             self.has_right = true;
@@ -136,15 +148,18 @@ struct Output<'a> {
     spec: &'a JoinSpec,
     objects: Option<ObjectMerger<'a>>,
     writer: RecordWriter<'a>,
+    /// A merged object, and the memory for it.
     line: Vec<u8>,
+    copies: Copies,
 }
 
 impl Output<'_> {
     #[inline]
     fn pair(&mut self, left: Row<'_>, right: Row<'_>) -> Result<()> {
         let Some(objects) = &self.objects else {
-            return self.write([left.key, left.rest, right.rest]);
+            return self.writer.write_joined([left.key, left.rest, right.rest]);
         };
+        self.copies.cover(left.rest.len() + right.rest.len())?;
         self.line.clear();
         objects.merge(left.rest, right.rest, &mut self.line);
         self.writer.write((&self.line).into())
@@ -153,17 +168,8 @@ impl Output<'_> {
     fn unmatched(&mut self, row: Row<'_>) -> Result<()> {
         let JoinSpec { left, right, .. } = self.spec;
         match row.side {
-            Side::Left => self.write([row.key, row.rest, &right.filler]),
-            Side::Right => self.write([row.key, &left.filler, row.rest]),
+            Side::Left => self.writer.write_joined([row.key, row.rest, &right.filler]),
+            Side::Right => self.writer.write_joined([row.key, &left.filler, row.rest]),
         }
-    }
-
-    #[inline(always)]
-    fn write(&mut self, pieces: [&[u8]; 3]) -> Result<()> {
-        self.line.clear();
-        for piece in pieces {
-            self.line.extend_from_slice(piece);
-        }
-        self.writer.write((&self.line).into())
     }
 }

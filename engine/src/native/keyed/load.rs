@@ -52,8 +52,9 @@ impl Map for Load<'_> {
         drop_listed(task, first_number(self.0, number as usize)?, pieces, part)
     }
 
-    fn extra_buffers(&self) -> usize {
-        if self.0.action == KeyedAction::DropListed { 2 } else { 0 }
+    fn extra_bytes(&self, io_bytes: usize) -> usize {
+        let buffers = if self.0.action == KeyedAction::DropListed { 2 } else { 0 };
+        buffers * io_bytes + self.0.longest_frame as usize
     }
 }
 

@@ -66,7 +66,9 @@ impl<'a> FrameWriter<'a> {
         check_length(record.len())?;
         let mut encoded = [0; MAX_LENGTHS_BYTES];
         let count = write_lengths(&mut encoded, lengths(&record));
-        let header = ((count + record.len()) as u32).to_le_bytes();
+        let length = count + record.len();
+        self.trailer.longest_frame = self.trailer.longest_frame.max(length as u64);
+        let header = (length as u32).to_le_bytes();
         for bytes in [&header[..], &encoded[..count], record.head, &record.text] {
             self.sink.write_all(bytes)?;
             self.trailer.end += bytes.len() as u64;

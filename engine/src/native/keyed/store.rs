@@ -58,8 +58,8 @@ impl Map for Store<'_> {
         frames.finish()
     }
 
-    fn extra_buffers(&self) -> usize {
-        1
+    fn extra_bytes(&self, io_bytes: usize) -> usize {
+        io_bytes
     }
 }
 
