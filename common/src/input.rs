@@ -143,6 +143,8 @@ pub struct Table {
     pub follows_header: bool,
     /// The user chose the keys.
     pub has_keys: bool,
+    /// `--output-by` picks a column out of these rows, in this step or a later one of its verb.
+    pub is_regrouped: bool,
     /// The planner fills this in from the header.
     pub columns: Option<Columns>,
 }

@@ -108,8 +108,8 @@ pub struct Trailer {
     pub records: u64,
     /// Among the frames that hold one long record.
     pub longest_frame: u64,
-    /// In a join, how many fields the part's first row has besides its key.
-    pub other_fields: u64,
+    /// In a join, how many fields the part's first row that is not empty has besides its key.
+    pub other_fields: Option<u64>,
     /// If it has none: a bit for each of [`LIKELY_SEPARATORS`] that it holds.
     pub key_marks: u64,
 }
@@ -118,7 +118,7 @@ impl Trailer {
     const BYTES: usize = 48;
 
     pub fn note_first_row(&mut self, row: &[u8], other_fields: usize) {
-        self.other_fields = other_fields as u64;
+        self.other_fields = Some(other_fields as u64);
         if other_fields == 0 {
             for (bit, mark) in LIKELY_SEPARATORS.iter().enumerate() {
                 self.key_marks |= u64::from(row.contains(mark)) << bit;
@@ -127,7 +127,8 @@ impl Trailer {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        [self.start, self.end, self.records, self.longest_frame, self.other_fields, self.key_marks]
+        let other_fields = self.other_fields.unwrap_or(u64::MAX);
+        [self.start, self.end, self.records, self.longest_frame, other_fields, self.key_marks]
             .map(u64::to_le_bytes)
             .concat()
     }
@@ -141,6 +142,7 @@ impl Trailer {
         if start > end || end != offset {
             return Err(corrupt());
         }
+        let other_fields = (other_fields != u64::MAX).then_some(other_fields);
         Ok(Self { start, end, records, longest_frame, other_fields, key_marks })
     }
 }

@@ -7,29 +7,26 @@ use plimsoll_common::{
     input::RecordForm,
     json::{JsonPath, Segment},
     keys::{Fields, Key, KeySpec},
-    step::{ShuffleSpec, StepSpec},
+    step::{Mapper, StepSpec},
     totals::{TableFormat, Totals},
 };
 use plimsoll_format::input::BOM;
 
-use crate::graph::StepGraph;
+use crate::{graph::StepGraph, splits::resolve_columns};
 
 /// `header` is what goes on top of each file of the output.
 pub(crate) fn resolve(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
     let (form, keeps_rows) = (spec.output_form(), spec.writes_input_records());
-    // Only a shuffle's keys have made the header show how its rows are cut.
-    let columns =
-        spec.input.table.columns.as_ref().filter(|it| it.are_picked || spec.shuffle.is_some());
+    let columns = spec.input.table.columns.as_ref();
+    let has_tabs = prints_keys_as_fields(spec);
     let totals = Totals::of(spec).map(|totals| (totals.format, totals.names(spec)));
     let Some(by) = &mut spec.output.shape.by else { return Ok(()) };
     if let Some((format, names)) = totals {
         if let Some(column) = names.iter().position(|name| name.as_bytes() == by.name) {
-            let has_tabs = spec.shuffle.iter().all(|ShuffleSpec { keys, .. }| {
-                keys.len() == 1 || keys.fields == Fields::tabs() || keys.fields == Fields::Json
-            });
             if format == TableFormat::Tsv && !has_tabs {
                 return Err(Error::usage(
-                    "--output-by: these keys share one field; add --output-format csv or jsonl",
+                    "--output-by: TSV does not print each of these keys as one plain field; \
+                     add --output-format csv or jsonl",
                 ));
             }
             by.field = KeySpec::field(Fields::tabs(), column);
@@ -56,7 +53,7 @@ pub(crate) fn resolve(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
         if by.field.fields == Fields::Blanks && names.contains(&b'\t') {
             by.field.fields = Fields::tabs();
         }
-        by.field.resolve_names(names).context(|| "--output-by")?;
+        resolve_columns(&mut by.field, names).context(|| "--output-by")?;
     }
     let key = &mut by.field.keys[0];
     key.span.start.skip_blanks |= by.field.fields == Fields::Blanks;
@@ -69,6 +66,18 @@ pub(crate) fn resolve(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// Whether each key of a line of totals is one field between tabs, with its value as it is.
+fn prints_keys_as_fields(spec: &StepSpec) -> bool {
+    let Some(shuffle) = &spec.shuffle else { return false };
+    if spec.mapper == Mapper::Words && shuffle.keys.len() == 1 {
+        return true;
+    }
+    let is_one_field = |Key { span, .. }: &Key| {
+        span.end.is_some_and(|end| end.field == span.start.field && end.offset == 0)
+    };
+    shuffle.keys.fields == Fields::tabs() && shuffle.keys.keys.iter().all(is_one_field)
 }
 
 /// A JSON path at which no record has a value was mistyped.

@@ -186,6 +186,7 @@ impl RecordArgs {
     ) -> Result<()> {
         self.check_separator(spec, separator)?;
         let output_separator = separator;
+        let is_regrouped = spec.output.shape.by.is_some() && spec.writes_input_records();
         let (is_identity, input) = (spec.mapper == Mapper::Identity, &mut spec.input);
         if self.header_to_mappers && !matches!(spec.mapper, Mapper::Program(_)) {
             return Err(Error::usage("--header-to-mappers needs a program as --mapper"));
@@ -199,7 +200,8 @@ impl RecordArgs {
         };
         input.index = self.index.spec(is_identity && !has_keys)?;
         let separator = self.csv_separator.as_deref().or(separator);
-        input.table = Table { follows_header: separator.is_none(), has_keys, columns: None };
+        input.table =
+            Table { follows_header: separator.is_none(), has_keys, is_regrouped, columns: None };
         let form = self.form(separator)?;
         if form.is_some() && input.form != RecordForm::Lines {
             return Err(Error::usage("-z cannot be combined with another record form"));

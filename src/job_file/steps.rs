@@ -56,11 +56,34 @@ pub(super) fn read(list: &Entry, around: &Surroundings<'_>) -> Result<Pipeline> 
         None => top.document.locate(list, error.into()),
     };
     let pipeline = steps::pipeline(all).map_err(locate)?;
+    check_shared_header(&pipeline, &drafts).map_err(locate)?;
     for step in pipeline.dead_ends() {
         let warning = StepError::new(step, None, "it has no output, and no step reads it");
         tracing::warn!("{}", locate(warning));
     }
     Ok(pipeline)
+}
+
+/// Only its author knows whether a program writes a header, so the step that reads it must say.
+fn check_shared_header(pipeline: &Pipeline, drafts: &[Draft<'_>]) -> Result<(), StepError> {
+    for (id, step) in pipeline.steps().filter(|(_, step)| step.spec.input.header.first_record) {
+        let mut sources = pipeline.sources(id).iter().map(|&source| pipeline.step(source));
+        let says_so = |draft: &Draft<'_>| {
+            let has = |name| draft.section.entry_of_flag(&draft.flags, name).is_some();
+            draft.heading.key == step.outer_name() && (has("header") || has("header-to-mappers"))
+        };
+        if let Some(source) = sources.find(|source| source.spec.runs_programs())
+            && !drafts.iter().any(says_so)
+        {
+            let message = format!(
+                "a program writes the records of {}; set header: true in this step if it starts \
+                 each part with a header, and header: false if not",
+                source.name
+            );
+            return Err(StepError::new(step, Some("from"), message));
+        }
+    }
+    Ok(())
 }
 
 /// Checks the settings that stand beside `steps` or on the command line.

@@ -3,6 +3,7 @@
 mod bad_records;
 mod cluster;
 mod codecs;
+mod columns;
 mod count;
 mod durability;
 mod json;

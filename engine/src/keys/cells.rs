@@ -56,6 +56,27 @@ impl CellReader {
         if self.rules.is_missing(cell) { b"" } else { cell }
     }
 
+    /// Several unquoted cells with their separators, in `buffer` if some may be missing.
+    #[inline]
+    pub fn values<'a>(
+        &self,
+        cells: &'a [u8],
+        separator: &[u8],
+        buffer: &'a mut Vec<u8>,
+    ) -> &'a [u8] {
+        if self.rules.missing.is_empty() {
+            return cells;
+        }
+        buffer.clear();
+        for (position, cell) in cells.split_str(separator).enumerate() {
+            if position > 0 {
+                buffer.extend_from_slice(separator);
+            }
+            buffer.extend_from_slice(self.value(cell));
+        }
+        buffer
+    }
+
     pub fn has_decimal_comma(&self) -> bool {
         self.rules.decimal_comma
     }

@@ -7,7 +7,7 @@ use plimsoll_common::{
 };
 use plimsoll_format::text::Text;
 
-use super::{BLANKS, is_blank};
+use super::{BLANKS, is_blank, spans_fields};
 use crate::digits::split_while;
 
 #[derive(Clone, Debug)]
@@ -73,7 +73,7 @@ impl Cutter {
     /// Whether the span may cover several CSV columns.
     #[inline]
     pub fn spans_columns(&self, span: &Span) -> bool {
-        self.is_csv() && span.end.is_none_or(|end| end.field > span.start.field)
+        self.is_csv() && spans_fields(span)
     }
 
     pub fn for_each_column(&mut self, record: Text<'_>, span: &Span, mut visit: impl FnMut(&[u8])) {

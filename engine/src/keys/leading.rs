@@ -22,7 +22,7 @@ pub(crate) enum LeadingKey {
 impl LeadingKey {
     pub fn of(spec: &KeySpec, ties: Ties) -> Option<Self> {
         let key = spec.keys.last().filter(|key| key.ordering == Ordering::default())?;
-        if key.span.start != Span::default().start || spec.has_missing_words() {
+        if key.span.start != Span::default().start || super::is_rewritten(spec, key) {
             return None;
         }
         let separator = match &spec.fields {

@@ -19,7 +19,7 @@ mod version;
 
 use plimsoll_common::{
     Result,
-    keys::{Fields, Ignored, Key, KeySpec, OrderKind},
+    keys::{Fields, Ignored, Key, KeySpec, OrderKind, Span},
 };
 use plimsoll_format::{input::Block, text::Text};
 
@@ -44,6 +44,10 @@ pub struct KeyEncoder {
     prepared: Vec<u8>,
     cells: CellReader,
     is_table: bool,
+    /// In a table without quotes, what stands between its cells.
+    cell_separator: Option<Vec<u8>>,
+    /// Several cells, without the words that mean an empty one.
+    joined: Vec<u8>,
     /// The first cell that should have been a number, since [`Self::check_numbers`].
     bad_number: Option<Vec<u8>>,
     json: Option<Box<JsonKeys>>,
@@ -63,6 +67,8 @@ impl KeyEncoder {
             prepared: Vec::new(),
             cells: CellReader::new(&spec.cells.clone().unwrap_or_default()),
             is_table: spec.cells.is_some(),
+            cell_separator: cell_separator(spec).map(<[u8]>::to_vec),
+            joined: Vec::new(),
             bad_number: None,
             json: (spec.fields == Fields::Json).then(|| Box::new(JsonKeys::new(spec, &[]))),
             json_fault: None,
@@ -103,10 +109,17 @@ impl KeyEncoder {
                 && matches!(key.ordering.kind, OrderKind::Bytes | OrderKind::Random)
             {
                 // Column by column, as a value may hold the separator: `"a,b",c` is not `a,"b,c"`.
+                let mut filled_end = start;
                 self.cutter.for_each_column(record, &key.span, |value| {
+                    let value = prepare(self.cells.value(value), key, &mut self.prepared);
                     out.push(1);
-                    text::encode(prepare(self.cells.value(value), key, &mut self.prepared), out);
+                    text::encode(value, out);
+                    if !value.is_empty() || !self.is_table {
+                        filled_end = out.len();
+                    }
                 });
+                // Empty columns at the end are as good as missing ones.
+                out.truncate(filled_end);
                 out.push(0);
                 if key.ordering.kind == OrderKind::Random {
                     let digest = random::digest(key.salt, &out[start..]);
@@ -117,7 +130,14 @@ impl KeyEncoder {
                 if !self.is_table {
                     encode_key(prepare(text, key, &mut self.prepared), key, out);
                 } else if !key.ordering.kind.is_numeric() {
-                    encode_key(prepare(self.cells.value(text), key, &mut self.prepared), key, out);
+                    let value = match &self.cell_separator {
+                        Some(separator) if spans_fields(&key.span) => trim_end(
+                            self.cells.values(text, separator, &mut self.joined),
+                            separator,
+                        ),
+                        _ => self.cells.value(text),
+                    };
+                    encode_key(prepare(value, key, &mut self.prepared), key, out);
                 } else if !self.cells.encode(text, key.ordering.kind, out) {
                     self.bad_number.get_or_insert_with(|| text.to_vec());
                 }
@@ -157,8 +177,20 @@ impl KeyEncoder {
             });
             out.pop();
         } else {
-            out.extend_from_slice(self.cells.value(self.cutter.cut(record, &span)));
+            self.write_value(&span, record, out);
         }
+    }
+
+    /// Appends the text in `span`, without the words that mean an empty cell.
+    #[inline]
+    fn write_value(&mut self, span: &Span, record: Text<'_>, out: &mut Vec<u8>) {
+        let text = self.cutter.cut(record, span);
+        out.extend_from_slice(match &self.cell_separator {
+            Some(separator) if spans_fields(span) => {
+                self.cells.values(text, separator, &mut self.joined)
+            }
+            _ => self.cells.value(text),
+        });
     }
 
     /// Appends the value of the first key, without any quoting. Null is empty.
@@ -181,27 +213,53 @@ impl KeyEncoder {
             return;
         }
         self.cutter.start();
-        for (index, key) in self.keys.iter().enumerate() {
+        for index in 0..self.keys.len() {
+            let span = self.keys[index].span;
             if index > 0 {
                 out.extend_from_slice(self.cutter.separator());
             }
             if !self.cutter.is_csv() {
-                out.extend_from_slice(self.cells.value(self.cutter.cut(record, &key.span)));
+                self.write_value(&span, record, out);
                 continue;
             }
             let separator = self.cutter.separator()[0];
-            if self.cutter.spans_columns(&key.span) {
-                self.cutter.for_each_column(record, &key.span, |value| {
+            if self.cutter.spans_columns(&span) {
+                self.cutter.for_each_column(record, &span, |value| {
                     label::write(self.cells.value(value), Some(separator), out);
                     out.push(separator);
                 });
                 out.pop();
             } else {
-                let value = self.cells.value(self.cutter.cut(record, &key.span));
+                let value = self.cells.value(self.cutter.cut(record, &span));
                 label::write(value, (self.keys.len() > 1).then_some(separator), out);
             }
         }
     }
+}
+
+fn cell_separator(spec: &KeySpec) -> Option<&[u8]> {
+    match &spec.fields {
+        Fields::Separator(bytes) if spec.cells.is_some() && !bytes.is_empty() => Some(bytes),
+        _ => None,
+    }
+}
+
+#[inline]
+fn spans_fields(span: &Span) -> bool {
+    span.end.is_none_or(|end| end.field > span.start.field)
+}
+
+/// Whether `key` may compare otherwise than the bytes that it covers.
+fn is_rewritten(spec: &KeySpec, key: &Key) -> bool {
+    spec.has_missing_words() || (cell_separator(spec).is_some() && spans_fields(&key.span))
+}
+
+#[inline]
+fn trim_end<'a>(mut text: &'a [u8], separator: &[u8]) -> &'a [u8] {
+    while let Some(rest) = text.strip_suffix(separator) {
+        text = rest;
+    }
+    text
 }
 
 /// Appends an encoding of `bytes` that orders from the greatest to the least.

@@ -20,7 +20,7 @@ impl PlainKey {
         let Span { start, end } = key.span;
         let whole_fields =
             start.offset == 0 && !start.skip_blanks && end.is_none_or(|end| end.offset == 0);
-        if key.ordering != Ordering::default() || !whole_fields || spec.has_missing_words() {
+        if key.ordering != Ordering::default() || !whole_fields || super::is_rewritten(spec, key) {
             return None;
         }
         let separator = match &spec.fields {

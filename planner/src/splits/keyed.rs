@@ -8,7 +8,7 @@ use plimsoll_common::{
     file_list::FileList,
     input::{InputSpec, Piece, Split},
     keyed::{JoinSide, JoinSpec, KeyedAction, LIKELY_SEPARATORS, Trailer, corrupt},
-    keys::KeySpec,
+    keys::{Fields, KeySpec},
     location::InputFile,
     parallel,
     step::{Mapper, Reducer, StepSpec},
@@ -97,12 +97,16 @@ impl Source {
         Ok(Self { description, trailers })
     }
 
-    fn first_filled_part(&self) -> Option<&Trailer> {
-        self.trailers.iter().find(|trailer| trailer.records > 0)
+    fn part_of_first_row(&self) -> Option<&Trailer> {
+        self.trailers.iter().find(|trailer| trailer.other_fields.is_some())
+    }
+
+    fn is_quoted(&self) -> bool {
+        matches!(self.description.keys.fields, Fields::Csv(_))
     }
 
     fn is_empty(&self) -> bool {
-        self.description.names.is_none() && self.first_filled_part().is_none()
+        self.description.names.is_none() && self.trailers.iter().all(|part| part.records == 0)
     }
 }
 
@@ -149,13 +153,22 @@ fn complete_join(
             separator_of(right).escape_ascii()
         )));
     }
+    if !right.is_empty() && leader.is_quoted() != right.is_quoted() {
+        let (quoted, plain) = if right.is_quoted() { ("right", "left") } else { ("left", "right") };
+        return Err(Error::input(format_args!(
+            "the {quoted} input quotes its values and the {plain} does not, so a quote would mean \
+             two things in one row; save both alike, or add --csv to read quotes in both"
+        )));
+    }
 
     let mut names = Vec::new();
     for (side, source) in [(&mut join.left, left), (&mut join.right, right)] {
         let own = Names::of(&source.description);
         let width = match &own {
             Some(own) => own.other_count,
-            None => source.first_filled_part().map_or(0, |part| part.other_fields as usize),
+            None => {
+                source.part_of_first_row().and_then(|part| part.other_fields).unwrap_or(0) as usize
+            }
         };
         *side = JoinSide { keys: source.description.keys.clone(), filler: separator.repeat(width) };
         names.extend(own);
@@ -181,7 +194,7 @@ fn complete_join(
 
 /// Two tables that are cut at the wrong separator would have whole rows as keys, and no match.
 fn check_is_cut(left: &Source, right: &Source) -> Result<()> {
-    let marks = |source: &Source| source.first_filled_part().map_or(0, |part| part.key_marks);
+    let marks = |source: &Source| source.part_of_first_row().map_or(0, |part| part.key_marks);
     let shared = marks(left) & marks(right);
     let Some(&mark) = LIKELY_SEPARATORS.get(shared.trailing_zeros() as usize) else {
         return Ok(());

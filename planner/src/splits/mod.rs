@@ -29,6 +29,7 @@ use plimsoll_memory::{Budget, Buffer};
 use plimsoll_storage::Storage;
 
 pub use self::packed::PackedSplit;
+pub(crate) use self::table::resolve_columns;
 use self::{equal::Sizing, headers::Headers, row::Row, stream::Chunker, survey::Survey};
 use crate::plan_memory::{Held, PlanMemory};
 

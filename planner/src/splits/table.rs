@@ -12,17 +12,21 @@ use plimsoll_common::{
 /// `header` is the row of names, without its terminator.
 pub(super) fn complete(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
     let is_table = spec.input.header.first_record;
+    let is_regrouped = spec.input.table.is_regrouped;
     if spec.mapper != Mapper::Identity || spec.shuffle.is_none() {
         let fields = match spec.input.form {
             RecordForm::Csv(dialect) => Fields::Csv(dialect),
-            _ => Fields::tabs(),
+            _ => match &spec.output.shape.by {
+                Some(by) if is_regrouped => by.field.fields.clone(),
+                _ => Fields::tabs(),
+            },
         };
         let names = fields.values(header);
         let columns = Columns {
             fields,
             names,
-            are_picked: false,
-            is_first_picked: false,
+            are_picked: is_regrouped,
+            is_first_picked: is_regrouped,
             drops_empty_rows: false,
         };
         spec.input.table.columns = is_table.then_some(columns);
@@ -42,7 +46,7 @@ pub(super) fn complete(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
     let mut is_first_picked = false;
     for keys in spec.key_specs_mut() {
         keys.fields = fields.clone();
-        resolve(keys, header, names.len())?;
+        resolve_columns(keys, header)?;
         is_first_picked |= keys.keys.iter().any(|key| key.span.start.field == 0);
     }
     if let Fields::Csv(dialect) = fields {
@@ -54,8 +58,9 @@ pub(super) fn complete(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
     spec.input.table.columns = is_table.then_some(Columns {
         fields,
         names,
-        are_picked,
-        is_first_picked,
+        are_picked: are_picked || is_regrouped,
+        // Only keys make a row of totals a fault.
+        is_first_picked: is_first_picked || (is_regrouped && !are_picked),
         drops_empty_rows,
     });
     Ok(())
@@ -130,12 +135,14 @@ fn fields_of(spec: &StepSpec, header: &[u8], keys: &[Key]) -> Fields {
     fields
 }
 
-fn resolve(keys: &mut KeySpec, header: &[u8], columns: usize) -> Result<()> {
+/// Turns the names of columns into the bytes that they stand for in each row.
+pub(crate) fn resolve_columns(keys: &mut KeySpec, header: &[u8]) -> Result<()> {
     let given = keys.keys.clone();
     keys.resolve_names(header)?;
     if keys.fields != Fields::Blanks {
         return Ok(());
     }
+    let columns = keys.fields.values(header).len();
     for (key, given) in keys.keys.iter_mut().zip(given) {
         // Blanks that line the columns up are no part of a value.
         if picks_columns(&given) {

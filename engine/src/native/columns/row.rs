@@ -190,7 +190,7 @@ impl RowReader for JsonRows {
     ) -> Result<()> {
         let path = self.keys.key_count() + field;
         let value = self.keys.scanner.get(record, path);
-        if value.kind() == Kind::Null {
+        if value.kind() == Kind::Null || value.text().bytes() == b"\"\"" {
             return Ok(());
         }
         self.keys.encode_key(path, value, out).map_err(|fault| fault.error(at, &record))

@@ -116,7 +116,7 @@ impl Store<'_> {
                     Row::write_whole(side, object, &mut row);
                 } else {
                     let other_fields = Row::write_cut(side, text, &mut cutter, &mut row);
-                    if frames.trailer.records == 0 {
+                    if frames.trailer.other_fields.is_none() && !text.is_empty() {
                         frames.trailer.note_first_row(&text, other_fields);
                     }
                 }
