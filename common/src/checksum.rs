@@ -2,25 +2,39 @@
 
 use std::io::{self, Write};
 
+use crc_fast::{CrcAlgorithm::Crc64Nvme, Digest, checksum_combine};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Result, io::ReadAt};
 
 const READ_BYTES: usize = 256 << 10;
 
-/// The length and the XXH3 hash of some bytes.
+/// The length and the CRC-64 of some bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checksum {
     pub bytes: u64,
     pub hash: u64,
 }
 
+impl Checksum {
+    /// The checksum of these bytes and those of `next`, which it takes no bytes to find.
+    pub fn followed_by(self, next: Self) -> Self {
+        let hash = checksum_combine(Crc64Nvme, self.hash, next.hash, next.bytes);
+        Self { bytes: self.bytes + next.bytes, hash }
+    }
+}
+
 /// The checksum of a sequence of bytes that may still grow.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Checksummer {
-    hash: Box<Xxh3>,
+    hash: Box<Digest>,
     bytes: u64,
+}
+
+impl Default for Checksummer {
+    fn default() -> Self {
+        Self { hash: Box::new(Digest::new(Crc64Nvme)), bytes: 0 }
+    }
 }
 
 impl Checksummer {
@@ -41,7 +55,7 @@ impl Checksummer {
     }
 
     pub fn checksum(&self) -> Checksum {
-        Checksum { bytes: self.bytes, hash: self.hash.digest() }
+        Checksum { bytes: self.bytes, hash: self.hash.finalize() }
     }
 
     /// `None` unless `data` starts with the bytes that `expected` was taken of.
@@ -76,5 +90,25 @@ impl<W: Write> Write for Checksummed<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.inner.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(bytes: &[u8]) -> Checksum {
+        let mut checksummer = Checksummer::default();
+        checksummer.update(bytes);
+        checksummer.checksum()
+    }
+
+    #[test]
+    fn the_checksums_of_two_pieces_give_that_of_the_whole() {
+        let bytes: Vec<u8> = (0..70_000_u32).map(|it| (it % 251) as u8).collect();
+        assert_eq!(of(&[]), Checksum::default());
+        for cut in [0, 1, 63, 4096, 69_999, 70_000] {
+            assert_eq!(of(&bytes[..cut]).followed_by(of(&bytes[cut..])), of(&bytes));
+        }
     }
 }

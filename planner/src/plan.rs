@@ -289,6 +289,7 @@ impl StepPlan {
             part_count,
             header,
             is_read: self.is_read,
+            is_placed: false,
             spec: spec.salted(job),
         };
         Ok(OpenStep { planned: Arc::new(planned), splits })

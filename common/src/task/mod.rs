@@ -40,6 +40,8 @@ pub struct PlannedStep {
     pub header: Vec<u8>,
     /// Whether each part is kept on its node too, for other steps to read.
     pub is_read: bool,
+    /// Whether each part waits on its node, which adds it to the output file in its turn.
+    pub is_placed: bool,
 }
 
 /// A record's partition is the start of its key, so a range of partitions is a range of keys.

@@ -30,11 +30,12 @@ impl<'a> PartWriter<'a> {
         let spec = &task.step.spec.output;
         let mut writer = Self { output: None, sliced: None, kept: None, bytes: 0 };
         let is_sliced = spec.shape.slices_parts() && matches!(spec.target, Target::Folder { .. });
-        if !is_sliced && spec.target.is_written() && spec.parts != Parts::None {
+        let is_written = spec.target.is_written() && spec.parts != Parts::None;
+        if is_written && !is_sliced && !task.step.is_placed {
             writer.output =
                 Some(Encoder::new(spec.compression, task.outputs.create(PartId::whole(part))?));
         }
-        if task.step.is_read {
+        if task.step.is_read || is_written && task.step.is_placed {
             writer.kept = Some((task.scratch.create()?, Checksummer::default()));
         }
         if (part == 0 || spec.shape.is_given()) && !task.step.header.is_empty() {

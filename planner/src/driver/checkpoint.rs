@@ -262,7 +262,10 @@ impl Driver {
         let records = &mut steps[step.index()];
         match (open.streams.remove(&step).flatten(), result) {
             (None, _) => {}
-            (Some(parts), Ok(checksum)) => records.streamed = Some(Streamed { parts, checksum }),
+            (Some(parts), Ok(checksum)) => {
+                let is_placed = self.scheduler.graph().step(step).places_parts;
+                records.streamed = Some(Streamed { parts, checksum, is_placed });
+            }
             (Some(_), Err(error)) => {
                 (open.has_failed, records.has_failed_sync) = (true, true);
                 self.halt(Halt::Failed(error));

@@ -65,4 +65,6 @@ pub struct SavedResult {
 pub struct Streamed {
     pub parts: u32,
     pub checksum: Checksum,
+    /// Whether the nodes wrote it themselves.
+    pub is_placed: bool,
 }

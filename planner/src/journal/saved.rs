@@ -56,7 +56,7 @@ impl SavedWork {
     }
 
     pub fn add_stream(&mut self, streamed: Option<Streamed>) {
-        if let Some(Streamed { parts, checksum }) = streamed {
+        if let Some(Streamed { parts, checksum, .. }) = streamed {
             self.tasks += u64::from(parts);
             self.bytes += checksum.bytes;
         }

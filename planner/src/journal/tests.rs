@@ -61,7 +61,7 @@ fn frames() -> [Vec<u8>; 2] {
     let second = [
         Record::InputEnded(step),
         Record::Task { step, task: TaskId(1), result: Some(Box::new(result)) },
-        Record::Streamed { step, streamed: Streamed { parts: 28, checksum } },
+        Record::Streamed { step, streamed: Streamed { parts: 28, checksum, is_placed: true } },
     ];
     [encode(&first, true), encode(&second, false)]
 }

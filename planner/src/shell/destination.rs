@@ -2,7 +2,6 @@
 
 use std::{
     fs::File,
-    io::{Seek, SeekFrom},
     os::fd::AsFd,
     sync::{
         Arc,
@@ -24,6 +23,7 @@ use super::{
     host::PartTarget,
     index_output,
     mailbox::Sender,
+    placed_file::PlacedFile,
     stream::{Stream, StreamFile},
 };
 use crate::{
@@ -40,6 +40,7 @@ pub(super) type PartFiles = Vec<(AttemptId, String)>;
 pub(super) enum Destination {
     Folder(FolderOutput),
     File(Box<FileDestination>),
+    PlacedFile(PlacedFile),
     Stdout(Arc<Stream>),
 }
 
@@ -57,6 +58,7 @@ pub(super) struct Claim<'a> {
     pub storage: &'a Storage,
     pub spooler: &'a Spooler,
     pub sender: &'a Sender,
+    pub has_task_nodes: bool,
     /// Whether even a device or FIFO must get nothing before the commit.
     pub defers_streams: bool,
 }
@@ -100,7 +102,14 @@ impl Destination {
                 let is_indexed = step.spec.output.indexed;
                 let index =
                     is_indexed.then(|| index_output::begin(step, claim.storage, location, &data));
-                let written = verify_stream(&data, saved).context(|| location)?;
+                let written = verify_stream(&mut data, saved)?;
+                // A part that waits on its node is a plain run, and serves no other purpose.
+                let is_plain = !is_indexed && step.spec.output.compression.is_none();
+                if claim.has_task_nodes && data.is_shareable() && is_plain && !step.is_read {
+                    let sender = claim.sender.clone();
+                    let file = PlacedFile::start(data, written.checksum(), step.id, sender)?;
+                    return Ok(Some(Self::PlacedFile(file)));
+                }
                 let target = StreamFile {
                     file: data.file().try_clone()?,
                     name: location.to_string(),
@@ -126,18 +135,33 @@ impl Destination {
 
     pub fn stream(&self) -> Option<&Arc<Stream>> {
         match self {
-            Self::Folder(_) => None,
+            Self::Folder(_) | Self::PlacedFile(_) => None,
             Self::File(file) => Some(&file.stream),
             Self::Stdout(stream) => Some(stream),
         }
     }
 
-    pub fn part_target(&self) -> PartTarget {
+    pub fn placed_file(&self) -> Option<&PlacedFile> {
         match self {
-            Self::Folder(folder) => PartTarget::Folder(folder.staging()),
-            Self::File(file) => PartTarget::Stream(file.stream.clone()),
-            Self::Stdout(stream) => PartTarget::Stream(stream.clone()),
+            Self::PlacedFile(file) => Some(file),
+            _ => None,
         }
+    }
+
+    /// `None` where the parts stay on their nodes.
+    pub fn part_target(&self) -> Option<PartTarget> {
+        match self {
+            Self::Folder(folder) => Some(PartTarget::Folder(folder.staging())),
+            _ => self.stream().cloned().map(PartTarget::Stream),
+        }
+    }
+
+    /// Empties a stream.
+    pub fn restart(&self) -> Result<()> {
+        if let Self::PlacedFile(file) = self {
+            file.restart();
+        }
+        self.stream().map_or(Ok(()), |stream| stream.restart())
     }
 
     pub fn sync_parts(&self, parts: &PartFiles) -> Result<()> {
@@ -150,6 +174,7 @@ impl Destination {
     pub fn sync_stream(&self, bytes: u64, rewinds: u64) -> Result<Checksum> {
         match self {
             Self::File(file) if !file.is_spoilt.load(Relaxed) => file.stream.sync(bytes, rewinds),
+            Self::PlacedFile(file) => file.sync(bytes),
             _ => Err(Error::io("the staged output cannot be kept")),
         }
     }
@@ -159,6 +184,7 @@ impl Destination {
         match self {
             Self::Folder(folder) => folder.seal(parts),
             Self::File(file) => file.seal(),
+            Self::PlacedFile(file) => file.with_output(|output| output.seal()),
             Self::Stdout(stream) => stream.check_close().map(|()| None),
         }
     }
@@ -170,6 +196,7 @@ impl Destination {
                 file.data.publish()?;
                 file.index.as_ref().map_or(Ok(()), FileOutput::publish)
             }
+            Self::PlacedFile(file) => file.with_output(|output| output.publish()),
             Self::Stdout(_) => Ok(()),
         }
     }
@@ -179,6 +206,7 @@ impl Destination {
         match self {
             Self::Folder(folder) => folder.keep(),
             Self::File(file) => file.data.keep(),
+            Self::PlacedFile(file) => file.keep(),
             Self::Stdout(_) => {}
         }
     }
@@ -198,12 +226,15 @@ impl FileDestination {
 }
 
 /// Cuts a staged file down to what the journal says of it, or to nothing if it does not start so.
-fn verify_stream(output: &FileOutput, saved: Option<&mut SavedStep>) -> Result<Checksummer> {
-    let mut file = output.file();
-    let written = saved.map(|saved| saved.verify_stream(file)).unwrap_or_default();
-    if output.resumed() {
-        file.set_len(written.checksum().bytes)?;
-        file.seek(SeekFrom::End(0))?;
+fn verify_stream(output: &mut FileOutput, saved: Option<&mut SavedStep>) -> Result<Checksummer> {
+    let was_placed = saved.as_ref().and_then(|saved| saved.streamed).is_some_and(|it| it.is_placed);
+    let written = saved.map(|saved| saved.verify_stream(output.file())).unwrap_or_default();
+    let bytes = written.checksum().bytes;
+    // A node of the earlier run may still have the file open.
+    if output.resumed() && (was_placed || bytes == 0) {
+        output.renew(bytes)?;
+    } else if output.resumed() {
+        output.cut_back(bytes)?;
     }
     Ok(written)
 }

@@ -25,6 +25,7 @@ pub(super) struct StepInput {
     /// The latest that the driver has made. Answers to any other are dropped.
     request: Option<InputRequest>,
     open: Option<Arc<OpenStep>>,
+    planned: Option<Arc<PlannedStep>>,
     tokens: Option<ChunkTokens>,
     splits_fed: u32,
     /// By the number of their split.
@@ -33,7 +34,7 @@ pub(super) struct StepInput {
 
 impl StepInput {
     pub fn planned(&self) -> Arc<PlannedStep> {
-        self.open.as_ref().expect("a step is open before its tasks start").planned.clone()
+        self.planned.clone().expect("a step is open before its tasks start")
     }
 
     /// Counts a split, and holds its chunk if it has one.
@@ -106,6 +107,10 @@ impl Shell {
             return None;
         }
         input.open = result.as_ref().ok().cloned();
+        let is_placed = self.driver.graph().step(request.step).places_parts;
+        let planned =
+            |open: &OpenStep| PlannedStep { is_placed, ..PlannedStep::clone(&open.planned) };
+        input.planned = input.open.as_deref().map(planned).map(Arc::new);
         Some(Event::Opened { request, result: result.map(drop) })
     }
 

@@ -17,6 +17,7 @@ mod mailbox;
 mod node;
 mod nodes;
 mod outputs;
+mod placed_file;
 mod saving;
 mod start;
 mod stream;
@@ -235,8 +236,8 @@ impl Shell {
                 self.outputs.stream(step).withdraw(attempt)?
             }
             Instruction::Discard { step, attempt } => self.outputs.stream(step).discard(attempt),
-            Instruction::Place { .. } => unreachable!("no sink is placed yet"),
-            Instruction::RestartStream(step) => self.outputs.stream(step).restart()?,
+            Instruction::Place { step, attempt, run } => self.place(step, attempt, run),
+            Instruction::RestartStream(step) => self.outputs.destination(step).restart()?,
 
             Instruction::SaveRuns { node, runs } => self.save_runs(node, runs),
             Instruction::SyncParts { step, files } => self.sync_parts(step, files),

@@ -8,6 +8,7 @@ use plimsoll_storage::Storage;
 use super::{
     destination::{Claim, Destination, PartFiles},
     host::PartTarget,
+    placed_file::PlacedFile,
     stream::Stream,
 };
 use crate::{
@@ -49,8 +50,12 @@ impl Outputs {
         self.destination(step).stream().expect("the driver knows each step's sink")
     }
 
+    pub fn placed_file(&self, step: StepId) -> &PlacedFile {
+        self.destination(step).placed_file().expect("the driver knows each step's sink")
+    }
+
     pub fn part_targets(&self) -> Vec<Option<PartTarget>> {
-        self.destinations.iter().map(|it| Some(it.as_ref()?.part_target())).collect()
+        self.destinations.iter().map(|it| it.as_ref()?.part_target()).collect()
     }
 
     /// `loses_attempts` is true where attempts are lost or doubled as a matter of course.
@@ -58,6 +63,7 @@ impl Outputs {
         let sink = |(step, destination): (&StepPlan, &Option<Arc<Destination>>)| match destination {
             None if step.is_wanted => Sink::Discard,
             None => Sink::None,
+            Some(destination) if destination.placed_file().is_some() => Sink::PlacedStream,
             Some(destination) => match destination.stream() {
                 None => Sink::Folder,
                 Some(stream) => Sink::Stream {

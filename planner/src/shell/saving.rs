@@ -110,7 +110,7 @@ impl Shell {
 
     pub(super) fn sync_stream(&mut self, step: StepId, bytes: u64) {
         let destination = self.outputs.destination(step).clone();
-        let rewinds = self.outputs.stream(step).rewinds();
+        let rewinds = destination.stream().map_or(0, |stream| stream.rewinds());
         let answer = move |result| Event::StreamSynced { step, result };
         self.saver.in_background(move || destination.sync_stream(bytes, rewinds), answer);
     }

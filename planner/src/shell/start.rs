@@ -49,6 +49,7 @@ impl Shell {
             sender: &sender,
             plan: &plan,
             defers_streams: plan.steps.iter().filter(|step| !step.is_inner()).count() > 1,
+            has_task_nodes: options.has_task_nodes(),
         };
         let saved_steps = earlier.saved.as_mut().map_or(&mut [][..], |saved| &mut saved.steps);
         let outputs = Outputs::begin(&plan, saved_steps, &claim)?;

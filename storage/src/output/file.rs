@@ -3,16 +3,19 @@
 use std::{
     env,
     fs::{self, File, Metadata},
-    io::{self, Seek},
+    io::{self, Read, Seek},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use nix::unistd::{AccessFlags, access, close};
-use plimsoll_common::{Context, Error, Result, file_list::FileList, location::Location};
+use plimsoll_common::{Context, Error, ErrorKind, Result, file_list::FileList, location::Location};
 
-use super::claim::{self, parent};
+use super::{
+    FileTail,
+    claim::{self, parent},
+};
 use crate::{Storage, item::Item, local::if_present, remote::Store};
 
 const MAX_LINKS: usize = 40;
@@ -125,6 +128,60 @@ impl FileOutput {
 
     pub fn is_staged(&self) -> bool {
         !matches!(self.route, Route::Direct)
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Whether the staged file has a name, by which other machines may add to it.
+    pub fn is_shareable(&self) -> bool {
+        matches!(self.route, Route::Rename { .. })
+    }
+
+    /// Where others add to the file, which must have `len` bytes.
+    pub fn tail(&self, len: u64) -> Result<FileTail> {
+        let tail = FileTail::of(self.staged_path()?, self.will_sync());
+        let tail = tail.map_err(|error| self.explain(error))?;
+        if tail.offset != len || !claim::is_at(&self.file, self.staged_path()?)? {
+            return Err(self.explain("the staged file has been changed"));
+        }
+        Ok(tail)
+    }
+
+    /// Drops what follows the first `len` bytes.
+    pub fn cut_back(&self, len: u64) -> Result<()> {
+        let mut file = &self.file;
+        let cut = file.set_len(len).and_then(|()| file.seek(io::SeekFrom::Start(len)));
+        cut.map(drop).map_err(|error| self.explain(error))
+    }
+
+    /// Moves the first `len` bytes to a new file, out of reach of whoever has the old one open.
+    pub fn renew(&mut self, len: u64) -> Result<()> {
+        let Route::Rename { staged, target } = &self.route else { return self.cut_back(len) };
+        let renew = || -> Result<File> {
+            let old = File::open(staged)?;
+            fs::remove_file(staged)?;
+            let mut new = stage(staged, if_present(fs::metadata(target))?.as_ref(), false)?;
+            if io::copy(&mut old.take(len), &mut new)? < len {
+                return Err(Error::io("the staged file has been changed"));
+            }
+            check_close(&new)?;
+            Ok(new)
+        };
+        self.file = renew().map_err(|error| self.explain(error))?;
+        Ok(())
+    }
+
+    fn staged_path(&self) -> Result<&Path> {
+        match &self.route {
+            Route::Rename { staged, .. } => Ok(staged),
+            _ => Err(self.explain("the output is not staged under a name")),
+        }
+    }
+
+    fn explain(&self, error: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Output, error).about(&self.location)
     }
 
     /// Whether the file holds what an earlier run wrote.
@@ -250,13 +307,15 @@ impl Drop for FileOutput {
 fn stage(staged: &Path, existing: Option<&Metadata>, resume: bool) -> Result<File> {
     let mode = if existing.is_some() { 0o600 } else { 0o666 };
     loop {
-        if let Some(leftover) = if_present(fs::symlink_metadata(staged))? {
-            claim::check_ours(staged, &leftover)?;
+        let leftover = if_present(fs::symlink_metadata(staged))?;
+        if let Some(leftover) = &leftover {
+            claim::check_ours(staged, leftover)?;
         }
         let Some(file) = claim::lock(staged, mode).context(|| staged.display())? else { continue };
         let found = file.metadata()?;
         let too_open = existing.is_some() && found.permissions().mode() & 0o077 != 0;
-        if found.len() == 0 || resume && !too_open {
+        // Even an empty leftover may be open on a node of an earlier job.
+        if found.len() == 0 && leftover.is_none() || found.len() > 0 && resume && !too_open {
             return Ok(file);
         }
         fs::remove_file(staged)?;

@@ -8,9 +8,11 @@ mod local;
 mod names;
 mod remote;
 mod stage;
+mod tail;
 #[cfg(test)]
 mod tests;
 
 pub use file::{FileOutput, check_close};
 pub use folder::FolderOutput;
 pub use stage::Staging;
+pub use tail::FileTail;

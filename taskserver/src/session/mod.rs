@@ -15,11 +15,11 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use plimsoll_common::{
     Error, Result,
-    ids::{AttemptId, JobId, NodeId, StepId},
+    ids::{AttemptId, JobId, NodeId, RunId, StepId},
     location::InputFile,
 };
 use plimsoll_memory::{ScratchFolder, Spooler};
-use plimsoll_storage::{Staging, Storage};
+use plimsoll_storage::{FileTail, Staging, Storage};
 use plimsoll_wire::session::{
     CloseReason, Control, Host, OpenJob, Reply, Report, StepSetup, run_folder,
 };
@@ -56,6 +56,8 @@ struct StepPlace {
     staging: Option<Staging>,
     /// Steps that ship the same files share it.
     program_folder: Arc<files::ProgramFolder>,
+    /// The latest part that this node was to add to the step's output file, and whether it did.
+    last_placed: Mutex<Option<((RunId, FileTail), bool)>>,
 }
 
 #[derive(Default)]
@@ -94,7 +96,7 @@ impl JobSession {
                 }
             };
             let staging = step.staging.clone().filter(|staging| storage.sees(staging));
-            steps.push(StepPlace { staging, program_folder });
+            steps.push(StepPlace { staging, program_folder, last_placed: Mutex::default() });
         }
         let work_dir = open.work_dir.as_ref().map(Path::new).filter(|folder| folder.is_dir());
         let root = work_dir.unwrap_or(&node.tmpdir);
@@ -160,6 +162,7 @@ impl JobSession {
                 Ok(Reply::Done)
             }
             Control::Adopt(runs) => self.runs.adopt(&runs).map(Reply::Adopted),
+            Control::Place { step, run, bytes, tail } => self.place(step, run, bytes, tail),
             Control::Close(reason) => {
                 let folders = self.steps.iter().map(|step| &step.program_folder);
                 let warnings = folders.filter_map(|it| it.warning_of_leftovers()).collect();
@@ -167,6 +170,18 @@ impl JobSession {
                 Ok(Reply::Report(Box::new(Report { warnings, ..self.report() })))
             }
         }
+    }
+
+    /// A request comes again if its connection broke. It then gets the answer of the first.
+    fn place(&self, step: StepId, run: RunId, bytes: u64, tail: FileTail) -> Result<Reply> {
+        let step = self.steps.get(step.index()).ok_or_else(|| Error::io("no such step"))?;
+        let (mut last, request) = (step.last_placed.lock(), (run, tail));
+        let is_placed = match &*last {
+            Some((earlier, is_placed)) if *earlier == request => *is_placed,
+            _ => self.runs.get(run).and_then(|data| request.1.append(&*data, bytes)).is_ok(),
+        };
+        *last = Some((request, is_placed));
+        Ok(if is_placed { Reply::Done } else { Reply::NotPlaced })
     }
 
     pub fn is_paused(&self) -> bool {

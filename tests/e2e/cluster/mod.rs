@@ -6,6 +6,7 @@ mod faults;
 mod ids;
 mod kept_work;
 mod namespaces;
+mod placed;
 mod resume;
 mod scale;
 mod shapes;

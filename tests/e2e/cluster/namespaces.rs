@@ -32,6 +32,8 @@ fn nodes_that_share_nothing_or_have_other_files_give_the_right_result() {
     sandbox.plimsoll(&format!("{job} -o out --nodes {}", nodes(&servers))).succeeds();
     assert_eq!(sandbox.parts("out"), sandbox.parts("expected"));
     assert!(servers.iter().all(|server| super::completed(server) > 0));
+    sandbox.plimsoll(&format!("sort in -o sorted --nodes {}", nodes(&servers))).succeeds();
+    assert_same(sandbox.read("sorted"), sandbox.gnu_sort("in"), "one output file");
 }
 
 #[test]

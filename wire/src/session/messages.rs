@@ -4,11 +4,11 @@ use std::ffi::OsString;
 
 use plimsoll_common::{
     Error,
-    ids::{AttemptId, JobId, NodeId, RunId},
+    ids::{AttemptId, JobId, NodeId, RunId, StepId},
     status::NodeStatus,
     task::RunInfo,
 };
-use plimsoll_storage::{Staging, StorageSettings};
+use plimsoll_storage::{FileTail, Staging, StorageSettings};
 use serde::{Deserialize, Serialize};
 
 use super::Shipment;
@@ -55,6 +55,13 @@ pub enum Control {
     Shelve(Vec<RunId>),
     /// Asks for runs that an earlier session saved.
     Adopt(Vec<RunInfo>),
+    /// Adds a run of `bytes` to a step's output file. The answer is `Done` or `NotPlaced`.
+    Place {
+        step: StepId,
+        run: RunId,
+        bytes: u64,
+        tail: FileTail,
+    },
     Close(CloseReason),
 }
 
@@ -70,6 +77,8 @@ pub enum CloseReason {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
+    /// The node may have added some of the run, and will add no more.
+    NotPlaced,
     Report(Box<Report>),
     Adopted(Vec<RunId>),
     /// Without an error, the runs that are not among these can never be saved.
