@@ -128,6 +128,11 @@ impl Pipeline {
         self.sources.iter().any(|sources| sources.contains(&id))
     }
 
+    /// Whether a step runs for its own sake: it has an output, or nothing reads it.
+    pub fn is_wanted(&self, id: StepId) -> bool {
+        self.step(id).spec.output.target.is_written() || !self.is_read(id)
+    }
+
     /// The steps that have no output, and that no other step reads.
     pub fn dead_ends(&self) -> impl Iterator<Item = &Step> {
         let unread = self.steps().filter(|(id, _)| !self.is_read(*id)).map(|(_, step)| step);

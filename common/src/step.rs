@@ -366,6 +366,11 @@ impl StepSpec {
         self
     }
 
+    /// Whether another job may get another result from the same input.
+    pub fn is_unrepeatable(&self) -> bool {
+        self.runs_programs() || self.clone().salted(JobId::default()) != *self
+    }
+
     /// Whether any of the job's code is the user's, and so may be slow, large or unrepeatable.
     pub fn runs_programs(&self) -> bool {
         matches!(self.mapper, Mapper::Program(_))

@@ -51,8 +51,8 @@ impl Job {
         let listing = Listing::of(pipeline, storage, &memory)?;
         let mut earlier = EarlierRun::find(pipeline, &listing, options, storage, server.tmpdir())?;
         let outputs = output_states(pipeline, &listing, options, storage);
-        let mut written = pipeline.steps().filter(|(_, step)| step.spec.output.target.is_written());
-        if written.all(|(id, _)| outputs[id.index()] == OutputState::Current) {
+        let mut wanted = pipeline.steps().filter(|&(id, _)| pipeline.is_wanted(id));
+        if wanted.all(|(id, _)| outputs[id.index()] == OutputState::Current) {
             return Ok(Self { plan: None, earlier, surroundings });
         }
 

@@ -118,7 +118,7 @@ impl Plan {
                 spec,
                 sources: pipeline.sources(id).to_vec(),
                 is_read: pipeline.is_read(id),
-                is_wanted: step.spec.output.target.is_written() || !pipeline.is_read(id),
+                is_wanted: pipeline.is_wanted(id),
                 files: inputs,
                 _files_memory: memory,
                 shipments,

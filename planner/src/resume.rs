@@ -58,7 +58,10 @@ impl EarlierRun {
             return Ok(Self::default());
         }
         let root = options.work_dir.as_deref().unwrap_or(tmpdir);
-        let mut journal = JournalFile::new(root, job_key(pipeline, listing, storage));
+        let keys = job_keys(pipeline, listing, storage);
+        let mut journals = keys.iter().map(|&key| JournalFile::new(root, key));
+        let found = journals.find(JournalFile::exists);
+        let mut journal = found.unwrap_or_else(|| JournalFile::new(root, keys[0]));
         let bytes = journal.read();
         let mut earlier = Self { journal: Some(journal), ..Self::default() };
         let Some(bytes) = bytes else { return Ok(earlier) };
@@ -170,19 +173,16 @@ pub(crate) fn describe(work: SavedWork) -> String {
     format!("{} finished task{plural} ({})", work.tasks, Size(work.bytes))
 }
 
-/// A job is known by its first output. One that writes to standard output is known by its command.
-fn job_key(pipeline: &Pipeline, listing: &Listing, storage: &Storage) -> u128 {
+/// A job is known by any of its outputs, so that it may gain one before it resumes. One that writes
+/// to standard output is known by its command.
+fn job_keys(pipeline: &Pipeline, listing: &Listing, storage: &Storage) -> Vec<u128> {
     let outputs = pipeline.steps().filter_map(|(_, step)| step.spec.output.target.location());
-    match outputs.min() {
-        Some(location) => output_key(storage, location),
-        None => {
-            let mut settings = Vec::new();
-            for Identity { maps, reducers, output } in &listing.identities {
-                settings.push((&maps[0], reducers, output));
-            }
-            hash(&(&storage.settings().folder, settings))
-        }
+    let mut keys: Vec<_> = outputs.map(|location| output_key(storage, location)).collect();
+    if keys.is_empty() {
+        let Identity { maps, reducers, output } = &listing.identities[0];
+        keys.push(hash(&(&storage.settings().folder, &maps[0], reducers, output)));
     }
+    keys
 }
 
 /// What `--resume` makes of an output that exists.
@@ -192,7 +192,7 @@ pub(crate) enum OutputState {
     Stale,
     /// It stays as it is.
     Current,
-    /// It is current, but is replaced all the same. It comes from a program that may run again for
+    /// It is current, but is replaced all the same. It comes from a step that may run again for
     /// another output, and might write something else this time.
     Entangled,
 }
@@ -215,7 +215,7 @@ pub(crate) fn output_states(
         if receipt.is_some_and(|receipt| receipt.is_current(storage)) {
             states[id.index()] = OutputState::Current;
         }
-        outputs.push((id, program_steps_behind(pipeline, id)));
+        outputs.push((id, unrepeatable_steps_behind(pipeline, id)));
     }
     // Replacing one output may entangle the next.
     loop {
@@ -232,14 +232,14 @@ pub(crate) fn output_states(
     }
 }
 
-/// The steps with programs among `id` and all that it reads, directly or not.
-fn program_steps_behind(pipeline: &Pipeline, id: StepId) -> Vec<StepId> {
+/// The steps that may give another result each time, among `id` and all that it reads, directly or not.
+fn unrepeatable_steps_behind(pipeline: &Pipeline, id: StepId) -> Vec<StepId> {
     let mut behind = vec![id];
     for step in (0..=id.0).rev().map(StepId) {
         if behind.contains(&step) {
             behind.extend(pipeline.sources(step));
         }
     }
-    behind.retain(|&step| pipeline.step(step).spec.runs_programs());
+    behind.retain(|&step| pipeline.step(step).spec.is_unrepeatable());
     behind
 }

@@ -25,9 +25,13 @@ impl JournalFile {
         Self { folder: ScratchFolder::new(root, &format!("journal-{key:032x}")), owner: None }
     }
 
+    pub fn exists(&self) -> bool {
+        self.folder.path().exists()
+    }
+
     /// `None` if there is no journal, or it is that of a job that is still running.
     pub fn read(&mut self) -> Option<Vec<u8>> {
-        if !self.folder.path().exists() {
+        if !self.exists() {
             return None;
         }
         self.own().ok()?;

@@ -13,21 +13,21 @@ use crate::identity::{Identity, Subject, hash};
 /// With more inputs than this, a message cannot say which has changed.
 const MAX_NAMED_INPUTS: usize = 1000;
 
-pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles]) -> Vec<Identity> {
+pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles], folder: &OsStr) -> Vec<Identity> {
     let mut identities: Vec<Identity> = Vec::new();
     for (id, step) in pipeline.steps() {
         let (spec, files) = (&step.spec, &files[id.index()]);
-        let mut maps = vec![(Subject::Settings, hash_map_settings(spec))];
+        let mut maps = vec![(Subject::Settings, hash_map_settings(spec, folder))];
         for &source in pipeline.sources(id) {
             let name = pipeline.step(source).name.clone();
             maps.push((Subject::Step(name), identities[source.index()].of_result()));
         }
         maps.extend(input_subjects(files));
-        maps.extend(program_subjects(pipeline, spec, files, &map_commands(spec)));
+        maps.extend(program_subjects(spec, files, &map_commands(spec)));
 
         let reducer = spec.shuffle.as_ref().map(|shuffle| &shuffle.reducer);
         let mut reducers = vec![(Subject::Reducer, hash(&reducer))];
-        reducers.extend(program_subjects(pipeline, spec, files, &reduce_commands(spec)));
+        reducers.extend(program_subjects(spec, files, &reduce_commands(spec)));
 
         let mut output = spec.output.clone();
         if let Target::Folder { overwrite, .. } = &mut output.target {
@@ -39,7 +39,7 @@ pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles]) -> Vec<Identity> {
 }
 
 /// All that decides what map tasks make, apart from their programs and inputs.
-fn hash_map_settings(spec: &StepSpec) -> u128 {
+fn hash_map_settings(spec: &StepSpec, folder: &OsStr) -> u128 {
     let mut shuffle = spec.shuffle.clone();
     // Only totals and keyed parts begin on the map side.
     if let Some(shuffle) = &mut shuffle
@@ -52,7 +52,10 @@ fn hash_map_settings(spec: &StepSpec) -> u128 {
     // A shaped output has a header on each part, which the steps that read it see.
     let feeding = (spec.programs.with_filename, spec.output.shape.is_given());
     let form = (spec.output.target.layout(), spec.writes_input_records());
-    hash(&(&spec.input, &spec.mapper, shuffle, &spec.hadoop, splits, form, feeding))
+    // A file of the same name, size and time in another folder is another file.
+    let is_relative = spec.input.locations.iter().any(|it| it.as_path().is_relative());
+    let input = (&spec.input, is_relative.then_some(folder));
+    hash(&(input, &spec.mapper, shuffle, &spec.hadoop, splits, form, feeding))
 }
 
 fn input_subjects(files: &StepFiles) -> Vec<(Subject, u128)> {
@@ -70,9 +73,8 @@ fn input_subjects(files: &StepFiles) -> Vec<(Subject, u128)> {
     subjects
 }
 
-/// A shipped file belongs to the commands that name it. If none does, it belongs to all.
+/// A shipped file belongs to those of its step's commands that name it, or else to all of them.
 fn program_subjects(
-    pipeline: &Pipeline,
     spec: &StepSpec,
     files: &StepFiles,
     own_commands: &[&Command],
@@ -84,7 +86,7 @@ fn program_subjects(
         vec![(Subject::Settings, hash(&(&spec.programs.env, &spec.programs.ok_exit)))];
     for file in &spec.programs.files {
         let is_own = own_commands.iter().any(|command| commands::names(command, &file.name));
-        if is_own || !is_named_anywhere(pipeline, &file.name) {
+        if is_own || !is_named_in(spec, &file.name) {
             let shipments = files.shipments.iter().filter(|shipment| shipment.is_under(&file.name));
             let contents: Vec<_> = shipments.map(|shipment| shipment.content()).collect();
             subjects.push((Subject::ShippedFile(file.name.display().to_string()), hash(&contents)));
@@ -96,11 +98,9 @@ fn program_subjects(
     subjects
 }
 
-fn is_named_anywhere(pipeline: &Pipeline, name: &OsStr) -> bool {
-    pipeline.steps().any(|(_, step)| {
-        let all = [map_commands(&step.spec), reduce_commands(&step.spec)].concat();
-        all.iter().any(|command| commands::names(command, name))
-    })
+fn is_named_in(spec: &StepSpec, name: &OsStr) -> bool {
+    let all = [map_commands(spec), reduce_commands(spec)].concat();
+    all.iter().any(|command| commands::names(command, name))
 }
 
 fn map_commands(spec: &StepSpec) -> Vec<&Command> {

@@ -40,7 +40,7 @@ impl Listing {
                     .map_err(|error| error.in_step(&step.name))?,
             );
         }
-        let identities = identities::of(pipeline, &steps);
+        let identities = identities::of(pipeline, &steps, storage.settings().folder.as_ref());
         Ok(Self { steps, identities })
     }
 

@@ -105,7 +105,7 @@ impl Destination {
                 let written = verify_stream(&mut data, saved)?;
                 // A part that waits on its node is a plain run, and serves no other purpose.
                 let is_plain = !is_indexed && step.spec.output.compression.is_none();
-                if claim.has_task_nodes && data.is_shareable() && is_plain && !step.is_read {
+                if claim.has_task_nodes && data.has_staged_name() && is_plain && !step.is_read {
                     let sender = claim.sender.clone();
                     let file = PlacedFile::start(data, written.checksum(), step.id, sender)?;
                     return Ok(Some(Self::PlacedFile(file)));
@@ -138,6 +138,15 @@ impl Destination {
             Self::Folder(_) | Self::PlacedFile(_) => None,
             Self::File(file) => Some(&file.stream),
             Self::Stdout(stream) => Some(stream),
+        }
+    }
+
+    /// Whether a later run can go on with what is staged.
+    pub fn outlives_the_process(&self) -> bool {
+        match self {
+            Self::Folder(_) | Self::PlacedFile(_) => true,
+            Self::File(file) => file.data.has_staged_name(),
+            Self::Stdout(_) => false,
         }
     }
 

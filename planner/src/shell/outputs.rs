@@ -66,8 +66,8 @@ impl Outputs {
             Some(destination) if destination.placed_file().is_some() => Sink::PlacedStream,
             Some(destination) => match destination.stream() {
                 None => Sink::Folder,
-                Some(stream) => Sink::Stream {
-                    is_staged: stream.is_staged(),
+                Some(_) => Sink::Stream {
+                    is_staged: destination.outlives_the_process(),
                     // Only a replay of a program is never tried again.
                     emits_early: !loses_attempts
                         && (step.replay.is_some() || !step.spec.runs_programs()),

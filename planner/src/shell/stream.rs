@@ -102,10 +102,6 @@ impl Stream {
         }
     }
 
-    pub fn is_staged(&self) -> bool {
-        self.target.is_staged
-    }
-
     pub fn create(self: &Arc<Self>, attempt: AttemptId) -> Box<dyn PartSink> {
         let spool = self.spooler.writer(format!("part-{attempt}"));
         Box::new(Part { stream: self.clone(), attempt, route: Route::Spool(spool), bytes: 0 })
@@ -126,7 +122,7 @@ impl Stream {
         let mut queue = self.queue.lock();
         let position = queue.attempts.iter().position(|&queued| queued == attempt);
         let has_begun = position == Some(0) && queue.is_taken;
-        let Some(position) = position.filter(|_| self.is_staged() || !has_begun) else {
+        let Some(position) = position.filter(|_| self.target.is_staged || !has_begun) else {
             let message =
                 format!("a task failed after it had begun to write to {}", self.target.name);
             return Err(Error::new(ErrorKind::Output, message));

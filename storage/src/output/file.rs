@@ -107,6 +107,8 @@ impl FileOutput {
         };
         let staged = claim::hidden_beside(&target);
         let file = stage(&staged, existing.as_ref(), resume)?;
+        // A run that was killed while it renewed the file has left this.
+        let _ = fs::remove_file(renewal_path(&staged));
         let mut output = new(file, Route::Rename { staged, target });
         output.resumed = output.file.metadata()?.len() > 0;
         Ok(output)
@@ -134,8 +136,8 @@ impl FileOutput {
         &self.location
     }
 
-    /// Whether the staged file has a name, by which other machines may add to it.
-    pub fn is_shareable(&self) -> bool {
+    /// Whether the staged file has a name, by which other machines and later runs find it.
+    pub fn has_staged_name(&self) -> bool {
         matches!(self.route, Route::Rename { .. })
     }
 
@@ -161,15 +163,17 @@ impl FileOutput {
         let Route::Rename { staged, target } = &self.route else { return self.cut_back(len) };
         let renew = || -> Result<File> {
             let old = File::open(staged)?;
-            fs::remove_file(staged)?;
-            let mut new = stage(staged, if_present(fs::metadata(target))?.as_ref(), false)?;
+            let copy = renewal_path(staged);
+            let mut new = stage(&copy, if_present(fs::metadata(target))?.as_ref(), false)?;
             if io::copy(&mut old.take(len), &mut new)? < len {
                 return Err(Error::io("the staged file has been changed"));
             }
             check_close(&new)?;
+            fs::rename(copy, staged)?;
             Ok(new)
         };
-        self.file = renew().map_err(|error| self.explain(error))?;
+        let renewed = renew().inspect_err(|_| drop(fs::remove_file(renewal_path(staged))));
+        self.file = renewed.map_err(|error| self.explain(error))?;
         Ok(())
     }
 
@@ -320,6 +324,10 @@ fn stage(staged: &Path, existing: Option<&Metadata>, resume: bool) -> Result<Fil
         }
         fs::remove_file(staged)?;
     }
+}
+
+fn renewal_path(staged: &Path) -> PathBuf {
+    staged.with_extension("plimsoll-new")
 }
 
 /// `/tmp` is often memory, and `/var/tmp` is not.

@@ -141,6 +141,87 @@ fn an_output_that_is_complete_and_current_is_left_alone() {
 }
 
 #[test]
+fn a_program_is_known_however_its_command_names_it() {
+    let ways = [
+        ("map.tcl", "./map.tcl"),
+        ("my map", "'./my map'|cat"),
+        ("my map", r"./my\ map"),
+        ("bin/map", "${HERE}/bin/map"),
+        ("bin/map", r#""$HERE"/bin/map"#),
+    ];
+    for (file, command) in ways {
+        let sandbox = sandbox();
+        fs::create_dir(sandbox.path("bin")).unwrap();
+        for word in ["old", "new"] {
+            sandbox.script(file, &format!("#!/bin/sh\ncat >/dev/null; echo {word}\n"));
+            let job = plimsoll(&sandbox, "run -i in -o out --map-tasks 1 --resume --overwrite");
+            job.args(["--mapper", command]).env("HERE", sandbox.path("")).succeeds();
+            assert_same(sandbox.joined("out"), format!("{word}\n"), command);
+        }
+    }
+}
+
+#[test]
+fn a_shipped_file_counts_for_each_step_that_ships_it() {
+    let sandbox = sandbox();
+    sandbox.write("show.sh", "cat >/dev/null; cat tag");
+    let steps = "steps:
+  a: {input: in, map_tasks: 1, file: [tag], mapper: cat - tag, output: a}
+  b: {input: in, map_tasks: 1, file: [tag, show.sh], mapper: sh show.sh, output: b}
+";
+    sandbox.write("job.yaml", steps);
+    for tag in ["old\n", "new\n"] {
+        sandbox.write("tag", tag);
+        plimsoll(&sandbox, "run job.yaml --resume --overwrite").succeeds();
+        assert_same(sandbox.joined("b"), tag, "b");
+    }
+}
+
+#[test]
+fn a_file_of_the_same_name_size_and_time_in_another_folder_is_not_the_same() {
+    let sandbox = sandbox();
+    sandbox.shell("mkdir a b; echo a >a/x; echo b >b/x; touch -r a/x b/x").succeeds();
+    for folder in ["a", "b"] {
+        let script = format!(r#"out=$PWD/out; cd {folder}; plimsoll sort x -o "$out" --resume"#);
+        sandbox.shell(&script).succeeds();
+        assert_same(sandbox.read("out"), format!("{folder}\n"), "out");
+    }
+}
+
+#[test]
+fn outputs_of_one_random_order_are_made_again_together() {
+    let sandbox = sandbox();
+    let steps = "steps:
+  shuffled: {verb: sort, input: in, random-sort: true}
+  train: {from: shuffled, map_tasks: 1, mapper: awk NR\\<=2000, output: train}
+  test: {from: shuffled, map_tasks: 1, mapper: awk NR\\>2000, output: test}
+";
+    sandbox.write("job.yaml", steps);
+    plimsoll(&sandbox, "run job.yaml --resume").succeeds();
+    fs::remove_dir_all(sandbox.path("test")).unwrap();
+    plimsoll(&sandbox, "run job.yaml --resume").succeeds();
+    let both = sandbox.shell("cat train/part-* test/part-*").succeeds().stdout;
+    assert_same(sorted_lines(both), sorted_lines(sandbox.read("in")), "both");
+}
+
+#[test]
+fn a_job_may_gain_steps_before_it_resumes() {
+    let sandbox = sandbox();
+    let first = "  first: {input: in, map_tasks: 2, mapper: ./note first slow, output: out}\n";
+    let write_job = |more: &str| sandbox.write("job.yaml", format!("steps:\n{more}{first}"));
+    write_job("  last: {from: first, mapper: exit 3}\n");
+    plimsoll(&sandbox, "run job.yaml").fails(1, &["saved"]);
+    write_job("  added: {verb: count, input: in, output: added}\n");
+    plimsoll(&sandbox, "run job.yaml --resume").succeeds();
+    assert_eq!(runs_of(&sandbox, "first"), 2);
+    assert_finished(&sandbox);
+
+    write_job("  unread: {input: in, map_tasks: 1, mapper: ./note unread}\n");
+    plimsoll(&sandbox, "run job.yaml --resume").succeeds();
+    assert_eq!([runs_of(&sandbox, "first"), runs_of(&sandbox, "unread")], [2, 1]);
+}
+
+#[test]
 fn a_changed_step_redoes_only_itself_and_what_follows() {
     let sandbox = sandbox();
     let write_job = |middle: &str, last: &str| {
