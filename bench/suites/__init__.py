@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from bench.harness import Workload
-from bench.suites import cluster, corners, events, forms, headline, memory, scaling, verbs
+from bench.suites import cluster, corners, events, forms, headline, memory, scaling, steps, verbs
 
 SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "headline": headline.workloads,
     "text": headline.on_real_text,
     "streaming": headline.through_streaming,
+    "steps": steps.workloads,
     "verbs": verbs.workloads,
     "memory": memory.workloads,
     "cluster": cluster.workloads,

@@ -8,12 +8,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from bench.build import cargo_build
 from bench.data import MB
-from bench.harness import Bench, Failure, Row, Target, Timing, Workload, at_most, cost
+from bench.harness import (
+    Bench,
+    Failure,
+    Row,
+    Target,
+    Timing,
+    Workload,
+    at_most,
+    children_cpu_seconds,
+    cost,
+)
 from bench.peers import OUT, Contender
-from bench.suites.headline import JOBS
+from bench.suites.headline import JOBS, some_words
 
 
 def free_address() -> str:
@@ -65,10 +76,48 @@ def unequal_servers(bench: Bench) -> Row:
 
 def sort_on_two(bench: Bench) -> Row:
     job = JOBS["sort-random"]
-    alone = replace(job.ours(bench, "--cores", "2"), name="one process")
+
+    def to_file(name: str, *more: str) -> Contender:
+        return replace(job.ours(bench, "-o", OUT, *more), name=name, to_stdout=False)
+
+    alone = to_file("one process", "--cores", "2")
     expected = job.expected(bench)
     with servers(bench, [1, 1]) as nodes:
-        ours, base = bench.race([(job.ours(bench, *nodes), expected), (alone, expected)])
+        ours, base = bench.race([(to_file("", *nodes), expected), (alone, expected)])
+    return cost(ours, base, ceiling=1.3)
+
+
+def planner_share(packing: str, bench: Bench) -> Row:
+    """The planner's part of all CPU time, where the nodes see the input and the output."""
+    job = JOBS["sort-urls"]
+    source, expected = job.source(bench.data), job.expected(bench)
+    if packing == "gzip":
+        source = bench.data.filtered(source, ".gz", "gzip -1")
+    before = children_cpu_seconds()
+    with servers(bench, [1, 1]) as nodes:
+        ours = replace(bench.plimsoll(f"sort -o {OUT}", source, *nodes), to_stdout=False)
+        planner = bench.run(ours, warm=bench.warms)
+    total = children_cpu_seconds() - before
+    bench.check(ours, expected)
+    share = 100 * planner.cpu_seconds / total
+    return Row(planner.with_cpu(), f"all {total:.2f} s CPU", share, goal=at_most(5, "%"))
+
+
+def gzip_files_on_many_cores(bench: Bench) -> Row:
+    job = JOBS["count-files"]
+    words = some_words(bench.data)
+
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        split = ["split", "-n", "l/32", "--filter", "gzip -1 >$FILE.gz", str(words)]
+        subprocess.run(split, cwd=folder, check=True)
+
+    source, expected = bench.data.made(f"{words.stem}-in-32-gzip", make), job.expected(bench)
+    many, few = (
+        bench.plimsoll("", *job.arguments, source, "--cores", cores, name=f"{cores} cores")
+        for cores in ("64", "2")
+    )
+    ours, base = bench.race([(many, expected), (few, expected)])
     return cost(ours, base, ceiling=1.3)
 
 
@@ -91,6 +140,9 @@ def workloads() -> dict[str, Workload]:
     return {
         "unequal-servers": unequal_servers,
         "sort-on-two": sort_on_two,
+        "gzip-64-cores": gzip_files_on_many_cores,
+        "planner-share": partial(planner_share, "plain"),
+        "planner-share-gzip": partial(planner_share, "gzip"),
         "simulated-makespan": partial(simulated, "makespan_over_ideal", 1, at_most(1.15)),
         "simulated-planner-load": partial(simulated, "planner_cores", 1, at_most(1, " cores")),
         "simulated-memory": partial(simulated, "peak_bytes", MB, at_most(2000, " MB")),
