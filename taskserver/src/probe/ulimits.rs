@@ -19,6 +19,13 @@ const OWN_STACK_BYTES: u64 = 2 * MIB * OWN_THREADS;
 /// The allocator reserves 64 MiB for each heap. They get a sixteenth of the address space.
 const ADDRESS_BYTES_PER_HEAP: u64 = 16 * 64 * MIB;
 
+#[cfg(not(any(target_os = "freebsd", target_os = "netbsd", target_os = "openbsd")))]
+const ADDRESS_SPACE: Resource = Resource::RLIMIT_AS;
+#[cfg(target_os = "freebsd")]
+const ADDRESS_SPACE: Resource = Resource::RLIMIT_VMEM;
+#[cfg(any(target_os = "netbsd", target_os = "openbsd"))]
+const ADDRESS_SPACE: Resource = Resource::RLIMIT_DATA;
+
 /// Each is `None` where there is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Ulimits {
@@ -40,10 +47,7 @@ impl Ulimits {
     pub fn of_this_process() -> Self {
         static FOUND: OnceLock<Ulimits> = OnceLock::new();
         *FOUND.get_or_init(|| {
-            #[cfg(not(target_os = "openbsd"))]
-            let address_space_bytes = soft_limit(Resource::RLIMIT_AS);
-            #[cfg(target_os = "openbsd")]
-            let address_space_bytes = soft_limit(Resource::RLIMIT_DATA);
+            let address_space_bytes = soft_limit(ADDRESS_SPACE);
             let processes = soft_limit(Resource::RLIMIT_NPROC);
             if let Some(bytes) = address_space_bytes {
                 platform::limit_heaps(bytes / ADDRESS_BYTES_PER_HEAP);
