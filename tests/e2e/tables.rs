@@ -115,7 +115,9 @@ fn an_empty_cell_adds_nothing() {
 #[test]
 fn a_decimal_comma_is_read_on_request() {
     let rows = "town;rent\na;1.200,50\na;-0,25\nb;1\u{a0}000\n";
-    refuses(rows, TOTAL, 1, &["line 2", "add --decimal-comma"]);
+    for cell in ["1.200,50", "-0,25"] {
+        refuses(&format!("town;rent\na;{cell}\n"), TOTAL, 1, &["line 2", "add --decimal-comma"]);
+    }
     let total = format!("{TOTAL} --decimal-comma");
     gives(rows, &total, "a\t1200.25\nb\t1000\n");
     let sorted = "town;rent\na;-0,25\nb;1\u{a0}000\na;1.200,50\n";
