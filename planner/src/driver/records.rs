@@ -59,12 +59,21 @@ impl Durable {
 
     pub fn lacks_runs(&self, graph: &StepGraph, id: TaskId) -> bool {
         let task = graph.task(id);
-        let Some(result) = task.result.as_ref().filter(|_| !graph.is_transient(id)) else {
-            return false;
+        let Some(result) = &task.result else { return false };
+        let can_go_unsaved = || {
+            graph.is_transient(id)
+                && (graph.writes_parts(id)
+                    || graph.follows_from_saved(id, &|task| self.has_runs_of(task)))
         };
         !task.runs().is_empty()
             && !self.runs.contains_key(&result.attempt)
             && !self.hopeless.contains(&result.attempt)
+            && !can_go_unsaved()
+    }
+
+    fn has_runs_of(&self, task: &Task) -> bool {
+        let made_none = task.state.is_done() && task.runs().is_empty();
+        made_none || task.result.as_ref().is_some_and(|it| self.runs.contains_key(&it.attempt))
     }
 
     pub fn lacks_parts(&self, task: &Task) -> bool {

@@ -9,7 +9,7 @@
 
 use plimsoll_common::{ids::TaskId, size::MIB, summary::TaskKind};
 
-use super::{Change, State, StepGraph};
+use super::{Change, State, StepGraph, Task, step::Stage};
 
 /// Data is slow to make if one core made less than this of it in a second.
 const SLOW_BYTES_PER_SECOND: f64 = 32.0 * MIB as f64;
@@ -36,6 +36,20 @@ impl StepGraph {
             return self.places_parts;
         }
         self.kind(id) == TaskKind::Shuffle && !self.feeds_output(id)
+    }
+
+    /// Whether a merge could be made again from saved runs alone. If a mapper had to run again it
+    /// might write something else, which would undo all the saved work that follows from it.
+    pub fn follows_from_saved(&self, id: TaskId, is_saved: &impl Fn(&Task) -> bool) -> bool {
+        self.stage_follows_from_saved(self.stage_of(id), is_saved)
+    }
+
+    fn stage_follows_from_saved(&self, stage: &Stage, is_saved: &impl Fn(&Task) -> bool) -> bool {
+        let is_at_hand = |&input: &u32| {
+            self.tasks_of(input).all(|id| is_saved(self.task(id)))
+                || self.stage_follows_from_saved(&self.stages[input as usize], is_saved)
+        };
+        !stage.inputs.is_empty() && stage.inputs.iter().all(is_at_hand)
     }
 
     /// Whether the step's work now lies in merges that are not saved.

@@ -48,6 +48,12 @@ fn every_record_is_published_once_whatever_fails() {
     assert!(failing.is_empty(), "the seeds {failing:?} fail");
 }
 
+/// In these, an early merge round uses up a map's runs before any checkpoint has saved them.
+#[test]
+fn saved_merges_do_not_rest_on_maps_that_were_never_saved() {
+    [19319, 42230, 44757].into_iter().for_each(play);
+}
+
 fn play(seed: u64) {
     let mut random = SmallRng::seed_from_u64(seed);
     let mut model = Model::random(&mut random);

@@ -95,6 +95,8 @@ pub struct Run<'a> {
     /// The task of each attempt, and the attempts that the open checkpoint has synced.
     tasks: BTreeMap<AttemptId, (TaskRef, bool)>,
     synced: BTreeSet<AttemptId>,
+    /// The attempts whose runs have been saved.
+    saved: BTreeSet<AttemptId>,
     /// The attempts whose parts each stream has, with its length after each.
     written: Vec<Vec<(AttemptId, u64)>>,
     /// `Some(true)` once the job has succeeded.
@@ -136,6 +138,7 @@ impl<'a> Run<'a> {
             slow: Vec::new(),
             tasks: BTreeMap::new(),
             synced: BTreeSet::new(),
+            saved: BTreeSet::new(),
             written: vec![Vec::new(); model.steps.len()],
             outcome: None,
             disk,
@@ -458,6 +461,7 @@ impl<'a> Run<'a> {
             }
         }
         for run in saved.iter().filter(|run| !unsaved.contains(&run.attempt)) {
+            self.saved.insert(run.attempt);
             // A part of a stream counts once the stream has it.
             let is_stream_part = |&(task, writes_parts): &(TaskRef, bool)| {
                 writes_parts && matches!(self.model.step(task.step).sink, Sink::Stream { .. })
@@ -491,8 +495,14 @@ impl<'a> Run<'a> {
         }
         journal.sync();
         self.disk.journal = journal;
-        let synced = std::mem::take(&mut self.synced);
-        self.disk.covered.extend(synced.iter().filter_map(|attempt| self.tasks.get(attempt)));
+        for attempt in std::mem::take(&mut self.synced) {
+            let Some(&(task, writes_parts)) = self.tasks.get(&attempt) else { continue };
+            // The copy of a part that other steps read may be used up before it is saved.
+            let has_copy = writes_parts && self.model.is_read(task.step);
+            if !has_copy || self.saved.contains(&attempt) {
+                self.disk.covered.insert((task, writes_parts));
+            }
+        }
         Ok(())
     }
 
