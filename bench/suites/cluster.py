@@ -124,7 +124,7 @@ def gzip_files_on_many_cores(bench: Bench) -> Row:
 @cache
 def simulation() -> dict[str, float]:
     """The real driver sorts 100 TB on 1,000 unequal nodes that do not exist, ten of which fail."""
-    simulator = cargo_build("--workspace", "--example", "simulate")
+    simulator = cargo_build("--example", "simulate")
     # A direct child would inherit the peak memory of this process.
     command = ["sh", "-c", '"$0"; exit', str(simulator)]
     figures: dict[str, float] = json.loads(subprocess.check_output(command))
