@@ -7,7 +7,8 @@
 //!
 //! - every output holds each of its records exactly once, and all agree on what each program wrote;
 //! - the job always ends;
-//! - where no data was destroyed, no task runs again once a checkpoint has covered it.
+//! - where no data was destroyed, no task runs again once a checkpoint has covered it, unless
+//!   a step before its own must make data again that was freed before any checkpoint saved it.
 //!
 //! `PLIMSOLL_SEEDS=100000 cargo test --lib simulation` gives the long form, and `PLIMSOLL_SEEDS=7..8`
 //! plays one seed and prints its events.

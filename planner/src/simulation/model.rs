@@ -113,6 +113,11 @@ impl Model {
         &self.steps[id.index()]
     }
 
+    /// Whether a step reads `source`, directly or not.
+    pub fn follows_from(&self, id: StepId, source: StepId) -> bool {
+        self.step(id).sources.iter().any(|&read| read == source || self.follows_from(read, source))
+    }
+
     pub fn is_read(&self, id: StepId) -> bool {
         self.steps.iter().any(|step| step.sources.contains(&id))
     }

@@ -395,6 +395,11 @@ impl<'a> Run<'a> {
         if !self.faults.destroys_data {
             assert!(!self.disk.covered.contains(&known_as), "{task:?} was synced, and runs again");
         }
+        // Data that was freed before any checkpoint saved it may come out differently this time.
+        if !work.parts().is_empty() {
+            let model = self.model;
+            self.disk.covered.retain(|(other, _)| !model.follows_from(other.step, task.step));
+        }
         let step = self.model.step(task.step);
         let is_miscut = self.driver.graph().step(task.step).shape.guesses_cuts
             && step.miscut_split < step.own_splits;
