@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plimsoll_common::step::Command;
+use plimsoll_common::step::{Command, StepSpec};
 use xxhash_rust::xxh3::xxh3_128;
 
 /// A file with one of these endings is code, even if it is not executable.
@@ -49,21 +49,25 @@ pub(super) fn names(command: &Command, name: &OsStr) -> bool {
 
 /// The programs and scripts that a command names by a path, each with a hash of its content.
 /// Other files are left out, as the command may be the one that writes them.
-pub(super) fn scripts(command: &Command) -> Vec<(String, u128)> {
+pub(super) fn scripts(command: &Command, spec: &StepSpec) -> Vec<(String, u128)> {
     let hashed =
-        |word: PathBuf| Some((word.display().to_string(), hash_if_script(&expand(&word))?));
+        |word: PathBuf| Some((word.display().to_string(), hash_if_script(&expand(&word, spec))?));
     words(command).into_iter().filter_map(hashed).collect()
 }
 
 /// Replaces a leading `~`, `$NAME` or `${NAME}`, as the shell will.
-fn expand(path: &Path) -> PathBuf {
+fn expand(path: &Path, spec: &StepSpec) -> PathBuf {
     let mut parts = path.iter();
     let variable = match parts.next().and_then(OsStr::to_str) {
         Some("~") => Some("HOME"),
         Some(first) => first.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])),
         None => None,
     };
-    match variable.and_then(env::var_os) {
+    let value_of = |name: &str| {
+        let given = spec.programs.env.iter().rfind(|(given, _)| given == name);
+        given.map(|(_, value)| OsString::from(value)).or_else(|| env::var_os(name))
+    };
+    match variable.and_then(value_of) {
         Some(value) => std::iter::once(value.as_os_str()).chain(parts).collect(),
         None => path.to_owned(),
     }

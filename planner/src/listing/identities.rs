@@ -92,7 +92,8 @@ fn program_subjects(
             subjects.push((Subject::ShippedFile(file.name.display().to_string()), hash(&contents)));
         }
     }
-    for (path, content) in own_commands.iter().flat_map(|command| commands::scripts(command)) {
+    for (path, content) in own_commands.iter().flat_map(|command| commands::scripts(command, spec))
+    {
         subjects.push((Subject::Script(path), content));
     }
     subjects

@@ -147,6 +147,7 @@ fn a_program_is_known_however_its_command_names_it() {
         ("my map", "'./my map'|cat"),
         ("my map", r"./my\ map"),
         ("bin/map", "${HERE}/bin/map"),
+        ("bin/map", "$GIVEN/map"),
         ("bin/map", r#""$HERE"/bin/map"#),
     ];
     for (file, command) in ways {
@@ -155,7 +156,8 @@ fn a_program_is_known_however_its_command_names_it() {
         for word in ["old", "new"] {
             sandbox.script(file, &format!("#!/bin/sh\ncat >/dev/null; echo {word}\n"));
             let job = plimsoll(&sandbox, "run -i in -o out --map-tasks 1 --resume --overwrite");
-            job.args(["--mapper", command]).env("HERE", sandbox.path("")).succeeds();
+            let job = job.args(["--env", "GIVEN=bin", "--mapper", command]);
+            job.env("HERE", sandbox.path("")).succeeds();
             assert_same(sandbox.joined("out"), format!("{word}\n"), command);
         }
     }
