@@ -7,8 +7,8 @@
 # Task nodes, each `host` or `host:port`, such as [a1, a2, "big1:7500"]. With none, jobs run in
 # the process that starts them.
 mr_task_nodes: []
-# Tasks to plan for each server, a float. Required with mr_task_nodes; otherwise it follows the
-# cores. It shapes the plan only: a server runs one task for each core.
+# Tasks to plan for each server, a float. Unset, the plan follows the cores that the nodes have.
+# It shapes the plan only: a server runs one task for each core.
 mr_task_load_limit:
 # The port that runs tasks. It always speaks TLS and asks for the cluster secret.
 mr_task_port: 7420
@@ -21,6 +21,13 @@ mr_task_bind:
 mr_status_bind:
 # Shipped files, logs and spilled runs. Unset, it is a private folder on disk rather than tmpfs.
 mr_task_tmpdir:
+
+# --- Each node's size
+
+# Run this many tasks at once, whatever the machine has. --cores beats it.
+cores:
+# Use no more RAM than this, users' programs included, such as 16G. --memory beats it.
+memory:
 
 # --- HDFS
 
@@ -64,9 +71,10 @@ mr_sort_size: 128M
 
 # --- Unequal nodes
 
-# A glob on a node's name, then that node's own tmpdir, bind, watermark and buffer keys. They beat
-# the keys above in either form. Where several globs set a key, the last wins.
+# A glob on a node's name, then that node's own cores, memory, tmpdir, bind, watermark and buffer
+# keys. They beat the keys above in either form. Where several globs set a key, the last wins.
 node_overrides:
 #  "big*":
+#    cores: 48
 #    mr_task_tmpdir: /ssd/plimsoll
 #    mr_buf_max: 200G

@@ -1,28 +1,27 @@
 //! The one path from a job's description to its result, whichever verb wrote it.
 
-use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, process::ExitCode};
+use std::{env, process::ExitCode};
 
 use plimsoll_common::{
     Error, Result,
     pipeline::{Pipeline, Step},
     step::{StepSpec, Target},
 };
-use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
-use plimsoll_taskserver::{Server, http};
+use plimsoll_planner::{Job, JobOptions, SavedWorkUse, record::shell_text};
+use plimsoll_taskserver::Server;
 use signal_hook::consts::SIGINT;
 
 use crate::{
-    args::{JobArgs, listen},
+    args::JobArgs,
     rejects::{self, RejectsFile},
-    report,
     saved_pipes::SavedPipes,
-    side_file::SideFile,
     signals, slurm, steps,
     terminal::{
         self,
         progress::Display,
         summary::{Closing, outputs},
     },
+    watching::Watchers,
 };
 
 /// Runs a job of one step.
@@ -31,18 +30,27 @@ pub fn execute(spec: StepSpec, args: &JobArgs) -> Result<ExitCode> {
     execute_pipeline(steps::pipeline(vec![step])?, args)
 }
 
-pub fn execute_pipeline(mut pipeline: Pipeline, args: &JobArgs) -> Result<ExitCode> {
+pub fn execute_pipeline(pipeline: Pipeline, args: &JobArgs) -> Result<ExitCode> {
     if !pipeline.steps().any(|(_, step)| step.spec.output.target.is_written()) {
         return Err(Error::usage("no output: name a folder with -o DIR"));
     }
     // A pipe can be read only once, so mistakes are looked for first.
-    let report_file = report_file(&pipeline, args)?;
+    let mut watchers = Watchers::claim(&pipeline, args)?;
+    let outcome = set_up_and_run(pipeline, args, &mut watchers);
+    watchers.finish(outcome).map(|()| ExitCode::SUCCESS)
+}
+
+fn set_up_and_run(
+    mut pipeline: Pipeline,
+    args: &JobArgs,
+    watchers: &mut Watchers<'_>,
+) -> Result<()> {
     let rejects_file = RejectsFile::claim(&pipeline, args)?;
     let (mut options, _servers) = options(args)?;
     args.warn_about_unused(&pipeline, options.nodes.is_empty());
     let pipes = SavedPipes::save(&mut pipeline, &args.shared)?;
     options.inputs_are_temporary = pipes.is_some();
-    let outcome = run(&pipeline, options, args, report_file, rejects_file);
+    let outcome = run(&pipeline, options, args, watchers, rejects_file);
     match pipes {
         Some(pipes) => outcome.map_err(|error| pipes.restore_names(error)),
         None => outcome,
@@ -51,31 +59,17 @@ pub fn execute_pipeline(mut pipeline: Pipeline, args: &JobArgs) -> Result<ExitCo
 
 fn run(
     pipeline: &Pipeline,
-    options: JobOptions,
+    mut options: JobOptions,
     args: &JobArgs,
-    report_file: Option<SideFile<'_>>,
+    watchers: &mut Watchers<'_>,
     rejects_file: Option<RejectsFile<'_>>,
-) -> Result<ExitCode> {
-    let status_port = match &args.status_listen {
-        Some(_) if !options.nodes.is_empty() => {
-            return Err(Error::usage(
-                "--status-listen is for a job on one machine; each task node has its own status port",
-            ));
-        }
-        Some(address) => Some(listen("--status-listen", address, options.config.status_port)?),
-        None => None,
-    };
+) -> Result<()> {
     let server = Server::start(args.shared.server_options(options.config.clone()))?;
-    let job = Job::prepare(pipeline, options, server.clone())?;
-    if let Some(file) = &report_file {
-        file.check_not_read_by(&job)?;
-    }
+    watchers.attach(&mut options, &server)?;
+    let job = Job::prepare(pipeline, options, server)?;
+    watchers.check_not_read_by(&job)?;
     if let Some(file) = &rejects_file {
         file.check_not_read_by(&job)?;
-    }
-    if let Some(listener) = status_port {
-        terminal::say(format_args!("plimsoll: status at http://{}/", listener.local_addr()?));
-        http::serve(listener, move || server.status())?;
     }
     let stopper = job.stopper();
     signals::on_stop_or_hangup(move |signal| match signal {
@@ -89,31 +83,26 @@ fn run(
         let to_stdout = pipeline.steps().any(|(_, step)| step.spec.output.target == Target::Stdout);
         let mut display =
             if is_filter { Display::for_filter(to_stdout) } else { Display::for_job() };
-        job.run(&mut |progress| display.update(progress))?
+        job.run(&mut |progress| {
+            watchers.show(&progress.job);
+            if !args.quiet {
+                display.update(progress);
+            }
+        })?
     };
 
     if summary.was_current {
         let names =
             outputs(pipeline.steps().filter_map(|(_, step)| step.spec.output.target.location()));
-        terminal::say(format_args!("plimsoll: {names}: complete and current; nothing to do"));
-        return Ok(ExitCode::SUCCESS);
+        if !args.quiet {
+            terminal::say(format_args!("plimsoll: {names}: complete and current; nothing to do"));
+        }
+        return Ok(());
     }
-    if !is_filter && args.replay.is_none() {
+    if !is_filter && args.replay.is_none() && !args.quiet {
         terminal::say(Closing(&summary));
     }
-    rejects::announce(&summary, rejects_file)?;
-    if let Some(file) = report_file {
-        report::write(&file, pipeline, &summary)?;
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// The report's file, once it is known to be safe.
-fn report_file<'a>(pipeline: &Pipeline, args: &'a JobArgs) -> Result<Option<SideFile<'a>>> {
-    let Some(path) = &args.report else { return Ok(None) };
-    let file = SideFile::new("--report", path, &report::KIND)?;
-    file.check_apart_from(pipeline)?;
-    Ok(Some(file))
+    rejects::announce(&summary, rejects_file)
 }
 
 /// The options hold only while the servers that `--slurm` has started are kept.
@@ -143,17 +132,15 @@ pub fn options(args: &JobArgs) -> Result<(JobOptions, Option<slurm::Servers>)> {
         },
         inputs_are_temporary: false,
         replay: args.replay.clone(),
-        keep_history: args.report.is_some(),
+        name: args.name.clone(),
+        verb: args.verb.clone(),
+        owns_servers: servers.is_some(),
+        account_to: None,
     };
     Ok((options, servers))
 }
 
 /// This command as shell text, without the flags that say what becomes of saved work.
 fn command_line() -> String {
-    let quote = |word: OsString| match word.to_str().map(shlex::try_quote) {
-        Some(Ok(quoted)) => quoted.into_owned(),
-        _ => format!("$'{}'", word.as_bytes().escape_ascii()),
-    };
-    let words = env::args_os().filter(|word| word != "--resume" && word != "--fresh");
-    words.map(quote).collect::<Vec<_>>().join(" ")
+    shell_text(env::args_os().filter(|word| word != "--resume" && word != "--fresh"))
 }

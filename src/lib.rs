@@ -46,8 +46,10 @@ mod saved_pipes;
 mod side_file;
 mod signals;
 mod slurm;
+mod summary_file;
 mod terminal;
 mod verbs;
+mod watching;
 
 pub use job_file::JobFile;
 pub use plimsoll_common::{

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use plimsoll_common::{
-    Error, Result,
+    Result,
     ids::outer_name,
     pipeline::Pipeline,
     summary::{JobSummary, Position, Reject},
@@ -34,9 +34,6 @@ impl<'a> RejectsFile<'a> {
         let Some(path) = args.rejects.as_ref().filter(|_| args.replay.is_none()) else {
             return Ok(None);
         };
-        if args.report.as_ref() == Some(path) {
-            return Err(Error::usage("--rejects and --report name the same file"));
-        }
         let file = SideFile::new("--rejects", path, &KIND)?;
         file.check_apart_from(pipeline)?;
         Ok(Some(Self(file)))

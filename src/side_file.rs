@@ -22,6 +22,7 @@ use plimsoll_common::{
     step::{StepSpec, Target},
 };
 use plimsoll_planner::Job;
+use plimsoll_storage::side_files;
 
 /// A file shows its kind within this many bytes.
 const HEAD_BYTES: u64 = 16 << 10;
@@ -37,26 +38,53 @@ pub struct SideFile<'a> {
     flag: &'static str,
     path: &'a Path,
     kind: &'a Kind,
+    /// The file's real path, if it lies in one of the job's output folders.
+    in_output: Option<PathBuf>,
 }
 
 impl<'a> SideFile<'a> {
     /// Fails unless the file can be written, and at no loss.
     pub fn new(flag: &'static str, path: &'a Path, kind: &'a Kind) -> Result<Self> {
-        let file = Self { flag, path, kind };
+        let file = Self { flag, path, kind, in_output: None };
         file.check_path().map_err(|error| file.refusal(error))?;
         Ok(file)
     }
 
     /// Fails if the file is, or would be, an output or a shipped file of the job.
     pub fn check_apart_from(&self, pipeline: &Pipeline) -> Result<()> {
+        match self.place_in(pipeline)? {
+            Some(_) => Err(self.refusal("that is inside the output folder; put it beside it")),
+            None => Ok(()),
+        }
+    }
+
+    /// A file about a job, which may lie in its output folder.
+    pub fn about_job(
+        flag: &'static str,
+        path: &'a Path,
+        kind: &'a Kind,
+        pipeline: &Pipeline,
+    ) -> Result<Self> {
+        let file = Self::new(flag, path, kind)?;
+        Ok(Self { in_output: file.place_in(pipeline)?, ..file })
+    }
+
+    pub fn is_in_output(&self) -> bool {
+        self.in_output.is_some()
+    }
+
+    /// Gives the real path of a file that lies in an output folder.
+    fn place_in(&self, pipeline: &Pipeline) -> Result<Option<PathBuf>> {
+        let mut in_output = None;
         for (_, step) in pipeline.steps() {
             let shipped = &step.spec.programs.files;
             if shipped.iter().any(|file| self.is(file.path.as_path().metadata())) {
                 return Err(self.refusal("that is a shipped file"));
             }
-            self.check_output(&step.spec).map_err(|error| self.refusal(error))?;
+            let place = self.check_output(&step.spec).map_err(|error| self.refusal(error))?;
+            in_output = in_output.or(place);
         }
-        Ok(())
+        Ok(in_output)
     }
 
     pub fn check_not_read_by(&self, job: &Job) -> Result<()> {
@@ -71,6 +99,12 @@ impl<'a> SideFile<'a> {
             // A job may have run for hours since the first look.
             self.check_path()?;
             fs::create_dir_all(self.path.parent().unwrap_or(self.path))?;
+            let real = self.in_output.clone().or_else(|| in_finished_output(self.path));
+            if let Some(real) = &real
+                && let (Some(folder), Some(name)) = (real.parent(), real.file_name())
+            {
+                side_files::note(folder, name)?;
+            }
             let mut file = File::create(self.path)?;
             file.write_all(bytes)?;
             if file.metadata()?.is_file() {
@@ -125,7 +159,7 @@ impl<'a> SideFile<'a> {
         Ok(check_writable(self.path)?)
     }
 
-    fn check_output(&self, spec: &StepSpec) -> Result<()> {
+    fn check_output(&self, spec: &StepSpec) -> Result<Option<PathBuf>> {
         let is_output = match &spec.output.target {
             Target::Unwritten(_) => false,
             Target::Stdout => {
@@ -140,16 +174,22 @@ impl<'a> SideFile<'a> {
             Target::Folder { location, .. } => {
                 let (Ok(own), Ok(folder)) = (resolve(self.path), resolve(location.as_path()))
                 else {
-                    return Ok(());
+                    return Ok(None);
                 };
-                // The next job would read it as data, and `--overwrite` would refuse the folder.
                 if own.starts_with(&folder) && own != folder {
-                    return Err(Error::usage("that is inside the output folder; put it beside it"));
+                    if own.parent() != Some(&folder)
+                        || own.file_name().is_some_and(side_files::is_reserved)
+                    {
+                        return Err(Error::usage(
+                            "in the output folder, it must lie beside the parts and not be named like one",
+                        ));
+                    }
+                    return Ok(Some(own));
                 }
                 folder.starts_with(own)
             }
         };
-        if is_output { Err(Error::usage("that is the output")) } else { Ok(()) }
+        if is_output { Err(Error::usage("that is the output")) } else { Ok(None) }
     }
 
     /// Whether the file `other`, which need not exist yet, leaves no room for this one.
@@ -160,6 +200,25 @@ impl<'a> SideFile<'a> {
         let (Ok(own), Ok(other)) = (resolve(self.path), resolve(other)) else { return false };
         own.starts_with(&other) || other.starts_with(&own)
     }
+}
+
+/// Fails if two flags name one file.
+pub fn check_distinct(files: &[(&str, &Option<PathBuf>)]) -> Result<()> {
+    let mut seen: Vec<(&str, PathBuf)> = Vec::new();
+    for &(flag, path) in files {
+        let Some(path) = path.as_deref().and_then(|path| resolve(path).ok()) else { continue };
+        let is_device = path.metadata().is_ok_and(|it| it.file_type().is_char_device());
+        if let Some((other, _)) = seen.iter().find(|(_, known)| *known == path && !is_device) {
+            return Err(Error::usage(format_args!("{other} and {flag} name the same file")));
+        }
+        seen.push((flag, path));
+    }
+    Ok(())
+}
+
+/// The real path of a file in some job's output folder, where it must not be taken for data either.
+fn in_finished_output(path: &Path) -> Option<PathBuf> {
+    resolve(path).ok().filter(|real| real.with_file_name("_SUCCESS").exists())
 }
 
 fn check_writable(path: &Path) -> io::Result<()> {

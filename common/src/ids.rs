@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 macro_rules! id {
@@ -38,6 +39,30 @@ id!(
     /// A task server as one planner numbers them. A restarted server gets a new number.
     NodeId(u32), "{}"
 );
+
+/// What people call one run of a job: in its messages, in its record and in the servers' logs.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(transparent)]
+pub struct ShortId(pub String);
+
+impl ShortId {
+    pub fn from_bits(random: u32) -> Self {
+        Self(format!("{random:08x}"))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let id = Self::from_bits(u32::from_str_radix(text, 16).ok()?);
+        (id.0 == text).then_some(id)
+    }
+}
+
+impl fmt::Display for ShortId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 impl StepId {
     pub fn index(self) -> usize {

@@ -3,12 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeStatus {
     pub node: String,
     pub cores: Cores,
     pub memory: Memory,
+    /// What is reserved in each pool. Admission goes by these figures.
     pub pools: Pools,
+    pub measured: Measured,
     pub tasks: TaskCounts,
     /// Jobs that have a session on this server.
     pub jobs: u32,
@@ -16,29 +18,97 @@ pub struct NodeStatus {
     pub waiting: Option<WaitReason>,
     /// Bytes of runs on disk now.
     pub scratch_bytes: u64,
-    /// Bytes of runs written to disk since the server started.
+    /// Bytes of runs that finished tasks had no room for in memory, since the server started.
     pub spilled_bytes: u64,
+    /// Those, and all else that went to the scratch disk, such as runs saved by checkpoints.
+    pub scratch_written_bytes: u64,
+    /// The server takes no more tasks, and stops when those that run have ended.
+    pub draining: bool,
+    pub config: ConfigStatus,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+impl NodeStatus {
+    /// Counts another node in, to show several as one.
+    pub fn add(&mut self, other: &Self) {
+        self.cores.total += other.cores.total;
+        self.memory.total_bytes += other.memory.total_bytes;
+        self.pools.add(&other.pools);
+        self.measured.used_bytes += other.measured.used_bytes;
+        self.measured.peak_bytes += other.measured.peak_bytes;
+        self.tasks.running += other.tasks.running;
+        self.tasks.completed += other.tasks.completed;
+        self.tasks.failed += other.tasks.failed;
+        self.tasks.evicted += other.tasks.evicted;
+        self.tasks.refused += other.tasks.refused;
+        self.jobs = self.jobs.max(other.jobs);
+        self.scratch_bytes += other.scratch_bytes;
+        self.spilled_bytes += other.spilled_bytes;
+        self.scratch_written_bytes += other.scratch_written_bytes;
+    }
+
+    /// One word: `draining`, or else the state of the tighter pool.
+    pub fn condition(&self) -> &'static str {
+        if self.draining {
+            "draining"
+        } else {
+            self.pools.buf.state.max(self.pools.shm.state).name()
+        }
+    }
+}
+
+/// The memory that the server and its programs really hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Measured {
+    pub used_bytes: u64,
+    /// Since a job last found the server without any other.
+    pub peak_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ConfigStatus {
+    /// The globs of `node_overrides` that match this node, the weakest first.
+    pub overrides: Vec<String>,
+    /// The last reload was rejected, so the settings from before it still hold.
+    pub reload_rejected: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cores {
     pub total: u32,
     pub source: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
     pub total_bytes: u64,
     pub source: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// The source of a figure that the configuration file sets.
+pub const FROM_CONFIG: &str = "config";
+/// The source of a RAM that the flag or its variable lowers.
+pub const FROM_MEMORY_FLAG: &str = "--memory";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pools {
     pub buf: PoolStatus,
     pub shm: PoolStatus,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+impl Pools {
+    pub fn add(&mut self, other: &Self) {
+        for (own, other) in [(&mut self.buf, other.buf), (&mut self.shm, other.shm)] {
+            own.state = own.state.max(other.state);
+            own.used_bytes += other.used_bytes;
+            own.peak_bytes += other.peak_bytes;
+            own.low_bytes += other.low_bytes;
+            own.high_bytes += other.high_bytes;
+            own.max_bytes += other.max_bytes;
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PoolStatus {
     pub state: PoolState,
     pub used_bytes: u64,
@@ -48,11 +118,18 @@ pub struct PoolStatus {
     pub max_bytes: u64,
 }
 
+impl PoolStatus {
+    pub fn marks(&self) -> Marks {
+        Marks { low: self.low_bytes, high: self.high_bytes, max: self.max_bytes }
+    }
+}
+
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum PoolState {
+    #[default]
     Normal,
     Scarce,
     Exhausted,
@@ -83,6 +160,9 @@ pub struct TaskCounts {
     pub running: u32,
     pub completed: u64,
     pub failed: u64,
+    /// Attempts that were stopped to free memory, and queued again.
+    pub evicted: u64,
+    /// How often a job began to wait for memory or open files. Each wait counts once.
     pub refused: u64,
 }
 

@@ -8,6 +8,7 @@ mod bytes;
 pub mod context;
 pub mod decimal;
 mod digits;
+mod key_sampler;
 pub mod keyer;
 pub mod keys;
 pub mod merge;

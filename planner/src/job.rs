@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use plimsoll_common::{
     Error, Result,
-    ids::JobId,
+    ids::{JobId, ShortId},
     pipeline::Pipeline,
     summary::{JobSummary, Progress},
 };
@@ -18,6 +18,7 @@ use crate::{
     plan::{Circumstances, Plan, choose_shapes},
     plan_memory::PlanMemory,
     preview::Preview,
+    record::Recorder,
     replay::{Replay, Subject},
     resume::{EarlierRun, OutputState, output_states},
     shape::{Fleet, Reasons, Shape},
@@ -35,17 +36,25 @@ pub struct Job {
 }
 
 impl Job {
-    /// Lists the inputs, looks for saved work, and plans the job. Nothing is written yet.
+    /// Lists the inputs, looks for saved work, and plans the job. No output is touched yet.
     pub fn prepare(
         pipeline: &Pipeline,
         options: JobOptions,
         server: impl LocalServer + 'static,
     ) -> Result<Self> {
-        let replay = options.replay.as_deref().map(str::parse::<Replay>).transpose()?;
+        let surroundings = surroundings(pipeline, options, Arc::new(server));
+        let recorder = surroundings.recorder.clone();
+        recorder.start();
+        let prepared = recorder.capturing(|| Self::plan(pipeline, surroundings));
+        prepared.or_else(|error| recorder.finish(Err(error)))
+    }
+
+    fn plan(pipeline: &Pipeline, mut surroundings: Surroundings) -> Result<Self> {
+        let replay =
+            surroundings.options.replay.as_deref().map(str::parse::<Replay>).transpose()?;
         if let Some(replay) = &replay {
             replay.check(pipeline)?;
         }
-        let mut surroundings = surroundings(options, Arc::new(server));
         let Surroundings { options, storage, server, .. } = &surroundings;
         let memory = plan_memory(server.as_ref());
         let listing = Listing::of(pipeline, storage, &memory)?;
@@ -84,7 +93,7 @@ impl Job {
         options: JobOptions,
         server: impl LocalServer + 'static,
     ) -> Result<Self> {
-        let surroundings = surroundings(options, Arc::new(server));
+        let surroundings = surroundings(pipeline, options, Arc::new(server));
         let memory = plan_memory(surroundings.server.as_ref());
         let listing = Listing::of(pipeline, &surroundings.storage, &memory)?;
         let circumstances = Circumstances {
@@ -118,11 +127,27 @@ impl Job {
         self.surroundings.mailbox.stopper()
     }
 
-    pub fn run(mut self, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
+    /// What `plimsoll jobs`, `logs`, `cancel` and `report` know this run of the job by.
+    pub fn id(&self) -> &ShortId {
+        self.surroundings.recorder.id()
+    }
+
+    /// Runs the job to its end, and calls `on_progress` ten times a second.
+    pub fn run(self, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
+        let recorder = self.surroundings.recorder.clone();
+        recorder.finish(recorder.capturing(|| self.drive(on_progress)))
+    }
+
+    fn drive(mut self, on_progress: &mut dyn FnMut(&Progress)) -> Result<JobSummary> {
         let Some(plan) = self.plan else {
             // The run before was killed between its commit and its cleaning up.
             self.earlier.remove_all(&self.surroundings.options, self.surroundings.server.tmpdir());
-            return Ok(JobSummary { was_current: true, ..JobSummary::default() });
+            let recorder = &self.surroundings.recorder;
+            let id = recorder.id().clone();
+            let summary = JobSummary { id, was_current: true, ..JobSummary::default() };
+            tracing::info!(job = %summary.id, "every output is complete and current");
+            recorder.set_summary(summary.clone());
+            return Ok(summary);
         };
         let server = self.surroundings.server.clone();
         let result = shell::run(plan, self.earlier, self.surroundings, on_progress);
@@ -131,13 +156,19 @@ impl Job {
     }
 }
 
-fn surroundings(options: JobOptions, server: Arc<dyn LocalServer>) -> Surroundings {
+fn surroundings(
+    pipeline: &Pipeline,
+    options: JobOptions,
+    server: Arc<dyn LocalServer>,
+) -> Surroundings {
     let cluster = options.secret.as_ref().filter(|_| options.has_task_nodes()).map(|secret| {
         let buffers = server.buffers().clone();
         Cluster::new(options.nodes.clone(), secret, options.node_timeout(), buffers)
     });
     let storage = Storage::new(StorageSettings::here(&options.config));
-    Surroundings { options, server, cluster, storage, mailbox: Mailbox::new() }
+    let mailbox = Mailbox::new();
+    let recorder = Recorder::new(pipeline, &options, server.status().node, mailbox.stopper());
+    Surroundings { options, server, cluster, storage, mailbox, recorder }
 }
 
 fn plan_memory(server: &dyn LocalServer) -> PlanMemory {
@@ -146,13 +177,13 @@ fn plan_memory(server: &dyn LocalServer) -> PlanMemory {
 
 fn shapes(
     pipeline: &Pipeline,
-    Surroundings { options, server, cluster, .. }: &Surroundings,
+    Surroundings { options, server, cluster, recorder, .. }: &Surroundings,
     replay: Option<&Replay>,
 ) -> Result<Vec<(Shape, Reasons)>> {
     let declares_memory = pipeline.steps().any(|(_, it)| it.spec.programs.memory_bytes.is_some());
     let remote = match cluster {
         Some(cluster) if options.load_limit.is_none() || declares_memory => {
-            shell::survey(cluster, options)?
+            shell::survey(cluster, options, recorder)?
         }
         _ => Vec::new(),
     };

@@ -3,7 +3,7 @@
 //! A [`Job`] lists its inputs and makes a plan, which never changes: each step's [`shape`] and
 //! [`splits`]. The [`driver`] then makes every decision, without I/O. It keeps the [`graph`] of what
 //! is done, lets the [`scheduler`] choose what runs where, and says what goes in the [`journal`].
-//! The shell carries its instructions out.
+//! The shell carries its instructions out, and keeps the job's [`record`].
 
 pub mod driver;
 pub mod graph;
@@ -18,6 +18,7 @@ mod plan;
 mod plan_memory;
 mod preview;
 mod receipt;
+pub mod record;
 mod replay;
 mod resume;
 pub mod scheduler;

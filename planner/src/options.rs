@@ -1,9 +1,11 @@
 //! Where and how a job runs. None of this changes its result.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::mpsc, time::Duration};
 
 use plimsoll_common::config::Config;
 use plimsoll_wire::transport::Secret;
+
+use crate::record::JobAccount;
 
 const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -23,7 +25,14 @@ pub struct JobOptions {
     pub replay: Option<String>,
     /// The command as shell text, without `--resume` or `--fresh`. Messages add flags to it.
     pub command_line: Option<String>,
-    pub keep_history: bool,
+    /// What `plimsoll jobs` and the live page call the job.
+    pub name: Option<String>,
+    /// The command's verb, if the job comes from the command line.
+    pub verb: Option<String>,
+    /// Whether the task nodes' servers were started for this job, with its flags.
+    pub owns_servers: bool,
+    /// Is sent the job's record and figures when it ends, however it ends.
+    pub account_to: Option<mpsc::Sender<JobAccount>>,
 }
 
 /// What becomes of the work that an earlier run of the job has saved.

@@ -5,12 +5,12 @@
 //! that is lost costs only the work of making the output again.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use plimsoll_common::{location::Location, step::Target};
+use plimsoll_common::{config::state_folder, location::Location, step::Target};
 use plimsoll_storage::{ListOptions, Storage};
 
 use crate::identity::{Identity, hash};
@@ -36,11 +36,8 @@ impl Receipt {
     /// `None` for an output that has no name, or a user who has no home.
     pub fn of(storage: &Storage, target: &Target, identity: &Identity) -> Option<Self> {
         let output = target.location()?.clone();
-        let state = env::var_os("XDG_STATE_HOME").filter(|folder| !folder.is_empty());
-        let state =
-            state.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".local/state")))?;
         Some(Self {
-            path: state.join(format!("plimsoll/outputs/{:032x}", output_key(storage, &output))),
+            path: state_folder()?.join(format!("outputs/{:032x}", output_key(storage, &output))),
             is_folder: matches!(target, Target::Folder { .. }),
             identity: hash(identity),
             output,

@@ -6,6 +6,7 @@ use plimsoll_common::{
     status::NodeStatus,
     step::{Layout, Mapper, Reducer, StepSpec},
     task::{HashPartitions, MAX_MERGE_LIMIT},
+    text::count,
 };
 use serde::{Deserialize, Serialize};
 
@@ -89,27 +90,31 @@ impl Shape {
         let nodes =
             if fleet.remote_count == 0 { std::slice::from_ref(fleet.local) } else { fleet.remote };
 
-        let (load_limit, source) = match fleet.load_limit {
-            Some(limit) => (limit, "mr_task_load_limit".into()),
+        let node_count = fleet.remote_count.max(1);
+        let (product, why) = match fleet.load_limit {
+            // 3 x 1.1 must not become 4 by way of 3.3000000000000003, nor 10 x 1.1 become 12.
+            Some(limit) => (
+                ((node_count as f64 * limit * 1e9).round() / 1e9).ceil().max(1.0),
+                format!("{node_count} x {limit} tasks a node (mr_task_load_limit)"),
+            ),
             None => {
-                let cores = nodes.iter().map(|node| node.cores.total).max().unwrap_or(1);
-                let per_core = tasks_per_core(spec, fleet);
-                (f64::from(cores * per_core), format!("{per_core} for each of {cores} cores"))
+                // A node that has not answered yet is taken to be like the others.
+                let known: usize = nodes.iter().map(|node| node.cores.total as usize).sum();
+                let cores = (known * node_count).div_ceil(nodes.len().max(1)).max(1);
+                let per_core = tasks_per_core(spec, fleet) as usize;
+                (
+                    (cores * per_core) as f64,
+                    format!("{per_core} for each of {}", count(cores as u64, "core")),
+                )
             }
         };
-        let node_count = fleet.remote_count.max(1);
-        // 3 x 1.1 must not become 4 by way of 3.3000000000000003, nor 10 x 1.1 become 12.
-        let product = ((node_count as f64 * load_limit * 1e9).round() / 1e9).ceil().max(1.0);
         if product > MAX_CAPACITY {
             return Err(Error::usage(format_args!(
                 "a capacity of {product} is above {MAX_CAPACITY}"
             )));
         }
         let capacity = capacity.unwrap_or(product as u32);
-        because(
-            "capacity",
-            format!("{capacity}: {node_count} x {load_limit} tasks a node ({source})"),
-        );
+        because("capacity", format!("{capacity}: {why}"));
 
         let shuffle = spec.shuffle.as_ref().filter(|_| !spec.writes_keyed_parts());
         let cut = match shuffle {

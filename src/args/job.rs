@@ -14,7 +14,23 @@ use super::{
 
 #[derive(Args, Clone, Debug)]
 pub struct JobArgs {
-    /// Write a page about the job: its timeline, memory, partitions, and advice
+    /// The verb that these settings were given to.
+    #[arg(skip)]
+    pub verb: Option<String>,
+
+    /// Call the job this in `plimsoll jobs` and on the live page [default: the verb]
+    #[arg(long, value_name = "NAME", help_heading = "Watching")]
+    pub name: Option<String>,
+
+    /// Show no progress and no closing summary; warnings and errors still appear
+    #[arg(long, help_heading = "Watching")]
+    pub quiet: bool,
+
+    /// Write the job's outcome, sizes, counters and error here, however it ends
+    #[arg(long, value_name = "FILE.json", help_heading = "Watching")]
+    pub summary: Option<PathBuf>,
+
+    /// Write a page about the job, however it ends: failures, timeline, memory, keys and advice
     #[arg(long, value_name = "FILE.html", help_heading = "Watching")]
     pub report: Option<PathBuf>,
 
@@ -86,6 +102,7 @@ impl JobArgs {
             ("--nodes", self.nodes.is_given()),
             ("--slurm", self.slurm && !is_in_environment("PLIMSOLL_SLURM")),
             ("--work-dir", self.work_dir.is_some()),
+            ("--name", self.name.is_some()),
             ("--resume", self.resume),
             ("--fresh", self.fresh),
             ("--rejects", self.rejects.is_some()),
@@ -96,8 +113,12 @@ impl JobArgs {
         warn_unused(&self.cluster_flags(), reason);
     }
 
-    pub fn watching_flags(&self) -> [(&str, bool); 2] {
-        [("--report", self.report.is_some()), ("--status-listen", self.status_listen.is_some())]
+    pub fn watching_flags(&self) -> [(&str, bool); 3] {
+        [
+            ("--report", self.report.is_some()),
+            ("--summary", self.summary.is_some()),
+            ("--status-listen", self.status_listen.is_some()),
+        ]
     }
 
     fn cluster_flags(&self) -> [(&str, bool); 2] {

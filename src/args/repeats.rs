@@ -8,7 +8,7 @@ use plimsoll_common::{Error, Result};
 use super::values::complaint;
 
 /// These cannot change a result, so a script may override its own defaults by repeating them.
-const LAST_WINS: [&str; 22] = [
+const LAST_WINS: [&str; 24] = [
     "attempts",
     "config",
     "cores",
@@ -18,6 +18,7 @@ const LAST_WINS: [&str; 22] = [
     "max-record-size",
     "memory",
     "merge-limit",
+    "name",
     "node-timeout",
     "pid-file",
     "report",
@@ -26,6 +27,7 @@ const LAST_WINS: [&str; 22] = [
     "split-size",
     "ssh",
     "status-listen",
+    "summary",
     "svg",
     "task-memory",
     "task-timeout",

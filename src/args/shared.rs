@@ -9,13 +9,12 @@ use std::{
 use clap::{Args, value_parser};
 use plimsoll_common::{
     Context, Error, Result,
-    config::{Config, parse_addresses, parse_positive_size},
-    size::MIB,
+    config::{Config, MAX_CORES, parse_addresses, parse_memory},
 };
 use plimsoll_storage::{Storage, StorageSettings};
 use plimsoll_taskserver::{
     ServerOptions,
-    probe::{self, Overrides, Probe},
+    probe::{self, Machine, Overrides, Probe},
 };
 use plimsoll_wire::transport::{Secret, expand_names};
 
@@ -30,12 +29,12 @@ pub struct SharedArgs {
 
     /// Use no more RAM than this, users' programs included, such as 512M; each of --nodes has its
     /// own limit
-    #[arg(long, value_name = "SIZE", env = "PLIMSOLL_MEMORY", value_parser = memory_limit)]
+    #[arg(long, value_name = "SIZE", env = "PLIMSOLL_MEMORY", value_parser = parse_memory)]
     pub memory: Option<u64>,
 
     /// Run this many tasks at once, whatever the machine has
     #[arg(long, value_name = "N", env = "PLIMSOLL_CORES")]
-    #[arg(value_parser = value_parser!(u32).range(1..=4096))]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_CORES)))]
     pub cores: Option<u32>,
 
     /// Keep spilled runs, logs and shipped files here
@@ -45,15 +44,6 @@ pub struct SharedArgs {
     /// The cluster secret [default: ~/.config/plimsoll/secret]
     #[arg(long, value_name = "FILE", env = "PLIMSOLL_SECRET_FILE")]
     pub secret_file: Option<PathBuf>,
-}
-
-fn memory_limit(text: &str) -> Result<u64> {
-    match parse_positive_size(text)? {
-        bytes if bytes < MIB && text.bytes().all(|byte| byte.is_ascii_digit()) => {
-            Err(Error::usage(format_args!("that is {bytes} bytes; add a unit, as in {bytes}M")))
-        }
-        bytes => Ok(bytes),
-    }
 }
 
 impl SharedArgs {
@@ -68,10 +58,15 @@ impl SharedArgs {
         Ok(config)
     }
 
+    /// This machine under the flags and the config.
+    pub fn machine(&self, config: &Config) -> Machine {
+        Probe::new(self.overrides()).machine_within(config.node_limits(&probe::node_name()))
+    }
+
     /// The folder for this machine's scratch files.
     pub fn scratch_root(&self) -> Result<PathBuf> {
-        let machine = Probe::new(self.overrides()).machine();
-        let settings = machine.settings(&self.config()?, &probe::node_name())?;
+        let config = self.config()?;
+        let settings = self.machine(&config).settings(&config, &probe::node_name())?;
         Ok(self.tmpdir.clone().or(settings.tmpdir).unwrap_or_else(probe::default_tmpdir))
     }
 

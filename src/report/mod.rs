@@ -1,34 +1,32 @@
-//! `--report`: one self-contained page about a finished job.
+//! The report: one self-contained page about a job, however it ended.
 //!
 //! It has no script, and the templates escape all they are given, so commands and keys stay text.
 
-mod advice;
-mod charts;
-
-use std::cmp::Reverse;
+pub mod advice;
+mod steps;
+mod timeline;
+mod trouble;
 
 use bstr::ByteSlice;
-use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plimsoll_common::{
-    Context, Result,
-    pipeline::{Pipeline, Step},
+    progress::JobState,
     size::Size,
-    step::{Aggregate, Mapper, Reducer},
-    summary::{AttemptSummary, Counters, JobSummary, NodeSummary, StepSummary},
+    summary::{AttemptSummary, JobSummary, NodeSummary},
+    text::{count, printable, time},
 };
-use plimsoll_taskserver::http::STYLE;
-use plimsoll_worker::describe;
-
-use crate::{
-    side_file::{Kind, SideFile},
-    terminal::{count, printable, summary::outputs, time},
+use plimsoll_planner::record::{JobAccount, JobRecord};
+use plimsoll_taskserver::http::{
+    STYLE,
+    charts::{self, Axis},
+    tile_row,
 };
 
-const HEAVIEST_PARTS: usize = 10;
-const LISTED_INPUTS: usize = 10;
+use crate::side_file::Kind;
+
+pub const HOTTEST_KEYS: usize = 10;
 /// Nodes beyond these start folded.
-const OPEN_NODES: usize = 4;
+const OPEN_NODES: usize = 2;
 
 const TITLE_END: &str = " · Plimsoll report";
 
@@ -38,23 +36,16 @@ fn is_report(head: &[u8]) -> bool {
     head.starts_with(DOCTYPE.0.as_bytes()) && head.contains_str(format!("{TITLE_END}</title>"))
 }
 
-pub fn write(file: &SideFile<'_>, pipeline: &Pipeline, job: &JobSummary) -> Result<()> {
-    file.write(page(pipeline, job).0.as_bytes())
-        .context(|| "the job succeeded, but its report failed")
-}
-
-fn page(pipeline: &Pipeline, job: &JobSummary) -> Markup {
-    let mut output =
-        outputs(pipeline.steps().filter_map(|(_, step)| step.spec.output.target.location()));
-    if output.is_empty() {
-        output = "standard output".into();
-    }
+pub fn page(account: &JobAccount) -> String {
+    let JobAccount { record, summary: job } = account;
     let mut attempts = vec![Vec::new(); job.nodes.len()];
     for attempt in &job.attempts {
-        attempts[attempt.node].push(attempt);
+        if let Some(own) = attempts.get_mut(attempt.node) {
+            own.push(attempt);
+        }
     }
-    let cores = job.nodes.iter().map(|node| u64::from(node.cores)).sum();
-    html! {
+    let steps = job.outer_steps();
+    let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -62,108 +53,138 @@ fn page(pipeline: &Pipeline, job: &JobSummary) -> Markup {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy"
                     content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (output) (TITLE_END) }
+                title { (printable(&record.status.name)) " " (record.status.id) (TITLE_END) }
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header {
-                    span.mark {}
-                    div {
-                        h1 { (output) }
-                        p.muted {
-                            "Plimsoll job report · " (count(job.nodes.len() as u64, "node"))
-                            " · " (count(cores, "core"))
-                        }
-                    }
+                (header(record, job))
+                (outcome(record, job))
+                @if !job.steps.is_empty() {
+                    (tiles(record, job))
+                    (advice_section(account))
                 }
-                (tiles(pipeline, job))
-                @if job.steps.len() > 1 { (steps(pipeline, job)) }
-                (advice::section(pipeline, job))
+                (trouble::failures(record, job))
+                (trouble::events(record, job))
+                @if job.steps.len() > 1 { (steps::table(&job.steps)) }
+                @for step in &steps { (steps::hot_keys(step)) }
                 @for (index, (node, attempts)) in job.nodes.iter().zip(attempts).enumerate() {
                     (node_section(job, node, attempts, index < OPEN_NODES))
                 }
-                @for ((_, step), summary) in pipeline.steps().zip(&job.steps) {
-                    (partitions(summary))
-                    (counters(summary))
-                    (description(step))
+                @for step in &steps {
+                    (steps::partitions(step))
+                    (steps::counters(step))
+                    (steps::description(step))
                 }
             }
+        }
+    };
+    page.0
+}
+
+fn header(record: &JobRecord, job: &JobSummary) -> Markup {
+    let status = &record.status;
+    let started = humantime::format_rfc3339_seconds(status.started()).to_string();
+    html! {
+        header {
+            span.mark {}
+            div {
+                h1 { (printable(&status.name)) " " code.muted { (status.id) } }
+                p.muted {
+                    "Started " time datetime=(started) { (started.replace('T', " ").replace('Z', " UTC")) }
+                    @if !record.user.is_empty() {
+                        " by " (printable(&record.user)) " on " (printable(&record.host))
+                    }
+                    @if !job.nodes.is_empty() {
+                        " · " (count(job.nodes.len() as u64, "node")) " · " (count(job.cores(), "core"))
+                    }
+                }
+            }
+            span #state .badge.(status.state.name()) { (status.state.name()) }
         }
     }
 }
 
-fn tiles(pipeline: &Pipeline, job: &JobSummary) -> Markup {
-    // What one step hands to another is neither input nor output of the job.
-    let (mut counters, mut map_tasks, mut parts) = (Counters::default(), 0, 0);
-    for ((_, step), summary) in pipeline.steps().zip(&job.steps) {
-        let mut own = summary.counters.clone();
-        for source in job.steps.iter().filter(|source| step.from.contains(&source.name)) {
-            own.input_bytes = own.input_bytes.saturating_sub(source.counters.output_bytes);
+fn outcome(record: &JobRecord, job: &JobSummary) -> Markup {
+    let so_far = format!("The figures are those of its first {}.", time(job.elapsed));
+    html! {
+        @if let Some(error) = &record.error {
+            pre #error .notice.(record.status.state.name()) { (lines(error)) }
         }
-        if step.spec.input.locations.is_empty() {
-            own.input_bytes = 0;
-        } else {
-            map_tasks += summary.map_tasks;
+        @match record.status.state {
+            JobState::Killed => p.notice.killed { "The job's process ended without a word, as after SIGKILL or a loss of power. " (so_far) },
+            JobState::Running => p.notice.running { "The job was still running when this was written. " (so_far) },
+            _ if job.was_current => p.notice.succeeded { "Every output was complete and current, so nothing ran." },
+            _ => {},
         }
-        if step.spec.output.target.is_written() {
-            parts += summary.parts.len() as u64;
-        } else {
-            own.output_bytes = 0;
+        section #command {
+            div.heading {
+                h2 { "Command" }
+                @if !record.folder.is_empty() { span.muted { "in " code { (printable(&record.folder)) } } }
+            }
+            pre { (lines(&record.command)) }
         }
-        counters.add(&own);
     }
+}
+
+/// Others' text of several lines.
+fn lines(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+fn tiles(record: &JobRecord, job: &JobSummary) -> Markup {
+    let (totals, fullest) = (job.totals(), job.fullest_node());
     let size = |bytes| Size(bytes).to_string();
-    let fullest = job.fullest_node();
-    let tiles = [
-        ("Time", time(job.elapsed), count(job.attempts.len() as u64, "attempt")),
-        ("Input", size(counters.input_bytes), count(map_tasks, "map task")),
-        ("Shuffled", size(counters.run_bytes), count(counters.mapped_records, "record")),
-        ("Spilled", size(counters.spilled_bytes), "runs written to disk".into()),
-        ("Output", size(counters.output_bytes), count(parts, "part")),
-        (
-            "Peak memory",
-            size(fullest.map_or(0, |node| node.peak_bytes)),
-            format!("of {}", Size(fullest.map_or(0, |node| node.memory_bytes))),
-        ),
+    let mut tiles = vec![
+        ("Time", time(record.status.elapsed()), count(job.attempt_count, "attempt")),
+        ("Input", size(totals.input_bytes), count(totals.map_tasks, "map task")),
     ];
-    html! {
-        dl.tiles {
-            @for (name, value, detail) in tiles {
-                div { dt { (name) } dd { b { (value) } span.muted { (detail) } } }
-            }
-        }
+    let mut output = count(totals.parts, "part");
+    if job.steps.iter().any(|step| step.outline.has_shuffle) {
+        tiles.push((
+            "Shuffled",
+            size(totals.shuffled_bytes),
+            count(totals.shuffled_records, "record"),
+        ));
+        tiles.push(("Spilled", size(totals.spilled_bytes), "had no room in memory".into()));
+    } else if let [only] = &job.steps[..] {
+        output = format!("{} in {output}", count(only.counters.mapped_records, "record"));
     }
+    if record.status.state != JobState::Succeeded {
+        output = "not published".into();
+    } else if totals.parts == 0 && totals.output_bytes > 0 {
+        output = "as one stream".into();
+    }
+    tiles.push(("Output", size(totals.output_bytes), output));
+    tiles.push((
+        "Peak memory",
+        size(fullest.map_or(0, |node| node.peak_bytes)),
+        format!("measured, of {}", Size(fullest.map_or(0, |node| node.memory.total_bytes))),
+    ));
+    tile_row(&tiles)
 }
 
-fn steps(pipeline: &Pipeline, job: &JobSummary) -> Markup {
+fn advice_section(account: &JobAccount) -> Markup {
+    let advice = advice::for_job(account);
     html! {
-        section #steps {
-            h2 { "Steps" }
-            table {
-                tr {
-                    th { "Step" } th { "From" } th.number { "Read" } th.number { "Shuffled" }
-                    th.number { "Spilled" } th.number { "Result" } th { "Output" }
-                }
-                @for ((_, step), summary) in pipeline.steps().zip(&job.steps) {
-                    @let counters = &summary.counters;
-                    tr {
-                        td { (step.name) }
-                        td { (step.from.join(", ")) }
-                        td.number { (Size(counters.input_bytes)) }
-                        td.number { (Size(counters.run_bytes)) }
-                        td.number { (Size(counters.spilled_bytes)) }
-                        td.number { (Size(counters.output_bytes)) }
-                        td { code { (outputs(summary.output.iter())) } }
+        @if !advice.is_empty() || account.record.status.state == JobState::Succeeded {
+            section #advice {
+                h2 { "Advice" }
+                @if advice.is_empty() { p.muted { "No setting is seen to have cost time." } }
+                @else {
+                    ul {
+                        @for advice in advice {
+                            li {
+                                b { (advice.symptom) } " "
+                                @for (index, text) in advice.remedy.split('`').enumerate() {
+                                    @if index % 2 == 1 { code { (text) } } @else { (text) }
+                                }
+                            }
+                        }
                     }
                 }
             }
         }
     }
-}
-
-/// The id of a section that each step has.
-fn anchor(section: &str, step: &str) -> String {
-    if step.is_empty() { section.into() } else { format!("{section}-{step}") }
 }
 
 fn node_section(
@@ -172,117 +193,32 @@ fn node_section(
     attempts: Vec<&AttemptSummary>,
     open: bool,
 ) -> Markup {
-    let axis = charts::Axis(job.elapsed);
-    let spilled = Size(attempts.iter().map(|attempt| attempt.spilled_bytes).sum());
+    let labels = ["start".into(), time(job.elapsed / 2), time(job.elapsed)];
+    let axis = Axis { start_ms: 0, end_ms: job.elapsed.as_millis() as u64, labels };
+    let is_lost = job.lost_nodes.iter().any(|lost| lost.name == node.name);
     html! {
         section.node {
             details open[open] {
-                summary.heading {
+                summary {
                     h2 { (printable(&node.name)) }
-                    span.muted { (count(node.cores.into(), "core")) " · " (Size(node.memory_bytes)) }
-                    span.aside { (Size(node.peak_bytes)) " at peak · " (spilled) " spilled" }
+                    @if is_lost { span.badge.lost { "was lost" } " " }
+                    span.muted {
+                        (count(node.cores.into(), "core")) " · " (Size(node.memory.total_bytes))
+                        " · " (Size(node.peak_bytes)) " measured at peak"
+                    }
                 }
-                (charts::timeline(axis, attempts, &job.steps))
-                h3 { "buf " span.muted { "buffers, tables and programs" } }
-                (charts::pool(axis, &node.samples, |pools| &pools.buf))
-                h3 { "shm " span.muted { "runs that wait for their Shuffle" } }
-                (charts::pool(axis, &node.samples, |pools| &pools.shm))
-            }
-        }
-    }
-}
-
-fn partitions(step: &StepSummary) -> Markup {
-    let mut parts: Vec<_> = step.parts.iter().filter(|part| part.input_bytes > 0).collect();
-    parts.sort_by_key(|part| Reverse(part.input_bytes));
-    let Some(heaviest) = parts.first() else { return html! {} };
-    html! {
-        section id=(anchor("partitions", &step.name)) {
-            div.heading {
-                h2 { "Heaviest partitions" @if !step.name.is_empty() { " of " (step.name) } }
-                span.aside { (parts.len().min(HEAVIEST_PARTS)) " of " (step.parts.len()) }
-            }
-            table {
-                tr {
-                    th { "Part" } th.number { "Records" } th.number { "Read" } th.share {}
-                    th.number { "Written" } td.muted { "First record" }
-                }
-                @for part in parts.iter().take(HEAVIEST_PARTS) {
-                    @let percent = 100.0 * part.input_bytes as f64 / heaviest.input_bytes as f64;
-                    tr {
-                        td { (format!("{:05}", part.number)) }
-                        td.number { (HumanCount(part.records)) }
-                        td.number { (Size(part.input_bytes)) }
-                        td.share { div style=(format!("width:{percent:.1}%")) {} }
-                        td.number { (Size(part.output_bytes)) }
-                        td { code { (printable(&String::from_utf8_lossy(&part.first_record))) } }
+                div.charts {
+                    div.wide { h3 { "Tasks" } (timeline::draw(&axis, attempts, &job.steps)) }
+                    div {
+                        h3 { "buf " span.muted { "reserved for buffers and programs" } }
+                        (charts::pool(&axis, &node.samples, "buf", |it| it.pools.buf))
+                    }
+                    div {
+                        h3 { "shm " span.muted { "reserved for sorted runs" } }
+                        (charts::pool(&axis, &node.samples, "shm", |it| it.pools.shm))
                     }
                 }
             }
-        }
-    }
-}
-
-fn counters(step: &StepSummary) -> Markup {
-    html! {
-        @if !step.counters.user.is_empty() {
-            section id=(anchor("counters", &step.name)) {
-                h2 { "Counters" @if !step.name.is_empty() { " of " (step.name) } }
-                table {
-                    @for (group, values) in &step.counters.user {
-                        @for (name, value) in values {
-                            tr { th { (printable(group)) } td { (printable(name)) } td.number { (value) } }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn description(step: &Step) -> Markup {
-    let (spec, inputs) = (&step.spec, &step.spec.input.locations);
-    let mut rows: Vec<_> = step.from.iter().map(|source| ("From", source.clone())).collect();
-    for input in inputs.iter().take(LISTED_INPUTS) {
-        rows.push(("Input", printable(&input.to_string())));
-    }
-    if inputs.len() > LISTED_INPUTS {
-        rows.push(("Input", format!("and {} more", inputs.len() - LISTED_INPUTS)));
-    }
-    rows.push((
-        "Mapper",
-        match &spec.mapper {
-            Mapper::Identity => "@identity".into(),
-            Mapper::Keyed(_) => "built in".into(),
-            Mapper::Words => "@words".into(),
-            Mapper::Program(command) => describe(command),
-        },
-    ));
-    if let Some(shuffle) = &spec.shuffle {
-        rows.extend(shuffle.combiner.as_ref().map(|command| ("Combiner", describe(command))));
-        rows.push((
-            "Reducer",
-            match &shuffle.reducer {
-                Reducer::Identity => "@identity".into(),
-                Reducer::Deferred(_) | Reducer::Repeats | Reducer::Join(_) => "built in".into(),
-                Reducer::First => "@first".into(),
-                Reducer::Aggregate(Aggregate::Count) => "@count".into(),
-                Reducer::Aggregate(Aggregate::Sum(_)) => "@sum".into(),
-                Reducer::Aggregate(Aggregate::Min(_)) => "@min".into(),
-                Reducer::Aggregate(Aggregate::Max(_)) => "@max".into(),
-                Reducer::Aggregate(Aggregate::Table(totals)) => {
-                    let names =
-                        totals.columns.iter().map(|total| format!("@{}", total.kind.name()));
-                    names.collect::<Vec<_>>().join(", ")
-                }
-                Reducer::Program(command) => describe(command),
-            },
-        ));
-    }
-    html! {
-        section id=(anchor("job", &step.name)) {
-            h2 { @if step.name.is_empty() { "Job" } @else { "Step " (step.name) } }
-            table { @for (name, text) in rows { tr { th { (name) } td { code { (text) } } } } }
         }
     }
 }

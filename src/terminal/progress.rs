@@ -10,16 +10,18 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use plimsoll_common::{
-    size::Size,
-    summary::{PhaseProgress, Progress, StepState},
+    progress::{JobStatus, JobWait, StepState},
+    summary::Progress,
 };
 
 use super::{
+    printable,
     streams::{BARS, say},
-    text::{printable, time},
+    time,
 };
 
-const PHASES: [&str; 2] = ["map", "shuffle"];
+/// A job that has had nothing running for this long says what it waits for.
+const STALL: Duration = Duration::from_millis(1500);
 /// Of the steps that are running, this many are shown.
 const SHOWN_STEPS: usize = 6;
 
@@ -32,8 +34,11 @@ pub struct Display {
     shares_screen: bool,
     /// By the labels of their rows.
     bars: BTreeMap<String, ProgressBar>,
-    /// For each step and phase, when it was first seen at work and how far it had come by then.
-    origins: BTreeMap<(usize, usize), (Duration, f64)>,
+    /// Set from the start for a filter, which leaves nothing on the screen.
+    has_named_job: bool,
+    /// What the job waits for with nothing running, and since when.
+    stall: Option<(JobWait, Duration)>,
+    announced_stalls: Vec<JobWait>,
 }
 
 /// One bar, or one part of a log's line.
@@ -41,7 +46,6 @@ struct Row {
     label: String,
     done: f64,
     text: String,
-    shows_status: bool,
 }
 
 impl Display {
@@ -53,6 +57,7 @@ impl Display {
     pub fn for_filter(writes_stdout: bool) -> Self {
         let mut display = Self::new(Duration::from_millis(1_500), Duration::from_secs(30));
         display.shares_screen = display.on_terminal && writes_stdout && !stdout_is_file();
+        display.has_named_job = true;
         display
     }
 
@@ -65,85 +70,68 @@ impl Display {
             on_terminal,
             shares_screen: false,
             bars: BTreeMap::new(),
-            origins: BTreeMap::new(),
+            has_named_job: false,
+            stall: None,
+            announced_stalls: Vec::new(),
         }
     }
 
     pub fn update(&mut self, progress: &Progress) {
-        let now = self.start.elapsed();
-        self.note_origins(progress, now);
-        let Some(last) = progress.steps.last() else { return };
+        let (job, now) = (&progress.job, self.start.elapsed());
+        let Some(last) = job.steps.last() else { return };
+        if self.bars.is_empty() {
+            self.announce_stall(job, now);
+        }
         // Output starts once the input is read; and while that is typed, bars are in the way too.
         let in_the_way =
-            || fraction(last.map).map_or_else(|| io::stdin().is_terminal(), |done| done >= 1.0);
+            || last.map.fraction().map_or_else(|| io::stdin().is_terminal(), |done| done >= 1.0);
         if self.shares_screen && in_the_way() {
             return self.clear();
         }
         if now < self.due {
             return;
         }
-        let rows = self.rows(progress, now);
+        let rows = rows(job);
+        let wait = job.waiting.map(|wait| format!("waiting for {}", wait.subject()));
         let status = progress.status.as_deref().map(printable);
+        let remarks: Vec<_> = [job.time_left(), wait, status].into_iter().flatten().collect();
         if self.on_terminal {
+            if !std::mem::replace(&mut self.has_named_job, true) {
+                say(format_args!("plimsoll: job {}", job.id));
+            }
             self.due = now + Duration::from_millis(100);
-            self.draw(rows, status, label_width(progress));
+            self.draw(rows, &remarks, label_width(job));
         } else {
             // Ever rarer, so that a job of days leaves a log of pages.
             self.due = now + (now / 4).clamp(Duration::from_secs(5), Duration::from_secs(600));
             let parts = rows.iter().map(|row| format!("{} {}", row.label, row.text));
-            let parts: Vec<_> = parts.chain(status).collect();
-            say(format_args!("plimsoll: {}: {}", time(now), parts.join("; ")));
+            let parts: Vec<_> = parts.chain(remarks).collect();
+            say(format_args!("plimsoll: job {}: {}: {}", job.id, time(now), parts.join("; ")));
         }
     }
 
-    fn note_origins(&mut self, progress: &Progress, now: Duration) {
-        for (number, step) in progress.steps.iter().enumerate() {
-            for (index, phase) in [step.map, step.shuffle].into_iter().enumerate() {
-                if phase.done_bytes > 0 || phase.done_tasks > 0 {
-                    let origin = (now, fraction(phase).unwrap_or(0.0));
-                    self.origins.entry((number, index)).or_insert(origin);
-                }
-            }
+    /// A job that cannot run at all says so even while it is otherwise silent.
+    fn announce_stall(&mut self, job: &JobStatus, now: Duration) {
+        // In a pipeline, waiting for either end is no news.
+        let wait = job.waiting.filter(|wait| !matches!(wait, JobWait::Input | JobWait::Reader));
+        let Some(wait) = wait else { return self.stall = None };
+        let since = match self.stall {
+            Some((earlier, since)) if earlier == wait && job.running_tasks == 0 => since,
+            _ => now,
+        };
+        self.stall = Some((wait, since));
+        if now - since >= STALL && !self.announced_stalls.contains(&wait) {
+            self.announced_stalls.push(wait);
+            say(format_args!("plimsoll: job {}: waiting for {}", job.id, wait.subject()));
         }
     }
 
-    /// The count of finished steps, if there are several, and the phases of those that run.
-    fn rows(&self, progress: &Progress, now: Duration) -> Vec<Row> {
-        let (mut rows, total) = (Vec::new(), progress.steps.len());
-        if total > 1 {
-            let done = progress.steps.iter().filter(|step| step.state == StepState::Done).count();
-            rows.push(Row {
-                label: "steps".into(),
-                done: done as f64 / total as f64,
-                text: format!("{done}/{total} done"),
-                shows_status: true,
-            });
-        }
-        let steps = progress.steps.iter().enumerate();
-        let running = steps.filter(|(_, step)| total == 1 || step.state == StepState::Running);
-        for (number, step) in running.take(SHOWN_STEPS) {
-            for (index, phase) in [step.map, step.shuffle].into_iter().enumerate() {
-                if index > 0 && phase.total_tasks == 0 {
-                    continue;
-                }
-                rows.push(Row {
-                    label: format!("{} {}", step.name, PHASES[index])
-                        .trim_start_matches([' ', ':'])
-                        .to_owned(),
-                    done: fraction(phase).unwrap_or(0.0),
-                    text: describe(phase, self.origins.get(&(number, index)), now),
-                    shows_status: total == 1 && phase.done_tasks < phase.total_tasks,
-                });
-            }
-        }
-        rows
-    }
-
-    fn draw(&mut self, rows: Vec<Row>, status: Option<String>, label_width: usize) {
+    fn draw(&mut self, rows: Vec<Row>, remarks: &[String], label_width: usize) {
         let mut earlier = std::mem::take(&mut self.bars);
-        for Row { label, done, mut text, shows_status } in rows {
-            if shows_status && let Some(status) = &status {
-                text = format!("{text}, {status}");
+        let first_unfinished = rows.iter().position(|row| row.done < 1.0);
+        for (index, Row { label, done, mut text }) in rows.into_iter().enumerate() {
+            if Some(index) == first_unfinished {
+                text = [&[text], remarks].concat().join(", ");
             }
             let bar = earlier.remove(&label);
             let bar = bar.unwrap_or_else(|| new_bar(format!("{label:>label_width$}")));
@@ -157,7 +145,7 @@ impl Display {
     }
 
     fn clear(&mut self) {
-        self.draw(Vec::new(), None, 0);
+        self.draw(Vec::new(), &[], 0);
     }
 }
 
@@ -167,32 +155,36 @@ impl Drop for Display {
     }
 }
 
-fn describe(phase: PhaseProgress, origin: Option<&(Duration, f64)>, now: Duration) -> String {
-    let tasks = format!("{}/{} tasks", phase.done_tasks, phase.total_tasks);
-    let Some(done) = fraction(phase) else {
-        return format!("{} so far, {tasks}", Size(phase.done_bytes));
-    };
-    let left = origin.filter(|_| done < 1.0).and_then(|&(since, before)| {
-        let seconds = (now - since).as_secs_f64() * (1.0 - done) / (done - before);
-        Duration::try_from_secs_f64(seconds.ceil()).ok()
-    });
-    let left = left.map(|left| format!(", {} left", humantime::format_duration(left)));
-    format!("{}%, {tasks}{}", (done * 100.0) as u32, left.unwrap_or_default())
+/// The count of finished steps, if there are several, and the phases of those that run.
+fn rows(job: &JobStatus) -> Vec<Row> {
+    let (mut rows, total) = (Vec::new(), job.steps.len());
+    if total > 1 {
+        let done = job.steps.iter().filter(|step| step.state == StepState::Done).count();
+        rows.push(Row {
+            label: "steps".into(),
+            done: done as f64 / total as f64,
+            text: format!("{done}/{total} done"),
+        });
+    }
+    let running = job.steps.iter().filter(|step| total == 1 || step.state == StepState::Running);
+    for step in running.take(SHOWN_STEPS) {
+        for (name, phase) in [("map", step.map), ("shuffle", step.shuffle)] {
+            if name == "map" || phase.total_tasks > 0 {
+                rows.push(Row {
+                    label: format!("{} {name}", step.name).trim_start_matches([' ', ':']).into(),
+                    done: phase.fraction().unwrap_or(0.0),
+                    text: phase.describe(),
+                });
+            }
+        }
+    }
+    rows
 }
 
 /// Room for the longest label that the job can have.
-fn label_width(progress: &Progress) -> usize {
-    let longest = progress.steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);
+fn label_width(job: &JobStatus) -> usize {
+    let longest = job.steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);
     longest + usize::from(longest > 0) + "shuffle".len()
-}
-
-/// Unknown while a stream is being read. A slow program lags behind the bytes it was handed, so a
-/// task counts for no more than half until it is done.
-fn fraction(phase: PhaseProgress) -> Option<f64> {
-    let share = |done: u64, total: u64| (done as f64 / total.max(1) as f64).min(1.0);
-    let tasks = share(phase.done_tasks, phase.total_tasks);
-    let bytes = share(phase.done_bytes, phase.total_bytes?);
-    Some(tasks.midpoint(bytes.max(tasks)))
 }
 
 fn new_bar(label: String) -> ProgressBar {

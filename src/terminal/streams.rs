@@ -19,6 +19,10 @@ pub fn print(text: impl fmt::Display) -> Result<ExitCode> {
     write_out(|out| write!(out, "{text}"))
 }
 
+pub fn print_bytes(bytes: &[u8]) -> Result<ExitCode> {
+    write_out(|out| out.write_all(bytes))
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<ExitCode> {
     write_out(|out| {
         serde_json::to_writer_pretty(&mut *out, value)?;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::text::printable;
+use super::printable;
 
 #[derive(Default)]
 pub struct Table(Vec<Vec<String>>);

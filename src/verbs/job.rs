@@ -41,7 +41,7 @@ pub fn run(verb: &VerbEntry, matches: &ArgMatches) -> Result<ExitCode> {
         Run::NAME => read_run(matches)?,
         _ => read_flags(verb, matches)?,
     };
-    execute_pipeline(pipeline, &job)
+    execute_pipeline(pipeline, &JobArgs { verb: Some(verb.name.into()), ..job })
 }
 
 /// The job that the arguments of `run` describe.

@@ -3,6 +3,7 @@
 mod cluster;
 mod generate;
 mod job;
+mod jobs;
 mod plan;
 mod probe;
 mod serve;
@@ -27,11 +28,19 @@ use crate::{
 enum Tool {
     /// Run a Hadoop Streaming job, given its own arguments
     Streaming(streaming::StreamingArgs),
+    /// List your jobs, and everyone's on the task nodes: how far each is, or how it ended
+    Jobs(jobs::list::JobsArgs),
+    /// Show a job's messages, and the standard error of its programs
+    Logs(jobs::logs::LogsArgs),
+    /// Stop a job as SIGTERM would, keeping its finished work
+    Cancel(jobs::cancel::CancelArgs),
+    /// Write the report of a job that has run, or still does
+    Report(jobs::report::ReportArgs),
     /// Run this node's task server
     Serve(serve::ServeArgs),
     /// Show this machine's cores and memory, and the watermarks it would get
     Probe(probe::ProbeArgs),
-    /// Show the cores, pools and tasks of every task node
+    /// Show the cores, pools and tasks of every task node, or serve a page about them
     Status(status::StatusArgs),
     /// Start, stop or reload the task servers of all nodes, through ssh
     Cluster(cluster::ClusterArgs),
@@ -93,6 +102,10 @@ fn run(definition: Command, arguments: &[OsString], matches: &ArgMatches) -> Res
     }
     match job::parse(matches)? {
         Tool::Streaming(args) => streaming::run(args),
+        Tool::Jobs(args) => jobs::list::run(args),
+        Tool::Logs(args) => jobs::logs::run(args),
+        Tool::Cancel(args) => jobs::cancel::run(args),
+        Tool::Report(args) => jobs::report::run(args),
         Tool::Serve(args) => serve::run(args),
         Tool::Probe(args) => probe::run(args),
         Tool::Status(args) => status::run(args),

@@ -29,7 +29,9 @@ pub struct ProbeArgs {
 pub fn run(args: ProbeArgs) -> Result<ExitCode> {
     let config = args.shared.config()?;
     let probe = Probe::new(args.shared.overrides());
-    let (node, machine) = (probe::node_name(), probe.machine());
+    let node = probe::node_name();
+    let (machine, overrides) =
+        (probe.machine_within(config.node_limits(&node)), config.overrides_of(&node));
     let settings = machine.settings(&config, &node)?;
     let shared = machine.node_settings(&config, &node)?;
     let ulimits = probe.ulimits();
@@ -52,6 +54,7 @@ pub fn run(args: ProbeArgs) -> Result<ExitCode> {
             "sort_bytes": settings.sort_bytes,
             "tmpdir": tmpdir.to_string_lossy(),
             "config": config_path,
+            "overrides": overrides,
         }));
     }
 
@@ -66,6 +69,10 @@ pub fn run(args: ProbeArgs) -> Result<ExitCode> {
     facts.row(["buffers", &format!("{full}, or {tight} when scarce; {sort} to sort")]);
     facts.row(["tmpdir", &tmpdir.to_string_lossy()]);
     facts.row(["config", config_path.as_deref().unwrap_or("none")]);
+    facts.row([
+        "overrides",
+        &if overrides.is_empty() { "none".into() } else { overrides.join(", ") },
+    ]);
 
     let mut pools = Table::default();
     pools.row(["POOL", "LOW", "HIGH", "MAX"]);

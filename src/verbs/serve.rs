@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode, sync::mpsc};
 
 use clap::Args;
-use plimsoll_common::Result;
+use plimsoll_common::{Result, status::NodeStatus};
 use plimsoll_taskserver::{Server, http, probe};
 use plimsoll_wire::transport::Secret;
 use sd_notify::NotifyState;
@@ -74,7 +74,7 @@ fn exit_if_vital(panic: plimsoll_common::Error) {
 
 fn start(args: &ServeArgs) -> Result<Server> {
     let config = args.shared.config()?;
-    let machine = probe::Probe::new(args.shared.overrides()).machine();
+    let machine = args.shared.machine(&config);
     let settings = machine.settings(&config, &probe::node_name())?;
     let open = |name, flag: &Option<String>, key: &Option<String>, port| {
         listen(name, flag.as_deref().or(key.as_deref()).unwrap_or(LOOPBACK), port)
@@ -86,9 +86,9 @@ fn start(args: &ServeArgs) -> Result<Server> {
     let secret = Secret::load_or_create(&args.shared.secret_path())?;
 
     let server = Server::start(args.shared.server_options(config))?;
+    server.keep_history()?;
     server.listen(tasks, &secret)?;
-    let source = server.clone();
-    http::serve(status, move || source.status())?;
+    http::serve(status, server.clone())?;
     let node = server.status();
     info!(
         %task_address,
@@ -105,12 +105,13 @@ fn reload(server: &Server, shared: &SharedArgs) -> Result<()> {
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         notify(&[NotifyState::Reloading, now]);
     }
-    let outcome = shared.config().and_then(|config| server.reload(config));
+    let outcome = server.reload(shared.config());
     match &outcome {
         Ok(()) => {
-            let pools = server.status().pools;
+            let NodeStatus { pools, cores, memory, .. } = server.status();
+            let (cores, memory_bytes) = (cores.total, memory.total_bytes);
             let (buf_max_bytes, shm_max_bytes) = (pools.buf.max_bytes, pools.shm.max_bytes);
-            info!(buf_max_bytes, shm_max_bytes, "reloaded the configuration");
+            info!(cores, memory_bytes, buf_max_bytes, shm_max_bytes, "reloaded the configuration");
         }
         Err(cause) => error!("kept the old configuration: {cause}"),
     }

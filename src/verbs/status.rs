@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
+    net::TcpListener,
     process::ExitCode,
     thread,
     time::Duration,
@@ -11,19 +12,23 @@ use clap::Args;
 use plimsoll_common::{
     Result,
     size::Size,
-    status::{NodeStatus, PoolStatus, WaitReason},
+    status::{PoolStatus, WaitReason},
 };
-use plimsoll_wire::{planner_end::node_status, transport::Dialer};
+use plimsoll_taskserver::http::{self, ClusterView};
+use plimsoll_wire::{
+    planner_end::ask_all,
+    protocol::{NodeView, Request},
+    transport::{Dialer, Secret},
+};
 use serde_json::{Value, json};
 
 use crate::{
-    args::{NodeArgs, SharedArgs},
-    terminal::{self, Table},
+    args::{NodeArgs, SharedArgs, listen},
+    terminal::{self, Table, printable},
+    watching,
 };
 
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
-/// Each question in flight holds a thread and a descriptor.
-const ASKED_AT_ONCE: usize = 256;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Args)]
@@ -36,6 +41,10 @@ pub struct StatusArgs {
     #[arg(long)]
     watch: bool,
 
+    /// Serve one live page for all the nodes at this address, until interrupted
+    #[arg(long, value_name = "ADDR", conflicts_with_all = ["json", "watch"])]
+    listen: Option<String>,
+
     #[command(flatten)]
     nodes: NodeArgs,
 
@@ -44,7 +53,7 @@ pub struct StatusArgs {
 }
 
 /// A node's address, and its answer.
-pub type Answer<'a> = (&'a str, Result<NodeStatus>);
+type Answer<'a> = (&'a str, Result<NodeView>);
 
 pub fn run(args: StatusArgs) -> Result<ExitCode> {
     let config = args.shared.config()?;
@@ -52,17 +61,28 @@ pub fn run(args: StatusArgs) -> Result<ExitCode> {
     if addresses.is_empty() {
         addresses.push(format!("127.0.0.1:{}", config.task_port));
     }
-    let dialer = Dialer::new(&args.shared.secret()?);
+    let secret = args.shared.secret()?;
+    if let Some(address) = &args.listen {
+        let listener = listen("--listen", address, config.status_port)?;
+        // A page of nothing but silent nodes would not say that the secret is wrong.
+        for (_, answer) in ask(&addresses, &Dialer::new(&secret))? {
+            if let Err(cause) = answer {
+                tracing::warn!("cannot ask {cause}");
+            }
+        }
+        return serve_page(listener, &addresses, &secret);
+    }
+    let dialer = Dialer::new(&secret);
     loop {
-        let answers = ask(&addresses, &dialer);
+        let answers = ask(&addresses, &dialer)?;
         match (args.json, args.watch) {
             (true, false) => terminal::print_json(&as_json(&answers)),
             (true, true) => terminal::print(format_args!("{}\n", as_json(&answers))),
-            (false, false) => terminal::print(table(&answers)),
+            (false, false) => terminal::print(text(&answers)),
             (false, true) if io::stdout().is_terminal() => {
-                terminal::print(format_args!("{CLEAR_SCREEN}{}", table(&answers)))
+                terminal::print(format_args!("{CLEAR_SCREEN}{}", text(&answers)))
             }
-            (false, true) => terminal::print(format_args!("{}\n", table(&answers))),
+            (false, true) => terminal::print(format_args!("{}\n", text(&answers))),
         }?;
         if !args.watch {
             let all_answered = answers.iter().all(|(_, answer)| answer.is_ok());
@@ -72,34 +92,57 @@ pub fn run(args: StatusArgs) -> Result<ExitCode> {
     }
 }
 
-pub fn ask<'a>(addresses: &'a [String], dialer: &Dialer) -> Vec<Answer<'a>> {
-    let ask_all = |batch: &'a [String]| {
-        thread::scope(|scope| {
-            let ask = |address: &'a String| {
-                scope.spawn(move || (address.as_str(), node_status(address, dialer)))
-            };
-            let asked: Vec<_> = batch.iter().map(ask).collect();
-            asked
-                .into_iter()
-                .map(|it| it.join().expect("asking does not panic"))
-                .collect::<Vec<_>>()
-        })
-    };
-    addresses.chunks(ASKED_AT_ONCE).flat_map(ask_all).collect()
+fn ask<'a>(addresses: &'a [String], dialer: &Dialer) -> Result<Vec<Answer<'a>>> {
+    let views = ask_all(addresses, dialer, &Request::Inspect { history_since_ms: None })?;
+    Ok(addresses.iter().map(String::as_str).zip(views).collect())
 }
 
-pub fn table(answers: &[Answer<'_>]) -> Table {
+fn serve_page(listener: TcpListener, addresses: &[String], secret: &Secret) -> Result<ExitCode> {
+    let announcement = watching::announcement(&listener)?;
+    http::serve(listener, ClusterView::start(addresses, secret)?)?;
+    terminal::say(announcement);
+    loop {
+        thread::park();
+    }
+}
+
+/// The table, and below it why any node has rejected its last reload.
+fn text(answers: &[Answer<'_>]) -> String {
+    let mut text = table(answers).to_string();
+    for (address, answer) in answers {
+        if let Ok(NodeView { reload_error: Some(cause), .. }) = answer {
+            let cause = printable(cause);
+            text += &format!(
+                "{address} rejected its last reload, and keeps its old settings: {cause}\n"
+            );
+        }
+    }
+    text
+}
+
+fn table(answers: &[Answer<'_>]) -> Table {
     let mut table = Table::default();
     table.row([
-        "ADDRESS", "STATE", "NODE", "CORES", "MEMORY", "BUF", "SHM", "DISK", "JOBS", "DONE",
-        "FAILED", "WAITING",
+        "ADDRESS",
+        "STATE",
+        "NODE",
+        "CORES",
+        "MEMORY",
+        "BUF",
+        "SHM",
+        "DISK",
+        "JOBS",
+        "DONE",
+        "FAILED",
+        "WAITING",
+        "OVERRIDES",
     ]);
     let usage = |pool: PoolStatus| format!("{}/{}", Size(pool.used_bytes), Size(pool.max_bytes));
     for (address, answer) in answers {
         match answer {
-            Ok(node) => table.row([
+            Ok(NodeView { status: node, .. }) => table.row([
                 *address,
-                node.pools.buf.state.max(node.pools.shm.state).name(),
+                node.condition(),
                 &node.node,
                 &format!("{}/{}", node.tasks.running, node.cores.total),
                 &Size(node.memory.total_bytes).to_string(),
@@ -110,6 +153,11 @@ pub fn table(answers: &[Answer<'_>]) -> Table {
                 &node.tasks.completed.to_string(),
                 &node.tasks.failed.to_string(),
                 node.waiting.map_or("-", WaitReason::name),
+                &if node.config.overrides.is_empty() {
+                    "-".into()
+                } else {
+                    node.config.overrides.join(", ")
+                },
             ]),
             Err(cause) => {
                 let cause = cause.to_string().replacen(&format!("{address}: "), "", 1);
@@ -123,7 +171,11 @@ pub fn table(answers: &[Answer<'_>]) -> Table {
 fn as_json(answers: &[Answer<'_>]) -> Value {
     let entry = |(address, answer): &Answer<'_>| {
         let mut entry = match answer {
-            Ok(node) => json!(node),
+            Ok(view) => {
+                let mut node = json!(view.status);
+                node["config"]["reload_error"] = json!(view.reload_error);
+                node
+            }
             Err(cause) => json!({"error": cause.to_string()}),
         };
         entry["address"] = json!(address);

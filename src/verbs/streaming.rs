@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Args;
-use plimsoll_common::Result;
+use plimsoll_common::{Error, Result};
 use plimsoll_hadoop::{Arguments, StreamingJob};
 use plimsoll_taskserver::probe;
 
@@ -39,6 +39,11 @@ Options:
   --resume              Keep what an interrupted run of the same command finished
   --fresh               Discard that, and start again
   --replay TASK         Run only this task; a failure prints the command
+  --name NAME           Call the job this in `plimsoll jobs` [default: mapreduce.job.name]
+  --quiet               Show no progress and no closing summary
+  --summary FILE.json   Write the job's outcome, sizes, counters and error here
+  --report FILE.html    Write a page about the job
+  --status-listen ADDR  Serve a live page while the job runs
 
 The configuration file and PLIMSOLL_MEMORY, PLIMSOLL_CORES, PLIMSOLL_TMPDIR, PLIMSOLL_NODES and
 PLIMSOLL_SECRET_FILE say where and within what the job runs.";
@@ -66,11 +71,17 @@ pub fn run(args: StreamingArgs) -> Result<ExitCode> {
     let mut shared: JobArgs = args::from_environment()?;
     (shared.resume, shared.fresh) = (arguments.has("resume"), arguments.has("fresh"));
     if shared.resume && shared.fresh {
-        return Err(plimsoll_common::Error::usage("--resume and --fresh contradict each other"));
+        return Err(Error::usage("--resume and --fresh contradict each other"));
     }
-    shared.replay = arguments.one("replay")?.map(|task| task.to_string_lossy().into());
+    let text =
+        |option| Ok::<_, Error>(arguments.one(option)?.map(|it| it.to_string_lossy().into_owned()));
+    (shared.replay, shared.status_listen) = (text("replay")?, text("status-listen")?);
+    shared.summary = arguments.one("summary")?.map(Into::into);
+    shared.report = arguments.one("report")?.map(Into::into);
+    (shared.verb, shared.quiet) = (Some("streaming".into()), arguments.has("quiet"));
     let tmpdir =
         shared.shared.tmpdir.clone().unwrap_or_else(|| probe::default_tmpdir().with_file_name(""));
     let job = StreamingJob::new(&arguments, &shared.shared.storage()?, tmpdir)?;
+    shared.name = text("name")?.or(Some(job.name().into()));
     execute(job.spec().clone(), &shared)
 }

@@ -11,6 +11,7 @@ mod part;
 pub mod platform;
 mod remote;
 mod settings;
+pub mod side_files;
 mod storage;
 #[cfg(test)]
 mod testing;

@@ -1,6 +1,7 @@
 //! The server on each node: it probes the machine, admits tasks and runs them.
 
 mod admission;
+mod board;
 mod descriptors;
 pub mod http;
 mod local;

@@ -16,11 +16,7 @@ use plimsoll_format::codec::decoder_bytes;
 use plimsoll_memory::{Reservation, mapped_bytes};
 use plimsoll_worker::Watch;
 
-use crate::{
-    platform,
-    probe::{Probe, own_memory_bytes},
-    server::ServerState,
-};
+use crate::{platform, probe::own_memory_bytes, server::ServerState};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -39,7 +35,6 @@ const OWN_MARGIN_BYTES: u64 = 2 * MIB;
 
 pub(crate) struct Monitor {
     node: Weak<ServerState>,
-    probe: Probe,
     /// The server's memory outside its buffers.
     own: Reservation,
     /// What files in tmpfs hold that ended tasks have written.
@@ -59,13 +54,12 @@ struct Activity {
 }
 
 impl Monitor {
-    pub fn new(node: &Arc<ServerState>, probe: Probe) -> Self {
+    pub fn new(node: &Arc<ServerState>) -> Self {
         let now = node.now();
         let mut own = node.buf.reservation();
         own.set(own_memory_bytes() + OWN_MARGIN_BYTES);
         Self {
             node: Arc::downgrade(node),
-            probe,
             own,
             left_files: node.buf.reservation(),
             activity: Activity::default(),
@@ -110,7 +104,7 @@ impl Monitor {
         let measure =
             |(_, watch, charged): &(_, Watch, u64)| watch.memory_bytes(charged + spare_bytes);
         let measured: Vec<_> = watches.iter().map(measure).collect();
-        node.note_peak(own_bytes + measured.iter().sum::<u64>());
+        node.note_measured(own_bytes + measured.iter().sum::<u64>());
         let tasks = &mut *node.tasks.lock();
         let now = node.now();
         for ((ticket, ..), &bytes) in watches.iter().zip(&measured) {
@@ -165,17 +159,7 @@ impl Monitor {
         if now >= self.next_probe {
             self.next_probe = now + PROBE_INTERVAL;
             node.tasks.lock().roster.renew();
-            let machine = self.probe.machine();
-            let setup = node.setup.read();
-            let config = (machine != setup.machine).then(|| setup.config.clone());
-            drop(setup);
-            if let Some(config) = config {
-                let (cores, memory_bytes) = (machine.cores.total, machine.memory.total_bytes);
-                match node.configure(config, machine) {
-                    Ok(()) => tracing::info!(cores, memory_bytes, "the machine has changed"),
-                    Err(error) => tracing::info!(%error, "the config no longer fits the machine"),
-                }
-            }
+            node.follow_machine();
         }
         if node.tasks.lock().admission.running() > 0 {
             self.last_busy = now;
@@ -187,7 +171,7 @@ impl Monitor {
     }
 
     fn watch_neighbours(&self, node: &ServerState) {
-        let headroom = self.probe.headroom();
+        let headroom = node.probe.headroom();
         let buf = node.buf.ledger();
         let available = headroom.available_bytes;
         // It takes twice the room to recover, so that the state does not flap.

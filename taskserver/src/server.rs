@@ -1,7 +1,7 @@
 //! The task server: one node's pools, its admission, and the jobs that have a session on it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
     sync::{
         Arc, Weak,
@@ -15,27 +15,35 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use plimsoll_common::{
     Error, ErrorKind, Result,
     config::{Config, NodeSettings},
-    ids::JobId,
+    history::{History, now_ms},
+    ids::{JobId, ShortId},
     size::Size,
-    status::{NodeStatus, Pools, TaskCounts, WaitReason},
+    status::{
+        ConfigStatus, FROM_CONFIG, FROM_MEMORY_FLAG, Measured, NodeStatus, Pools, TaskCounts,
+        WaitReason,
+    },
 };
 use plimsoll_engine::task::Limits;
 use plimsoll_memory::{Budget, Disk, Pool, Reservation};
-use plimsoll_wire::session::CloseReason;
+use plimsoll_wire::{protocol::NodeView, session::CloseReason};
 use plimsoll_worker::{Launcher, MemoryFile, Watch};
 
 use crate::{
     admission::{Admission, Capacity, Decision, Request, Ticket},
+    board::Board,
     descriptors,
     monitor::Monitor,
     platform,
-    probe::{self, Machine, Overrides, Probe},
+    probe::{self, Machine, Overrides, Probe, own_memory_bytes},
     roster::Roster,
     session::JobSession,
 };
 
 /// How long a drained server waits for its jobs to close.
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
+const HISTORY_PAUSE: Duration = Duration::from_millis(200);
+/// Refusals of one job that lie closer together than this are one wait.
+const SAME_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 pub struct ServerOptions {
@@ -55,7 +63,10 @@ pub(crate) struct ServerState {
     pub shm: Pool,
     pub disk: Arc<Disk>,
     pub launcher: Launcher,
+    pub probe: Probe,
     pub setup: RwLock<Setup>,
+    /// Held while the setup is replaced. It has the cause, if the last reload was rejected.
+    reload_error: Mutex<Option<String>>,
     pub tasks: Mutex<Tasks>,
     /// Signalled when a task starts or ends.
     pub tasks_changed: Condvar,
@@ -63,6 +74,11 @@ pub(crate) struct ServerState {
     /// The most that the process and its programs were measured to hold together, since the
     /// server last had no job.
     pub peak_bytes: AtomicU64,
+    measured_bytes: AtomicU64,
+    pub spilled_bytes: AtomicU64,
+    pub board: Board,
+    /// Empty unless [`Server::keep_history`] was called.
+    pub history: Mutex<History>,
 }
 
 pub(crate) struct Setup {
@@ -79,11 +95,21 @@ pub(crate) struct Tasks {
     /// Files in tmpfs that ended tasks have written. They count until their job ends.
     pub left_files: Vec<(JobId, MemoryFile)>,
     counts: TaskCounts,
+    /// When each job was last refused for want of room.
+    last_refusals: HashMap<JobId, Duration>,
 }
 
 impl Tasks {
     pub fn left_bytes(&self) -> u64 {
         self.left_files.iter().map(|(_, file)| file.bytes()).sum()
+    }
+
+    /// A planner offers its task again and again, and taking turns at the cores is no fault.
+    fn count_refusal(&mut self, job: JobId, reason: WaitReason, now: Duration) {
+        if matches!(reason, WaitReason::Memory | WaitReason::Neighbours | WaitReason::Descriptors) {
+            let last = self.last_refusals.insert(job, now);
+            self.counts.refused += u64::from(last.is_none_or(|last| now > last + SAME_WAIT));
+        }
     }
 }
 
@@ -91,7 +117,8 @@ impl Server {
     pub fn start(options: ServerOptions) -> Result<Self> {
         let ServerOptions { config, overrides, tmpdir } = options;
         let probe = Probe::new(overrides);
-        let (name, machine) = (probe::node_name(), probe.machine());
+        let name = probe::node_name();
+        let machine = probe.machine_within(config.node_limits(&name));
         let (cores, ram_bytes) = (machine.cores.total, machine.command_bytes);
         let settings = machine.settings(&config, &name)?;
         let shared = machine.node_settings(&config, &name)?;
@@ -105,6 +132,7 @@ impl Server {
             roster: Roster::new(&probe.grant(&machine)),
             left_files: Vec::new(),
             counts: TaskCounts::default(),
+            last_refusals: HashMap::new(),
         };
         let node = Arc::new(ServerState {
             name,
@@ -113,15 +141,21 @@ impl Server {
             shm: Pool::new("shm", settings.shm),
             disk: Arc::default(),
             launcher: Launcher::new(),
+            probe,
+            reload_error: Mutex::default(),
             setup: RwLock::new(Setup { config, machine, settings }),
             tasks: Mutex::new(tasks),
             tasks_changed: Condvar::new(),
             sessions: Mutex::default(),
             peak_bytes: AtomicU64::new(0),
+            measured_bytes: AtomicU64::new(0),
+            spilled_bytes: AtomicU64::new(0),
+            board: Board::default(),
+            history: Mutex::default(),
         });
         node.buf.set_node_marks(shared.buf);
         node.shm.set_node_marks(shared.shm);
-        let monitor = Monitor::new(&node, probe);
+        let monitor = Monitor::new(&node);
         thread::Builder::new().name("monitor".into()).spawn(|| monitor.run())?;
         Ok(Self(node))
     }
@@ -130,10 +164,33 @@ impl Server {
         self.0.status()
     }
 
-    /// Applies new watermarks and buffer sizes under running tasks. On an error nothing changes.
-    pub fn reload(&self, config: Config) -> Result<()> {
-        let machine = self.0.setup.read().machine.clone();
-        self.0.configure(config, machine)
+    /// Keeps the last hour of figures from now on, for a status port.
+    pub fn keep_history(&self) -> Result<()> {
+        self.0.note_measured(own_memory_bytes());
+        let observe = |node: &ServerState| {
+            let status = node.status();
+            node.history.lock().observe(&status, now_ms());
+        };
+        observe(&self.0);
+        let node = Arc::downgrade(&self.0);
+        thread::Builder::new().name("history".into()).spawn(move || {
+            while node.upgrade().map(|node| observe(&node)).is_some() {
+                thread::sleep(HISTORY_PAUSE);
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Applies new cores, memory, watermarks and buffer sizes under running tasks. If the config
+    /// could not be read or does not fit, nothing changes, and the status says so.
+    pub fn reload(&self, config: Result<Config>) -> Result<()> {
+        let mut reload_error = self.0.reload_error.lock();
+        let outcome = config.and_then(|config| {
+            let machine = self.0.probe.machine_within(config.node_limits(&self.0.name));
+            self.0.configure(config, machine)
+        });
+        *reload_error = outcome.as_ref().err().map(Error::to_string);
+        outcome
     }
 
     /// Takes no more tasks, and waits for those that run.
@@ -166,7 +223,24 @@ impl ServerState {
         live.into_iter().filter(|session| session.is_open()).collect()
     }
 
-    pub fn configure(&self, config: Config, machine: Machine) -> Result<()> {
+    /// Takes up a changed affinity, quota or limit.
+    pub fn follow_machine(&self) {
+        let _no_reload = self.reload_error.lock();
+        let setup = self.setup.read();
+        let machine = self.probe.machine_within(setup.config.node_limits(&self.name));
+        if machine == setup.machine {
+            return;
+        }
+        let config = setup.config.clone();
+        drop(setup);
+        let (cores, memory_bytes) = (machine.cores.total, machine.memory.total_bytes);
+        match self.configure(config, machine) {
+            Ok(()) => tracing::info!(cores, memory_bytes, "the machine has changed"),
+            Err(error) => tracing::info!(%error, "the config no longer fits the machine"),
+        }
+    }
+
+    fn configure(&self, config: Config, machine: Machine) -> Result<()> {
         let settings = machine.settings(&config, &self.name)?;
         let shared = machine.node_settings(&config, &self.name)?;
         self.buf.set_node_marks(shared.buf);
@@ -183,12 +257,18 @@ impl ServerState {
     }
 
     pub fn status(&self) -> NodeStatus {
-        let Machine { cores, memory, .. } = self.setup.read().machine.clone();
+        let reload_rejected = self.reload_error.lock().is_some();
+        let setup = self.setup.read();
+        let Machine { cores, memory, .. } = setup.machine.clone();
+        let overrides = setup.config.overrides_of(&self.name);
+        drop(setup);
+        let used_bytes = self.measured_bytes.load(Relaxed);
         let sessions = self.live_sessions();
         let tasks = self.tasks.lock();
         // A planner offers nothing to a node that it knows to be full.
         let lacks_cores = tasks.admission.running() >= cores.total as usize
             && sessions.iter().any(|session| session.has_queue.load(Relaxed));
+        let draining = tasks.admission.draining;
         NodeStatus {
             node: self.name.clone(),
             cores,
@@ -196,13 +276,42 @@ impl ServerState {
             pools: Pools { buf: self.buf.status(), shm: self.shm.status() },
             tasks: TaskCounts { running: tasks.admission.running() as u32, ..tasks.counts },
             jobs: sessions.iter().filter(|session| !session.is_paused()).count() as u32,
-            waiting: tasks
-                .admission
-                .waiting(self.now())
+            waiting: (draining.then_some(WaitReason::Draining))
+                .or(tasks.admission.waiting(self.now()))
                 .or(lacks_cores.then_some(WaitReason::Cores)),
             scratch_bytes: self.disk.used_bytes(),
-            spilled_bytes: self.disk.written_bytes(),
+            spilled_bytes: self.spilled_bytes.load(Relaxed),
+            scratch_written_bytes: self.disk.written_bytes(),
+            measured: Measured {
+                used_bytes,
+                peak_bytes: used_bytes.max(self.peak_bytes.load(Relaxed)),
+            },
+            draining,
+            config: ConfigStatus { overrides, reload_rejected },
         }
+    }
+
+    pub fn view(&self, history_since_ms: Option<u64>) -> NodeView {
+        let history = history_since_ms.map(|since| self.history.lock().since(since).to_vec());
+        let reload_error = self.reload_error.lock().clone();
+        NodeView {
+            status: self.status(),
+            reload_error,
+            jobs: self.board.entries(),
+            now_ms: now_ms(),
+            history: history.unwrap_or_default(),
+        }
+    }
+
+    /// Has the job's planner told at its next poll. False if the job does not run here.
+    pub fn cancel(&self, job: &ShortId, by: &str) -> bool {
+        let mut sessions = self.live_sessions();
+        sessions.retain(|session| session.short_id == *job && !session.is_paused());
+        for session in &sessions {
+            tracing::info!(%job, by, "asked to cancel the job");
+            session.cancelled_by.get_or_init(|| by.to_owned());
+        }
+        !sessions.is_empty()
     }
 
     /// The buffer sizes that hold in the pool's present state.
@@ -240,8 +349,11 @@ impl ServerState {
             Decision::Admit(grant) => grant,
             Decision::Impossible(error) => return Err(error),
             Decision::Wait(reason) => {
-                tasks.counts.refused += 1;
-                return Err(Error::new(ErrorKind::Busy, format_args!("waiting for {reason:?}")));
+                tasks.count_refusal(request.job, reason, self.now());
+                return Err(Error::new(
+                    ErrorKind::Busy,
+                    format_args!("waiting: {}", reason.name()),
+                ));
             }
         };
         let Some(buffers) = self.buf.try_reserve(grant.buffer_bytes) else {
@@ -276,7 +388,7 @@ impl ServerState {
             result.map_err(|error| if again { error.with_kind(ErrorKind::Evicted) } else { error });
         match result.as_ref().map_err(Error::kind) {
             Ok(_) => tasks.counts.completed += 1,
-            Err(ErrorKind::Evicted) => tasks.counts.refused += 1,
+            Err(ErrorKind::Evicted) => tasks.counts.evicted += 1,
             Err(ErrorKind::Cancelled) => {}
             Err(_) => tasks.counts.failed += 1,
         }
@@ -293,6 +405,7 @@ impl ServerState {
     pub fn forget(&self, job: JobId) {
         let mut tasks = self.tasks.lock();
         tasks.admission.forget(job);
+        tasks.last_refusals.remove(&job);
         tasks.left_files.retain(|(owner, _)| *owner != job);
         self.publish(&mut tasks);
     }
@@ -322,7 +435,9 @@ impl ServerState {
         }
         let Setup { config, machine, .. } = &*self.setup.read();
         let (size, source) = (Size(machine.memory.total_bytes), &machine.memory.source);
-        if source != "--memory" {
+        if source == FROM_CONFIG {
+            error = error.with_note(format_args!("  the config sets memory to {size}"));
+        } else if source != FROM_MEMORY_FLAG {
             error = error.with_note(format_args!(
                 "  this node has {size} ({source}), and --memory only lowers that"
             ));
@@ -333,7 +448,13 @@ impl ServerState {
         error
     }
 
-    pub fn note_peak(&self, bytes: u64) -> u64 {
-        self.peak_bytes.fetch_max(bytes, Relaxed).max(bytes)
+    pub fn note_measured(&self, bytes: u64) {
+        self.measured_bytes.store(bytes, Relaxed);
+        self.peak_bytes.fetch_max(bytes, Relaxed);
+    }
+
+    /// For a job that ends before the monitor's first look.
+    pub fn note_own_peak(&self) {
+        self.peak_bytes.fetch_max(own_memory_bytes(), Relaxed);
     }
 }

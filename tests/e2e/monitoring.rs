@@ -73,9 +73,9 @@ fn a_report_has_each_section_and_users_text_stays_text() {
     let page = String::from_utf8(sandbox.read("r.html")).unwrap();
     assert_shows(
         &page,
-        &["task emap", "task shuffle", "limit max", "3,000", "holds 100%", "rounds"],
+        &["task emap", "task shuffle", "limit max", "3,000", "Hottest keys", ">100%<", "rounds"],
     );
-    assert_eq!(page.matches(ESCAPED).count(), 6);
+    assert_eq!(page.matches(ESCAPED).count(), 10);
     assert!(!["<img", "<script", "<link", "http:"].iter().any(|outside| page.contains(outside)));
 }
 

@@ -62,7 +62,7 @@ fn not_even_a_report_is_replaced_if_the_job_reads_or_writes_it() {
         ("count in --index-output -o data --report data.index", "the output"),
         ("run -i in -o out --report ./out", "the output"),
         ("run -i in -o out --report out/part-00000", "the output folder"),
-        ("run -i in -o out --report out/_report.html", "the output folder"),
+        ("run -i in -o out --report out/pages/r.html", "the output folder"),
     ] {
         sandbox.shell(&format!("plimsoll {command}")).fails(2, &["--report", cause]);
     }

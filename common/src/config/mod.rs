@@ -16,8 +16,10 @@ use std::{
 pub use document::{Document, Entry, Value};
 use globset::{GlobBuilder, GlobMatcher};
 use node::Layers;
-pub use node::NodeSettings;
-pub use values::{parse_address, parse_addresses, parse_positive_size, split_address};
+pub use node::{NodeLimits, NodeSettings};
+pub use values::{
+    MAX_CORES, parse_address, parse_addresses, parse_memory, parse_positive_size, split_address,
+};
 use values::{parse_load_limit, parse_port};
 
 use crate::{Error, Result};
@@ -93,6 +95,23 @@ impl Config {
         self.node_layers(node_name).settings(ram_bytes)
     }
 
+    /// The `cores` and `memory` that the file sets for a node.
+    pub fn node_limits(&self, node_name: &str) -> NodeLimits {
+        self.node_layers(node_name).limits()
+    }
+
+    /// The globs of `node_overrides` that match a node, the weakest first.
+    pub fn overrides_of(&self, node_name: &str) -> Vec<String> {
+        self.matching(node_name).map(|(glob, _)| glob.glob().to_string()).collect()
+    }
+
+    /// The globs of `node_overrides` that match none of these nodes.
+    pub fn unmatched_overrides(&self, node_names: &[&str]) -> Vec<String> {
+        let globs = self.overrides.iter().map(|(glob, _)| glob);
+        let unmatched = globs.filter(|glob| !node_names.iter().any(|name| is_match(glob, name)));
+        unmatched.map(|glob| glob.glob().to_string()).collect()
+    }
+
     /// A key's value for a node as it is written, for use on another machine than that node.
     pub fn node_text(&self, node_name: &str, key: &str) -> Option<&str> {
         self.node_layers(node_name).entry(key)?.value.text().ok()
@@ -104,12 +123,11 @@ impl Config {
     }
 
     fn node_layers(&self, node_name: &str) -> Layers<'_> {
-        let short_name = node_name.split('.').next().unwrap_or_default();
-        let matching = self
-            .overrides
-            .iter()
-            .filter(|(glob, _)| glob.is_match(node_name) || glob.is_match(short_name));
-        self.layers(matching)
+        self.layers(self.matching(node_name))
+    }
+
+    fn matching(&self, node_name: &str) -> impl Iterator<Item = &(GlobMatcher, Vec<Entry>)> {
+        self.overrides.iter().filter(move |(glob, _)| is_match(glob, node_name))
     }
 
     fn layers<'a>(
@@ -145,16 +163,20 @@ impl Config {
             document,
         };
         config.layers(config.overrides.iter()).check()?;
-        if let Some(entry) = find(config.document.entries(), "mr_task_nodes")
-            && !config.task_nodes.is_empty()
-            && config.load_limit.is_none()
-        {
-            let fix = "needs mr_task_load_limit too, the tasks to plan for each server; \
-                       add `mr_task_load_limit: 4.0`, say";
-            return Err(config.document.error(entry, fix));
-        }
         Ok(config)
     }
+}
+
+/// A name matches with or without its domain.
+fn is_match(glob: &GlobMatcher, node_name: &str) -> bool {
+    glob.is_match(node_name) || glob.is_match(node_name.split('.').next().unwrap_or_default())
+}
+
+/// Where this user's job records and notes of finished outputs are kept.
+pub fn state_folder() -> Option<PathBuf> {
+    let base =
+        variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")))?;
+    Some(base.join("plimsoll"))
 }
 
 /// Where this user's `config.yaml` and cluster secret are kept.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     Config, Document, Entry, marks,
-    values::{parse_address, parse_factor, parse_positive_size},
+    values::{parse_address, parse_cores, parse_factor, parse_memory, parse_positive_size},
 };
 use crate::{
     Error, Result,
@@ -25,7 +25,16 @@ pub struct NodeSettings {
     pub status_bind: Option<String>,
 }
 
-pub(super) const KEYS: [&str; 18] = [
+/// What stands in for `--cores` and `--memory` where those are not given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeLimits {
+    pub cores: Option<u32>,
+    pub memory: Option<u64>,
+}
+
+pub(super) const KEYS: [&str; 20] = [
+    "cores",
+    "memory",
     "mr_task_bind",
     "mr_status_bind",
     "mr_task_tmpdir",
@@ -60,6 +69,8 @@ impl<'a> Layers<'a> {
     pub fn check(&self) -> Result<()> {
         for entry in self.layers.iter().copied().flatten().filter(|entry| super::is_set(entry)) {
             let parsed = match entry.key.as_str() {
+                "cores" => self.value(entry, parse_cores).map(drop),
+                "memory" => self.value(entry, parse_memory).map(drop),
                 "mr_task_tmpdir" => self.value(entry, parse_folder).map(drop),
                 "mr_task_bind" | "mr_status_bind" => {
                     self.value(entry, |text| parse_address(text, 0)).map(drop)
@@ -74,6 +85,14 @@ impl<'a> Layers<'a> {
             parsed?;
         }
         Ok(())
+    }
+
+    pub fn limits(&self) -> NodeLimits {
+        // Every value was checked when the file was read.
+        NodeLimits {
+            cores: self.get("cores", parse_cores).unwrap_or_default(),
+            memory: self.get("memory", parse_memory).unwrap_or_default(),
+        }
     }
 
     pub fn settings(&self, ram_bytes: u64) -> Result<NodeSettings> {

@@ -3,7 +3,9 @@
 use super::{Config, Entry, find, is_set, values::parse_factor};
 
 /// Left empty, these mean "none", which is also their default.
-const UNSET_BY_DEFAULT: [&str; 14] = [
+const UNSET_BY_DEFAULT: [&str; 16] = [
+    "cores",
+    "memory",
     "nn_clustername",
     "nn_nodes",
     "mr_task_nodes",

@@ -2,7 +2,12 @@
 
 use std::net::Ipv6Addr;
 
-use crate::{Error, Result, size::parse_size};
+use crate::{
+    Error, Result,
+    size::{MIB, parse_size},
+};
+
+pub const MAX_CORES: u32 = 4096;
 
 /// `host` or `host:port` as `host:port`. An IPv6 address gets its brackets.
 pub fn parse_address(text: &str, default_port: u16) -> Result<String> {
@@ -56,6 +61,21 @@ pub fn parse_positive_size(text: &str) -> Result<u64> {
         0 => Err(Error::usage("the size must be above 0, such as 64M")),
         bytes => Ok(bytes),
     }
+}
+
+pub fn parse_memory(text: &str) -> Result<u64> {
+    match parse_positive_size(text)? {
+        bytes if bytes < MIB && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            Err(Error::usage(format_args!("that is {bytes} bytes; add a unit, as in {bytes}M")))
+        }
+        bytes => Ok(bytes),
+    }
+}
+
+pub(super) fn parse_cores(text: &str) -> Result<u32> {
+    text.trim().parse().ok().filter(|cores| (1..=MAX_CORES).contains(cores)).ok_or_else(|| {
+        Error::usage(format_args!("{text:?} is not a count of cores; write 1 to {MAX_CORES}"))
+    })
 }
 
 pub(super) fn parse_port(text: &str) -> Result<u16> {

@@ -13,7 +13,7 @@ use crate::{
     input::{Piece, Source, Split},
     location::InputFile,
     step::{Compression, StepSpec},
-    summary::{Counters, PartSummary, TaskKind},
+    summary::{Counters, PartSummary, TaskKind, TaskName},
 };
 
 /// The longest key that bounds a range. Keys that agree this far always share a task.
@@ -147,6 +147,13 @@ pub struct TaskSpec {
     pub peers: Vec<(NodeId, String)>,
 }
 
+impl TaskSpec {
+    pub fn name(&self) -> TaskName {
+        let number = if let Work::Map { number, .. } = self.work { number } else { self.id.0 };
+        TaskName { step: self.step.id, kind: self.work.kind(), number }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     /// `number` counts splits in input order.
@@ -254,6 +261,8 @@ pub struct Outcome {
     pub digest: u64,
     pub parts: Vec<PartSummary>,
     pub counters: Counters,
+    /// The most that the task's programs were measured to hold.
+    pub program_bytes: u64,
     /// For the user, who sees each distinct one once in a job.
     pub warnings: Vec<String>,
 }

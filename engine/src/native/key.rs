@@ -2,7 +2,7 @@
 
 use plimsoll_common::{
     Result,
-    step::{Aggregate, Reducer, ShuffleSpec},
+    step::{Aggregate, Mapper, Reducer, ShuffleSpec},
 };
 
 use super::{
@@ -14,8 +14,9 @@ use super::{
 use crate::{
     batch::Batch,
     context::TaskContext,
+    key_sampler,
     keyer::Keyer,
-    operator::{BatchKeyer, Key, Operator, Sink},
+    operator::{BatchKeyer, Key, Labeller, Operator, Sink},
     record::{Keyed, RecordSink},
 };
 
@@ -41,6 +42,12 @@ impl Key for ByFields<'_> {
             Some(separator) => Box::new(Checked { separator, keyer }),
             None => keyer,
         })
+    }
+
+    fn labeller<'a>(&'a self, task: &'a TaskContext<'a>) -> Option<Labeller<'a>> {
+        // The step before has sampled such records, while they were still text.
+        let is_keyed = matches!(task.step.spec.mapper, Mapper::Keyed(_));
+        (!is_keyed).then(|| key_sampler::by_fields(&self.0.keys))
     }
 
     fn uses_table(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The operator that gives each mapped record its partition and its place in the order.
 
 use plimsoll_common::Result;
+use plimsoll_format::text::Text;
 
 use super::{Operator, Sorter};
 use crate::{batch::Batch, context::TaskContext, run::RunWriter};
@@ -13,11 +14,19 @@ pub trait Key: Operator {
         sink: Sink<'a, '_>,
     ) -> Result<Box<dyn BatchKeyer + 'a>>;
 
+    /// Writes the keys of sampled records as a person would name them, if they can be so named.
+    fn labeller<'a>(&'a self, _task: &'a TaskContext<'a>) -> Option<Labeller<'a>> {
+        None
+    }
+
     /// Whether it folds records in a hash table, and so wants a share of the task's memory.
     fn uses_table(&self) -> bool {
         false
     }
 }
+
+/// Appends the key of a record.
+pub type Labeller<'a> = Box<dyn FnMut(Text<'_>, &mut Vec<u8>) + Send + 'a>;
 
 /// A [`Key`] at work in one task.
 pub trait BatchKeyer: Send {

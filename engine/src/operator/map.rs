@@ -1,6 +1,7 @@
 //! The first operator: from a split to batches of records.
 
 use plimsoll_common::{Result, input::Piece, summary::Counters};
+use plimsoll_format::input::Block;
 
 use super::{Operator, Part};
 use crate::{batch::Batch, context::TaskContext, writer::RecordWriter};
@@ -31,15 +32,34 @@ pub trait Map: Operator {
         number: u32,
         pieces: &[Piece],
         part: &mut Part<'_>,
-        _: &mut Counters,
+        counters: &mut Counters,
     ) -> Result<()> {
+        let records = &mut counters.mapped_records;
         self.map(task, number, pieces, &mut |batch| match batch {
-            Batch::Records(block) => Ok(part.write_all(block.bytes())?),
+            Batch::Records(block) => {
+                *records += count_records(block)?;
+                Ok(part.write_all(block.bytes())?)
+            }
             Batch::Words(_) => {
                 let mut writer = RecordWriter::new(task, part)?;
-                batch.for_each(|word| writer.write(word))?;
+                batch.for_each(|word| {
+                    *records += 1;
+                    writer.write(word)
+                })?;
                 writer.finish()
             }
         })
     }
+}
+
+fn count_records(block: &Block<'_>) -> Result<u64> {
+    if block.is_lines() {
+        return Ok(memchr::memchr_iter(b'\n', block.bytes()).count() as u64);
+    }
+    let mut records = 0;
+    block.for_each_record(|_| {
+        records += 1;
+        Ok(())
+    })?;
+    Ok(records)
 }

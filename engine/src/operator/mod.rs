@@ -22,7 +22,7 @@ use plimsoll_common::task::{MapOutput, ShuffleOutput, Work};
 
 pub use self::{
     combine::Combine,
-    key::{BatchKeyer, Key, Sink},
+    key::{BatchKeyer, Key, Labeller, Sink},
     map::{Emit, Map},
     reduce::{Partition, Reduce},
     sorter::Sorter,

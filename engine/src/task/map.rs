@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{part::PartWriter, paths::PathWatch};
 use crate::{
     context::TaskContext,
+    key_sampler::KeySampler,
     operator::{Key, Map, Sink},
 };
 
@@ -31,15 +32,18 @@ impl MapTask<'_> {
         let Self { task, mapper, number, split } = *self;
         let mut keyer = key.start(task, sink)?;
         let mut paths = PathWatch::new(&task.step.spec);
+        let mut hot_keys = KeySampler::new(task, split.bytes(), key.labeller(task));
         let mut digest = (!mapper.is_repeatable()).then(Xxh3::new);
         mapper.map(task, number, &split.pieces, &mut |batch| {
             if let Some(digest) = &mut digest {
                 digest.update(batch.block().bytes());
             }
             paths.see(batch)?;
+            hot_keys.see(batch);
             keyer.add(batch)
         })?;
         outcome.counters.mapped_records = keyer.finish()?;
+        outcome.counters.hot_keys = hot_keys.finish(outcome.counters.mapped_records);
         *outcome.counters.paths = paths.finish();
         outcome.digest = digest.map_or(0, |digest| digest.digest());
         Ok(())

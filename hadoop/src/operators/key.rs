@@ -1,10 +1,13 @@
 //! Sends a mapper's pairs to the shuffle.
 
-use plimsoll_common::{Result, hadoop::HadoopSpec};
+use plimsoll_common::{
+    Result,
+    hadoop::{HadoopSpec, InputKey},
+};
 use plimsoll_engine::{
     batch::Batch,
     context::TaskContext,
-    operator::{BatchKeyer, Key, Operator, Sink},
+    operator::{BatchKeyer, Key, Labeller, Operator, Sink},
     record::RecordSink,
 };
 
@@ -31,6 +34,20 @@ impl Key for ByPairKey<'_> {
             Sink::Sorted(sink) => Box::new(EachPair { pairs, keyer, sink, records: 0 }),
             Sink::Unsorted(sink) => Box::new(EachPair { pairs, keyer, sink, records: 0 }),
         })
+    }
+
+    fn labeller<'a>(&'a self, task: &'a TaskContext<'a>) -> Option<Labeller<'a>> {
+        match MappedPairs::new(self.0, &task.step.spec.mapper, &self.0.reduce_input_separator) {
+            MappedPairs::Lines(splitter) => {
+                Some(Box::new(move |line, key| key.extend_from_slice(&splitter.split(line).key)))
+            }
+            MappedPairs::Input(InputKey::Before(separator), None) => {
+                Some(Box::new(move |line, key| {
+                    key.extend_from_slice(&line[..line.field_end(0, [separator])]);
+                }))
+            }
+            MappedPairs::Input(..) => None,
+        }
     }
 }
 

@@ -69,13 +69,16 @@ impl Map for PairMapper<'_> {
         number: u32,
         pieces: &[Piece],
         part: &mut Part<'_>,
-        _: &mut Counters,
+        counters: &mut Counters,
     ) -> Result<()> {
         let separator = &self.spec.output_separator;
         let mut pairs = MappedPairs::new(self.spec, self.mapper, separator);
         let mut writer = PairWriter::new(part, separator);
         self.map(task, number, pieces, &mut |batch| {
-            pairs.for_each(batch.block(), |pair| writer.write(pair))
+            pairs.for_each(batch.block(), |pair| {
+                counters.mapped_records += 1;
+                writer.write(pair)
+            })
         })?;
         writer.finish()
     }

@@ -21,6 +21,7 @@ use self::{files::Files, settings::Settings};
 /// Keep it until the job has ended: dropping it removes the files that were fetched or unpacked.
 pub struct StreamingJob {
     spec: StepSpec,
+    name: String,
     _files: Files,
 }
 
@@ -30,7 +31,14 @@ impl StreamingJob {
         let settings = Settings::gather(arguments)?;
         let files = Files::gather(arguments, &settings, storage, tmpdir)?;
         let spec = job::translate(arguments, &settings, &files.shipped)?;
-        Ok(Self { spec, _files: files })
+        let name =
+            String::from_utf8_lossy(settings.get(names::JOB_NAME).unwrap_or_default()).into();
+        Ok(Self { spec, name, _files: files })
+    }
+
+    /// Its `mapreduce.job.name`.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn spec(&self) -> &StepSpec {

@@ -8,7 +8,13 @@ use plimsoll_common::{
 use plimsoll_wire::session::CloseReason;
 
 use super::{Shell, TICK, mailbox::Message};
-use crate::{driver::Ending, options::SavedWorkUse, output_by, plan::StepPlan, receipt::Receipt};
+use crate::{
+    driver::{Ending, Event},
+    options::SavedWorkUse,
+    output_by,
+    plan::StepPlan,
+    receipt::Receipt,
+};
 
 /// A node that takes longer to close cleans up by itself, when it sees that the planner is gone.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
@@ -76,7 +82,9 @@ impl Shell {
 
     pub(super) fn end(mut self, ending: Ending) -> Result<JobSummary> {
         let keeps_work = ending.saved.is_some() || self.surroundings.options.replay.is_some();
-        self.close_nodes(match ending.halt {
+        let error = ending.halt.map(|halt| self.explain(halt, ending.saved));
+        self.end_watching(self.surroundings.recorder.state_after(error.as_ref()));
+        self.close_nodes(match error {
             _ if keeps_work => CloseReason::Suspended,
             None => CloseReason::Done,
             Some(_) => CloseReason::Failed,
@@ -87,17 +95,17 @@ impl Shell {
         if !keeps_work {
             self.saver.remove_journal();
         }
-        match ending.halt {
-            Some(halt) => Err(self.explain(halt, ending.saved)),
-            None => Ok(self.log.summary(&self.plan, self.driver.graph(), self.now())),
-        }
+        let summary = self.log.summary(&self.plan, self.driver.graph(), self.now());
+        self.surroundings.recorder.set_summary(summary.brief());
+        error.map_or(Ok(summary), Err)
     }
 
     fn close_nodes(&mut self, reason: CloseReason) {
         // Some nodes may have just come.
         while let Some(message) = self.next_message(Duration::ZERO) {
-            if let Message::Joined(joined) = message {
-                self.nodes.on_joined(*joined);
+            match message {
+                Message::Joined(joined) => drop(self.nodes.on_joined(*joined)),
+                message => self.take_late_message(message),
             }
         }
         self.nodes.ask_all_to_close(reason);
@@ -105,15 +113,26 @@ impl Shell {
             if self.abilities.may_be_lost { CLOSE_PATIENCE } else { SURE_CLOSE_PATIENCE };
         let mut waited = Stopwatch::start();
         while !self.nodes.is_empty() && waited.elapsed() < patience {
-            match self.next_message(TICK) {
-                Some(Message::Closed(node, report)) => {
-                    self.nodes.remove(node);
-                    self.log.report(node, &report, self.now());
-                }
-                Some(Message::Unreachable { link, .. }) => drop(self.nodes.remove_link(link)),
-                _ => {}
+            if let Some(message) = self.next_message(TICK) {
+                self.take_late_message(message);
             }
         }
         self.nodes.abandon_all();
+    }
+
+    /// The driver has ended, but the record still wants to know.
+    fn take_late_message(&mut self, message: Message) {
+        match message {
+            Message::Closed(node, report) => {
+                self.nodes.remove(node);
+                self.take_report(node, &report);
+            }
+            Message::Report(node, report) => self.take_report(node, &report),
+            Message::Event(Event::Finished { attempt, mut result }) => {
+                self.note_finished(attempt, &mut result);
+            }
+            Message::Unreachable { link, .. } => drop(self.nodes.remove_link(link)),
+            _ => {}
+        }
     }
 }

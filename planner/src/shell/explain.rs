@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use plimsoll_common::{
     Error, ErrorKind,
-    ids::{NodeId, TaskRef},
+    ids::{NodeId, StepId, TaskRef},
     input::{Piece, Source},
 };
 
@@ -43,8 +43,13 @@ impl Shell {
             Halt::TaskFailed(failure) => self.explain_task(failure),
             Halt::StepFailed(step, error) => error.in_step(&self.plan.step(step).name),
             Halt::Failed(error) | Halt::SavedWorkIsWrong(error) => error,
-            Halt::Interrupted | Halt::Terminated => Error::new(ErrorKind::Cancelled, "interrupted"),
+            Halt::Interrupted | Halt::Terminated => match self.surroundings.recorder.cancelled_by()
+            {
+                Some(by) => Error::new(ErrorKind::Cancelled, format_args!("cancelled by {by}")),
+                None => Error::new(ErrorKind::Cancelled, "interrupted"),
+            },
         };
+        let error = self.surroundings.recorder.mention_in(error);
         let Some(saved) = saved else { return error };
         let runs_programs = self.plan.steps.iter().any(|step| step.spec.runs_programs());
         let how = match (&self.surroundings.options.command_line, runs_programs) {
@@ -96,8 +101,8 @@ impl Shell {
         let mut text = String::new();
         let subject = match (&graph.task(origin).role, error.part()) {
             (&Role::Map { number }, _) => {
-                if let Some(split) = self.driver.split(task.step, number) {
-                    describe_pieces(&split.unpack().pieces, &mut text);
+                for input in self.split_inputs(task.step, number) {
+                    let _ = write!(text, "\n  input: {input}");
                 }
                 Subject::Map(number)
             }
@@ -122,18 +127,23 @@ impl Shell {
         }
         text
     }
+
+    /// What a map task reads, a line for each of its first few pieces.
+    pub(super) fn split_inputs(&self, step: StepId, number: u32) -> Vec<String> {
+        let Some(split) = self.driver.split(step, number) else { return Vec::new() };
+        let pieces = split.unpack().pieces;
+        let mut lines: Vec<_> = pieces.iter().take(SHOWN_PIECES).map(describe_piece).collect();
+        if pieces.len() > SHOWN_PIECES {
+            lines.push(format!("{} more files", pieces.len() - SHOWN_PIECES));
+        }
+        lines
+    }
 }
 
-fn describe_pieces(pieces: &[Piece], text: &mut String) {
-    for piece in pieces.iter().take(SHOWN_PIECES) {
-        let start = match piece.source {
-            Source::File(_) => piece.offset,
-            Source::Chunk { bytes_before, .. } => bytes_before,
-        };
-        let (location, end) = (piece.source.location(), start + piece.length);
-        let _ = write!(text, "\n  input: {location}, bytes {start}-{end}");
-    }
-    if pieces.len() > SHOWN_PIECES {
-        let _ = write!(text, "\n  input: {} more files", pieces.len() - SHOWN_PIECES);
-    }
+fn describe_piece(piece: &Piece) -> String {
+    let start = match piece.source {
+        Source::File(_) => piece.offset,
+        Source::Chunk { bytes_before, .. } => bytes_before,
+    };
+    format!("{}, bytes {start}-{}", piece.source.location(), start + piece.length)
 }

@@ -24,7 +24,7 @@ use plimsoll_common::{
 use plimsoll_storage::{Staging, Storage};
 use plimsoll_wire::session::{Fetch, Host, stage_part};
 
-use super::stream::Stream;
+use super::{news::News, stream::Stream};
 use crate::plan::Plan;
 
 /// Most files are asked about once, so a job of many would only fill the memory with theirs.
@@ -44,6 +44,7 @@ pub(super) struct JobHost {
     fingerprints: Mutex<HashMap<InputFile, u64>>,
     /// Whether ready tasks wait for a slot.
     has_queue: AtomicBool,
+    pub news: News,
 }
 
 /// The planner as one attempt sees it.
@@ -58,7 +59,14 @@ pub(super) struct AttemptHost {
 
 impl JobHost {
     pub fn new(plan: Arc<Plan>, storage: Storage, targets: Vec<Option<PartTarget>>) -> Self {
-        Self { plan, storage, targets, fingerprints: Mutex::default(), has_queue: false.into() }
+        Self {
+            plan,
+            storage,
+            targets,
+            fingerprints: Mutex::default(),
+            has_queue: false.into(),
+            news: News::new(),
+        }
     }
 
     pub fn has_queue(&self) -> bool {

@@ -80,7 +80,8 @@ impl Links {
         {
             adopted = runs;
         }
-        let report = self.poll(&**session, Pending::default()).await?;
+        let mut seen_status = 0;
+        let report = self.poll(&**session, Pending::default(), &mut seen_status).await?;
         let (requests, mut received) = mpsc::unbounded_channel();
         let node = self.nodes[link].clone();
         let name = node.address().unwrap_or(&report.status.node).to_owned();
@@ -94,9 +95,9 @@ impl Links {
             report,
             adopted,
         };
-        let mut sent = self.sender.send(Message::Joined(Box::new(joined)));
+        let mut is_heard = self.sender.send(Message::Joined(Box::new(joined))).is_ok();
         let mut batch = Vec::new();
-        while sent.is_ok() && received.recv_many(&mut batch, usize::MAX).await > 0 {
+        while is_heard && received.recv_many(&mut batch, usize::MAX).await > 0 {
             let mut pending = Pending::default();
             for request in batch.drain(..) {
                 match request {
@@ -106,21 +107,52 @@ impl Links {
                     Request::Control(control) => drop(session.control(control).await?),
                     Request::Close(reason) => {
                         // Saved runs outlast the session unless they are released.
-                        self.poll(&**session, pending).await?;
+                        self.report(id, &**session, pending, &mut seen_status, true).await?;
                         let report = report_of(session.control(Control::Close(reason)).await?)?;
                         let _ = self.sender.send(Message::Closed(id, report));
                         return Ok(());
                     }
                 }
             }
-            sent = self.sender.send(Message::Report(id, self.poll(&**session, pending).await?));
+            is_heard = self.report(id, &**session, pending, &mut seen_status, false).await?;
         }
         Ok(())
     }
 
-    async fn poll(&self, session: &dyn NodeSession, pending: Pending) -> Result<Box<Report>> {
+    /// Passes a node's report on, and returns whether the job is still there to take it. The last
+    /// one is followed by what is left of the programs' standard error.
+    async fn report(
+        &self,
+        id: NodeId,
+        session: &dyn NodeSession,
+        mut pending: Pending,
+        seen_status: &mut u64,
+        is_last: bool,
+    ) -> Result<bool> {
+        loop {
+            let report = self.poll(session, std::mem::take(&mut pending), seen_status).await?;
+            let polls_again = is_last && report.has_more_stderr;
+            let is_heard = self.sender.send(Message::Report(id, report)).is_ok();
+            if !(is_heard && polls_again) {
+                return Ok(is_heard);
+            }
+        }
+    }
+
+    async fn poll(
+        &self,
+        session: &dyn NodeSession,
+        pending: Pending,
+        seen_status: &mut u64,
+    ) -> Result<Box<Report>> {
         let Pending { cancel, release } = pending;
-        let poll = Control::Poll { cancel, release, has_queue: self.host.has_queue() };
+        let poll = Control::Poll {
+            cancel,
+            release,
+            has_queue: self.host.has_queue(),
+            status: self.host.news.status_after(seen_status),
+            stderr_bytes: self.host.news.stderr_room(),
+        };
         report_of(session.control(poll).await?)
     }
 }

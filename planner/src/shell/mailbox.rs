@@ -8,6 +8,7 @@ use std::{
 
 use plimsoll_common::{Context, Error, Result, ids::NodeId, io::ReadAt};
 use plimsoll_wire::session::Report;
+use tracing::{Dispatch, dispatcher};
 
 use super::node::JoinedNode;
 use crate::{
@@ -94,6 +95,9 @@ impl Stopper {
     }
 }
 
+/// What the thread logs goes where this one's log goes, and so into the job's record.
 pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let log = dispatcher::get_default(Dispatch::clone);
+    let work = move || dispatcher::with_default(&log, work);
     thread::Builder::new().name(name.into()).spawn(work).context(|| "cannot start a thread")
 }

@@ -14,14 +14,18 @@ mod index_output;
 mod inputs;
 mod link;
 mod mailbox;
+mod news;
 mod node;
 mod nodes;
 mod outputs;
 mod placed_file;
+mod progress;
 mod saving;
 mod start;
+mod step_summary;
 mod stream;
 mod survey;
+mod watching;
 
 use std::{
     collections::VecDeque,
@@ -45,7 +49,7 @@ use plimsoll_wire::{
 };
 
 use self::{
-    event_log::EventLog,
+    event_log::{EventLog, Running},
     host::{AttemptHost, JobHost},
     inputs::StepInput,
     mailbox::Message,
@@ -53,11 +57,13 @@ use self::{
     nodes::Nodes,
     outputs::Outputs,
     saving::Saver,
+    watching::Watching,
 };
 use crate::{
     driver::{Driver, Ending, Event, Halt, Instruction},
     options::JobOptions,
     plan::Plan,
+    record::Recorder,
     resume::EarlierRun,
 };
 
@@ -75,6 +81,7 @@ pub(crate) struct Surroundings {
     pub cluster: Option<Cluster>,
     pub storage: Storage,
     pub mailbox: Mailbox,
+    pub recorder: Recorder,
 }
 
 impl Surroundings {
@@ -105,6 +112,7 @@ struct Shell {
     /// Holds chunks, and parts of a stream that are ahead of their turn.
     spooler: Spooler,
     log: EventLog,
+    watching: Watching,
 }
 
 pub(crate) fn run(
@@ -116,6 +124,7 @@ pub(crate) fn run(
     let sender = surroundings.mailbox.sender();
     let _watch = panics::watch(move |error| sender.event(Event::Halt(Halt::Failed(error))));
     let mut shell = Shell::start(plan, earlier, surroundings)?;
+    shell.begin_watching();
     let ending = shell.drive(on_progress);
     shell.end(ending)
 }
@@ -132,7 +141,7 @@ impl Shell {
             let wakeup = self.driver.next_wakeup().map_or(next_tick, |time| time.min(next_tick));
             let event = if now >= next_tick {
                 next_tick = now + TICK;
-                on_progress(&self.log.progress(&self.plan, self.driver.graph()));
+                on_progress(&self.watch());
                 Some(self.on_tick(now))
             } else {
                 match self.next_message(wakeup.saturating_sub(now)) {
@@ -163,11 +172,10 @@ impl Shell {
 
     /// Takes note of a message, and returns what the driver must know of it.
     fn receive(&mut self, message: Message) -> Option<Event> {
-        let now = self.now();
         match message {
-            Message::Event(event) => {
-                if let Event::Finished { attempt, result } = &event {
-                    self.log.finished(*attempt, result, now);
+            Message::Event(mut event) => {
+                if let Event::Finished { attempt, result } = &mut event {
+                    self.note_finished(*attempt, result);
                 }
                 Some(event)
             }
@@ -177,14 +185,20 @@ impl Shell {
                 Some(Event::Split { request, split, hosts })
             }
             Message::Joined(joined) => {
-                self.log.node_up(joined.id, &joined.name, &joined.report, now);
+                self.note_joined(joined.id, &joined.name, &joined.report);
                 Some(self.nodes.on_joined(*joined))
             }
             Message::Report(node, report) => {
-                self.log.report(node, &report, now);
+                self.take_report(node, &report);
                 self.nodes.on_report(node, &report)
             }
-            Message::Unreachable { link, error } => self.nodes.on_unreachable(link, error),
+            Message::Unreachable { link, error } => {
+                let event = self.nodes.on_unreachable(link, error.clone());
+                if let Some(Event::NodeLost(node)) = event {
+                    self.log.node_lost(node, &error, self.now());
+                }
+                event
+            }
             Message::Closed(..) => None,
         }
     }
@@ -243,10 +257,12 @@ impl Shell {
             Instruction::SyncParts { step, files } => self.sync_parts(step, files),
             Instruction::SyncStream { step, bytes } => self.sync_stream(step, bytes),
             Instruction::WriteJournal { records, replaces } => {
+                tracing::info!(job = %self.surroundings.recorder.id(), "saving finished work");
                 self.saver.write_journal(records, replaces);
             }
 
             Instruction::Seal => {
+                tracing::info!(job = %self.surroundings.recorder.id(), "all tasks are done; committing");
                 let result = self.seal();
                 self.tell_driver(Event::Committed(result));
             }
@@ -262,10 +278,14 @@ impl Shell {
 
     fn start_attempt(&mut self, node: NodeId, task: TaskRef, attempt: AttemptId) -> Result<()> {
         let (work, input) = (self.driver.work(task), &self.inputs[task.step.index()]);
-        self.log.started(attempt, task, work.kind(), node, self.now());
         let peers = self.nodes.addresses(work.runs().map(|run| run.node), node);
         let spec = TaskSpec { step: input.planned(), id: task.id, attempt, work, peers };
         let host = AttemptHost::new(&self.host, &spec, input.chunk_of(&spec.work));
+        let (name, parts, start) = (spec.name(), spec.work.parts(), self.now());
+        self.note_started(
+            attempt,
+            Running { task, name, parts, node, start, read_bytes: 0, is_reported: false },
+        );
         let (joined, sender) = (self.nodes.get(node)?, self.surroundings.mailbox.sender());
         let session = joined.session.clone();
         let run = async move {

@@ -149,6 +149,11 @@ impl Nodes {
         self.joined.is_empty()
     }
 
+    /// Whether the job has no node, and has heard why.
+    pub fn is_stranded(&self) -> bool {
+        self.is_empty() && !self.link_errors.is_empty()
+    }
+
     /// Fails once the job has had no node for too long, or every node has turned it away.
     pub fn check_not_stranded(&mut self, now: Duration) -> Result<()> {
         if !self.is_empty() || self.reconnecting_links == 0 {

@@ -26,6 +26,7 @@ use super::{
     outputs::Outputs,
     saving::Saver,
     survey::STRAGGLING_NODE_WAIT,
+    watching::Watching,
 };
 use crate::{
     driver::{Driver, Event, JournalUse, Resumed},
@@ -41,7 +42,7 @@ impl Shell {
         surroundings: Surroundings,
     ) -> Result<Self> {
         let (started, plan) = (Instant::now(), Arc::new(plan));
-        let Surroundings { options, server, storage, mailbox, .. } = &surroundings;
+        let Surroundings { options, server, storage, mailbox, recorder, .. } = &surroundings;
         let (spooler, sender) = (server.planner_spooler(), mailbox.sender());
         let claim = Claim {
             storage,
@@ -81,7 +82,7 @@ impl Shell {
         let resumed = earlier.saved.map(|saved| with_holders(saved.steps, &backlog));
         let is_resumed = resumed.is_some();
         let driver = Driver::new(settings, resumed);
-        let mut log = EventLog::new(options.keep_history);
+        let mut log = EventLog::new(recorder.id().clone(), plan.steps.len());
         if is_resumed && journal_use == JournalUse::ReadWrite {
             log.note_resumed(driver.graph());
         }
@@ -98,6 +99,7 @@ impl Shell {
             saver: Saver::new(earlier.journal, sender),
             spooler,
             log,
+            watching: Watching::default(),
             plan,
             surroundings,
         })
@@ -107,7 +109,7 @@ impl Shell {
 fn open_job(
     plan: &Plan,
     targets: &[Option<PartTarget>],
-    Surroundings { options, storage, .. }: &Surroundings,
+    Surroundings { options, storage, recorder, .. }: &Surroundings,
     abilities: Abilities,
     replaces: Option<JobId>,
 ) -> Result<OpenJob> {
@@ -125,6 +127,7 @@ fn open_job(
     let work_dir = options.work_dir.as_ref().map(std::path::absolute).transpose()?;
     Ok(OpenJob {
         id: plan.job,
+        entry: recorder.entry(!abilities.shares_process),
         number: NodeId(0),
         steps,
         storage: storage.settings().clone(),

@@ -66,6 +66,7 @@ pub struct SplitPlan {
     files: FileList,
     steps: Vec<Step>,
     has_guesses: bool,
+    is_divisible: bool,
     sizing: Sizing,
     headers: Headers,
     output_header: Vec<u8>,
@@ -123,6 +124,7 @@ impl SplitPlan {
         let starts = headers.check_files(&survey, &files)?;
         let sizing = Sizing::new(spec, cutting);
         let mut row = Row::new(&files, cutting, memory);
+        let mut is_divisible = false;
         let reason = match (&input.index, input.splitting) {
             (Some(index), _) => {
                 let extents = indexed::extents(&survey, index, &files, spec)?;
@@ -130,6 +132,7 @@ impl SplitPlan {
             }
             (None, Splitting::Equal) => {
                 let compressed = extent::find_compressed(&survey, &sizing, &files)?;
+                is_divisible = !compressed.contains(&true) && !sizing.per_file;
                 let extents = extent::of_files(&survey, &sizing, &files, &compressed, &starts);
                 equal::cut(&survey, &sizing, extents, &mut row)?
             }
@@ -159,6 +162,7 @@ impl SplitPlan {
             files,
             steps,
             has_guesses,
+            is_divisible,
             sizing,
             headers,
             reason,
@@ -185,6 +189,7 @@ impl SplitPlan {
             files,
             steps: splits.into_iter().map(|split| Step::Split(split.into())).collect(),
             has_guesses: false,
+            is_divisible: false,
             sizing: Sizing::new(spec, cutting),
             headers: Headers::default(),
             reason: "one for each task that read the input".into(),
@@ -199,6 +204,11 @@ impl SplitPlan {
             Step::Split(split) => Some(split),
             Step::Stream(_) => None,
         })
+    }
+
+    /// Whether asking for more splits would give more.
+    pub fn is_divisible(&self) -> bool {
+        self.is_divisible && !self.has_streams()
     }
 
     pub fn has_streams(&self) -> bool {

@@ -35,6 +35,7 @@ use crate::{
 };
 
 const HOSTS_AT_ONCE: usize = 32;
+const SHOWN_NAMES: usize = 5;
 
 #[derive(Args)]
 pub struct ClusterArgs {
@@ -167,7 +168,26 @@ impl Cluster {
         }))
     }
 
+    /// A glob that is mistyped would leave its nodes untuned without a word.
+    fn warn_about_unmatched_overrides(&self, reports: &[Result<Report>]) {
+        let statuses = reports.iter().flatten().filter_map(|(_, status)| status.as_ref());
+        let mut names: Vec<_> = statuses.map(|status| status.node.as_str()).collect();
+        if names.is_empty() {
+            return;
+        }
+        let unmatched = self.config.unmatched_overrides(&names);
+        names.dedup();
+        names.truncate(SHOWN_NAMES);
+        for glob in unmatched {
+            let names = names.join(", ");
+            tracing::warn!(
+                "node_overrides: {glob:?} matches no node; they have names such as {names}"
+            );
+        }
+    }
+
     fn report(&self, reports: Vec<Result<Report>>) -> Result<ExitCode> {
+        self.warn_about_unmatched_overrides(&reports);
         let mut table = Table::default();
         let mut failures = Vec::new();
         for (node, report) in self.nodes.iter().zip(reports) {

@@ -23,7 +23,6 @@ use plimsoll_format::{
 use plimsoll_memory::Budget;
 use plimsoll_planner::splits::{Feed, SplitPlan};
 use plimsoll_storage::{ListOptions, Storage};
-use plimsoll_taskserver::probe::Probe;
 
 use crate::{args::JobArgs, steps::CheckReport};
 
@@ -36,7 +35,7 @@ pub(super) fn run(mut spec: StepSpec, report: CheckReport, args: &JobArgs) -> Re
         return Err(Error::usage(format_args!("extra input {}: -c checks one", extra.location)));
     }
     let name = files.first().map(|file| file.location.0.clone()).unwrap_or_default();
-    let memory = Probe::new(args.shared.overrides()).machine().memory;
+    let memory = args.shared.machine(&args.shared.config()?).memory;
     let budget = Budget::standalone(0, memory.total_bytes / 2);
     let plan = SplitPlan::for_one_reader(&mut spec, files, &storage, &budget)?;
     let mut order = Order::new(&spec);

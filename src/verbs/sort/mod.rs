@@ -2,7 +2,7 @@
 
 mod check;
 
-use std::{num::NonZero, process::ExitCode, thread};
+use std::process::ExitCode;
 
 use plimsoll_common::{Error, Result, ids::StepId};
 
@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub fn run(args: Sort, mut job: JobArgs) -> Result<ExitCode> {
+    job.verb = Some(Sort::NAME.into());
     apply_machine_flags(&args, &mut job.shared)?;
     let place = Place { memory: job.shared.memory, ..Place::default() };
     let pipeline = steps::pipeline(args.steps(&place)?)?;
@@ -37,8 +38,7 @@ fn apply_machine_flags(args: &Sort, shared: &mut SharedArgs) -> Result<()> {
     }
     // As in GNU's, the last one counts.
     if let Some(&most) = args.parallel.last() {
-        let available = thread::available_parallelism().map_or(1, NonZero::get) as u32;
-        shared.cores = Some(most.min(shared.cores.unwrap_or(available)));
+        shared.cores = Some(most.min(shared.machine(&shared.config()?).cores.total));
     }
     Ok(())
 }

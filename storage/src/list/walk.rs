@@ -1,6 +1,10 @@
 //! Expands one operand on any file system: first its wildcards, then its folders.
 
-use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::OnceLock};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    sync::OnceLock,
+};
 
 use bstr::ByteSlice;
 use parking_lot::Mutex;
@@ -15,6 +19,7 @@ use crate::{
     Storage,
     item::{Item, join},
     remote::Url,
+    side_files,
 };
 
 /// A listing mostly waits, for the disk or a service.
@@ -181,8 +186,9 @@ impl<'a> Walk<'a> {
             let fix = "-D mapreduce.input.fileinputformat.input.dir.recursive=true reads it";
             return Err(Error::input(format_args!("{} is a folder; {fix}", path.as_bstr())));
         }
+        let side_files = side_files::names(&self.storage.settings().path(OsStr::from_bytes(path)));
         let wanted = |name: &[u8]| {
-            let is_hidden = self.is_hidden(name);
+            let is_hidden = self.is_hidden(name) || side_files.iter().any(|side| side == name);
             if is_hidden && !PLACEHOLDERS.contains(&name) {
                 self.skipped.get_or_init(|| join(path, name));
             }

@@ -45,7 +45,7 @@ use crate::{
     PartWriter, Storage,
     local::if_present,
     part::{SUCCESS, random},
-    platform,
+    platform, side_files,
 };
 
 const TOKEN: &str = "token";
@@ -266,7 +266,12 @@ fn check_output(output: &Path, overwrite: bool) -> Result<bool> {
     if metadata.dev() != fs::metadata(parent(output))?.dev() {
         return Err(Error::usage("the output is a mount point; name a folder inside it"));
     }
-    check_replaceable(&entries(output)?, overwrite)?;
+    let (mut entries, side_files) = (entries(output)?, side_files::names(output));
+    entries.retain(|(name, is_file)| !(*is_file && side_files.contains(name)));
+    // A failed job leaves its report, and that is no output.
+    if side_files.is_empty() || !entries.is_empty() {
+        check_replaceable(&entries, overwrite)?;
+    }
     Ok(true)
 }
 

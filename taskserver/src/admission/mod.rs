@@ -162,6 +162,12 @@ impl Admission {
         (now < latest.0 + WAITING_FOR).then_some(latest.1)
     }
 
+    /// The same for one job.
+    pub fn waiting_of(&self, job: JobId, now: Duration) -> Option<WaitReason> {
+        let &(time, reason) = self.refused.get(&job)?;
+        (now < time + WAITING_FOR).then_some(reason)
+    }
+
     pub fn offer(&mut self, request: Request, buf: &Ledger, now: Duration) -> Decision {
         let decision = self.decide(&request, buf, now);
         let needed = self.needed_bytes(&request);

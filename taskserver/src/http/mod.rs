@@ -1,26 +1,37 @@
-//! The status port: plain, read-only HTTP that shows resource figures and nothing of any job.
+//! The status port: plain, read-only HTTP that shows figures, and no command, path or record.
 //!
 //! It has a thread of its own that shares no queue with tasks, so it answers while they are busy.
 
+pub mod charts;
+mod cluster;
 mod metrics;
 mod openapi;
+mod page;
+mod routes;
+mod source;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::VecDeque, net::TcpListener, sync::Arc, thread, time::Duration};
-
-use axum::{
-    Json, Router,
-    extract::State,
-    http::{HeaderValue, header},
-    middleware::map_response,
-    response::Response,
-    routing::get,
+use std::{
+    collections::VecDeque,
+    net::TcpListener,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
+
+use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use plimsoll_common::{Context, Result, status::NodeStatus};
+use parking_lot::Mutex;
+use plimsoll_common::{Context, Result};
 use tokio::{task::JoinHandle, time};
+
+pub use self::{
+    cluster::ClusterView,
+    page::tile_row,
+    source::{NodeEntry, Source, Status},
+};
 
 /// The look of the live page, which reports share.
 pub const STYLE: &str = include_str!("page/style.css");
@@ -31,21 +42,41 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// The oldest connection gives way to a new one, so stalled clients cannot lock others out.
 const MAX_CONNECTIONS: usize = 32;
 
-type Source = Arc<dyn Fn() -> NodeStatus + Send + Sync>;
+/// Whoever has asked about jobs this recently is taken to be watching.
+const WATCHED_FOR: Duration = Duration::from_secs(3);
+/// Enough for an open page to ask again, also from a tab in the background.
+const LINGER: Duration = Duration::from_millis(1500);
+
+pub struct StatusPort(Arc<Shared>);
+
+struct Shared {
+    source: Box<dyn Source>,
+    last_watched: Mutex<Option<Instant>>,
+}
+
+impl StatusPort {
+    /// Gives those who are watching the time to see how the job has ended.
+    pub fn linger(&self) {
+        let last_watched = *self.0.last_watched.lock();
+        if last_watched.is_some_and(|time| time.elapsed() < WATCHED_FOR) {
+            thread::sleep(LINGER);
+        }
+    }
+}
 
 /// Answers on `listener` until the process ends.
-pub fn serve(
-    listener: TcpListener,
-    status: impl Fn() -> NodeStatus + Send + Sync + 'static,
-) -> Result<()> {
+pub fn serve(listener: TcpListener, source: impl Source) -> Result<StatusPort> {
+    let shared = Arc::new(Shared { source: Box::new(source), last_watched: Mutex::default() });
+    let routes = routes::router(shared.clone());
     let start = || -> std::io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let run = move || runtime.block_on(accept(listener, routes(Arc::new(status))));
+        let run = move || runtime.block_on(accept(listener, routes));
         thread::Builder::new().name("status".into()).spawn(run).map(drop)
     };
-    start().context(|| "cannot start the status port")
+    start().context(|| "cannot start the status port")?;
+    Ok(StatusPort(shared))
 }
 
 async fn accept(listener: tokio::net::TcpListener, routes: Router) {
@@ -72,34 +103,4 @@ async fn accept(listener: tokio::net::TcpListener, routes: Router) {
         // In a burst, each request gets its turn before newer ones can push it out.
         tokio::task::yield_now().await;
     }
-}
-
-fn routes(source: Source) -> Router {
-    let file = |kind: &'static str, text: &'static str| {
-        get(async move || ([(header::CONTENT_TYPE, kind)], text))
-    };
-    let metrics = async |State(status): State<Source>| {
-        ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(&status()))
-    };
-    Router::new()
-        .route("/v1/status", get(async |State(status): State<Source>| Json(status())))
-        .route("/metrics", get(metrics))
-        .route("/healthz", get(async || "ok\n"))
-        .route("/openapi.json", get(async || Json(openapi::document())))
-        .route("/", file("text/html; charset=utf-8", include_str!("page/index.html")))
-        .route("/page.js", file("text/javascript; charset=utf-8", include_str!("page/page.js")))
-        .route("/style.css", file("text/css; charset=utf-8", STYLE))
-        .layer(map_response(with_policies))
-        .with_state(source)
-}
-
-async fn with_policies(mut response: Response) -> Response {
-    for (name, value) in [
-        (header::CACHE_CONTROL, "no-store"),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data:"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    response
 }

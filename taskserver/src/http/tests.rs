@@ -5,7 +5,7 @@ use std::{
     net::{SocketAddr, TcpStream},
 };
 
-use plimsoll_common::status::*;
+use plimsoll_common::{history::Sample, progress::JobStatus, status::*};
 use serde_json::Value;
 
 use super::*;
@@ -24,18 +24,36 @@ fn status() -> NodeStatus {
         cores: Cores { total: 2, source: "affinity".into() },
         memory: Memory { total_bytes: 1 << 31, source: "cgroup".into() },
         pools: Pools { buf: pool(PoolState::Scarce), shm: pool(PoolState::Normal) },
-        tasks: TaskCounts { running: 1, completed: 7, failed: 0, refused: 3 },
+        tasks: TaskCounts { running: 1, completed: 7, failed: 0, evicted: 0, refused: 3 },
         jobs: 1,
         waiting: Some(WaitReason::RampUp),
         scratch_bytes: 0,
         spilled_bytes: 9,
+        ..NodeStatus::default()
+    }
+}
+
+struct OneNode;
+
+impl Source for OneNode {
+    fn status(&self, node: Option<&str>) -> Option<Status> {
+        node.is_none().then(|| Status { total: status(), nodes: Vec::new() })
+    }
+
+    fn history(&self, _: Option<&str>, since_ms: u64) -> Vec<Sample> {
+        let sample = |ms| Sample::of(&status(), since_ms + ms, since_ms + ms + 1000);
+        vec![sample(0), sample(1000), sample(5000)]
+    }
+
+    fn jobs(&self) -> Vec<JobStatus> {
+        vec![JobStatus::default()]
     }
 }
 
 fn start() -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    serve(listener, status).unwrap();
+    serve(listener, OneNode).unwrap();
     address
 }
 
@@ -79,10 +97,26 @@ fn the_description_matches_what_is_served() {
     for path in keys(&document["paths"]) {
         assert!(!body(address, &path).is_empty());
     }
-    assert_eq!(keys(&document["components"]["schemas"]["NodeStatus"]["properties"]), keys(&served));
+    for (schema, object) in [
+        ("Status", &served),
+        ("History", &json("/v1/history")),
+        ("Sample", &json("/v1/history")["samples"][0]),
+        ("JobStatus", &json("/v1/jobs")[0]),
+    ] {
+        let mut described = keys(&document["components"]["schemas"][schema]["properties"]);
+        described.retain(|key| key != "nodes");
+        assert_eq!(described, keys(object));
+    }
     assert_eq!(serde_json::from_value::<NodeStatus>(served).unwrap(), status());
     assert!(WaitReason::ALL.iter().all(|it| serde_json::to_value(it).unwrap() == it.name()));
     assert!(PoolState::ALL.iter().all(|it| serde_json::to_value(it).unwrap() == it.name()));
+}
+
+#[test]
+fn a_chart_breaks_its_line_where_nothing_was_observed() {
+    let page = body(start(), "/");
+    let buf = &page[page.find("id=\"buf\"").unwrap()..page.find("id=\"shm\"").unwrap()];
+    assert_eq!((buf.matches("class=\"edge\"").count(), buf.matches("band gap").count()), (2, 1));
 }
 
 #[test]
@@ -91,6 +125,8 @@ fn wrong_and_oversized_requests_are_refused() {
     let padding = "x".repeat(MAX_REQUEST_BYTES);
     for (request, code) in [
         ("GET /nothing HTTP/1.1\r\n\r\n", "404"),
+        ("GET /?node=a1:7420 HTTP/1.1\r\n\r\n", "404"),
+        ("GET /v1/history?since_ms=soon HTTP/1.1\r\n\r\n", "400"),
         ("POST /v1/status HTTP/1.1\r\ncontent-length: 99999999999\r\n\r\n", "405"),
         (&format!("GET / HTTP/1.1\r\nx: {padding}"), "431"),
     ] {

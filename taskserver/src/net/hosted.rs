@@ -89,7 +89,7 @@ impl HostedSession {
             () = self.closed.notified() => return,
             () = self.until_planner_is_gone() => {}
         }
-        tracing::info!(job = %self.session.job, "the planner is gone");
+        tracing::info!(job = %self.session.short_id, "the planner is gone");
         self.in_background(|session| session.close(CloseReason::Suspended)).await;
     }
 
@@ -105,7 +105,7 @@ impl HostedSession {
             if within(grace, connections.changed()).await.is_some() {
                 continue;
             }
-            tracing::info!(job = %self.session.job, ?cause, "waiting for the planner");
+            tracing::info!(job = %self.session.short_id, ?cause, "waiting for the planner");
             self.session.pause();
             if cause == Disconnect::Silent {
                 tokio::select! {
@@ -117,7 +117,7 @@ impl HostedSession {
                 return;
             }
             self.session.unpause();
-            tracing::info!(job = %self.session.job, "the planner is back");
+            tracing::info!(job = %self.session.short_id, "the planner is back");
         }
     }
 
@@ -128,7 +128,7 @@ impl HostedSession {
             Ok(())
         };
         if let Err(error) = on_own_thread("session", work).await {
-            tracing::warn!(job = %self.session.job, %error, "cannot tend the job");
+            tracing::warn!(job = %self.session.short_id, %error, "cannot tend the job");
         }
     }
 }

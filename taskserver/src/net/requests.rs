@@ -40,6 +40,10 @@ impl TaskPort {
     async fn try_answer(self: Arc<Self>, mut exchange: Exchange) -> Result<()> {
         match exchange.receive().await? {
             Request::Status => exchange.send_last(&self.server.status()),
+            Request::Inspect { history_since_ms } => {
+                exchange.send_last(&self.server.view(history_since_ms))
+            }
+            Request::Cancel { job, by } => exchange.send_last(&self.server.cancel(&job, &by)),
             Request::Open { job, patience, supersedes } => {
                 self.open(exchange, *job, patience, supersedes).await
             }

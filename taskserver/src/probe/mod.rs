@@ -12,8 +12,8 @@ use std::{env, path::PathBuf};
 use nix::unistd::{AccessFlags, access, geteuid, gethostname};
 use plimsoll_common::{
     Result,
-    config::{Config, NodeSettings},
-    status::{Cores, Marks, Memory},
+    config::{Config, NodeLimits, NodeSettings},
+    status::{Cores, FROM_CONFIG, FROM_MEMORY_FLAG, Marks, Memory},
 };
 
 pub use self::ulimits::Ulimits;
@@ -100,12 +100,18 @@ impl Probe {
         }
     }
 
-    /// Looks afresh at each call, so a changed affinity, quota or limit shows.
+    /// The machine under the flags alone.
     pub fn machine(&self) -> Machine {
+        self.machine_within(NodeLimits::default())
+    }
+
+    /// Looks afresh at each call, so a changed affinity, quota or limit shows. A flag beats its key.
+    pub fn machine_within(&self, configured: NodeLimits) -> Machine {
         let slurm_cores = self.slurm.cores.map(|cores| (cores, "slurm"));
-        let (total, source) = match self.overrides.cores {
-            Some(cores) => (cores, "--cores"),
-            None => least(self.system.core_limits().into_iter().chain(slurm_cores))
+        let (total, source) = match (self.overrides.cores, configured.cores) {
+            (Some(cores), _) => (cores, "--cores"),
+            (None, Some(cores)) => (cores, FROM_CONFIG),
+            (None, None) => least(self.system.core_limits().into_iter().chain(slurm_cores))
                 .unwrap_or((1, "unknown")),
         };
         let (total, source) = self.ulimits.core_limits().fold((total.max(1), source), lower_of);
@@ -114,8 +120,9 @@ impl Probe {
         let slurm_memory = self.slurm.memory_bytes.map(|bytes| (bytes, "slurm"));
         let node = least(self.system.memory_limits().into_iter().chain(slurm_memory))
             .unwrap_or((0, "unknown"));
-        let flag = self.overrides.memory.map(|bytes| (bytes, "--memory"));
-        let command = flag.into_iter().fold(node, lower_of);
+        let flag = self.overrides.memory.map(|bytes| (bytes, FROM_MEMORY_FLAG));
+        let chosen = flag.or(configured.memory.map(|bytes| (bytes, FROM_CONFIG)));
+        let command = chosen.into_iter().fold(node, lower_of);
         let (total_bytes, source) = self.ulimits.memory_limit().into_iter().fold(command, lower_of);
         Machine {
             cores,

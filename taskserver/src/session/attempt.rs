@@ -141,6 +141,9 @@ impl Attempt<'_> {
         let (ticket, budget) = node.admit(request, watch)?;
         let sizes = needs.sizes(budget.available() as u64);
         let log = session.own_folder.path().join(format!("task-{}-{}.log", task.id, task.attempt));
+        if runs_program {
+            session.logs.begin(task.name(), task.attempt, log.clone());
+        }
         let execute = || {
             let _unseen = budget.lease(sizes.unseen_bytes)?;
             if runs_program {
@@ -171,11 +174,24 @@ impl Attempt<'_> {
         // A fault of ours must cost one task, and not hang the job or end the server.
         let result = catch_unwind(AssertUnwindSafe(execute))
             .unwrap_or_else(|_| Err(Error::io("the task panicked; this is a fault in Plimsoll")));
-        let mut outcome = node
-            .finish(step.job, ticket, watch, result)
-            .map_err(|error| self.keep_log(&log, error))?;
+        let result = node.finish(step.job, ticket, watch, result);
+        let result = result.map_err(|error| self.keep_log(&log, error));
+        if runs_program {
+            session.logs.end(task.attempt);
+        }
+        let mut outcome = result.inspect_err(|error| self.log_failure(error))?;
+        outcome.program_bytes = watch.peak_bytes();
         outcome.counters.spilled_bytes = self.spilled_bytes.load(Relaxed);
+        node.spilled_bytes.fetch_add(outcome.counters.spilled_bytes, Relaxed);
         Ok(outcome)
+    }
+
+    /// The cause may quote records, so it goes to the job alone.
+    fn log_failure(&self, error: &Error) {
+        if self.network.is_some() && error.kind() != ErrorKind::Cancelled {
+            let (job, task) = (&self.session.short_id, self.task.name());
+            tracing::info!(%job, step = task.step.0, %task, kind = ?error.kind(), "an attempt failed");
+        }
     }
 
     /// Keeps a failed program's log, where it says more than the error can show.
@@ -186,7 +202,7 @@ impl Attempt<'_> {
         let is_kept = error.kind() == ErrorKind::Program
             && is_long
             && folder.keep().is_ok()
-            && std::fs::rename(log, &kept).is_ok();
+            && std::fs::copy(log, &kept).is_ok();
         if is_kept { error.with_note(format_args!("  log: {}", kept.display())) } else { error }
     }
 

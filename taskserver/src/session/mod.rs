@@ -2,12 +2,13 @@
 
 mod attempt;
 mod files;
+mod stderr;
 
 use std::{
     collections::{HashMap, HashSet},
     path::Path,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
@@ -15,7 +16,7 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use plimsoll_common::{
     Error, Result,
-    ids::{AttemptId, JobId, NodeId, RunId, StepId},
+    ids::{AttemptId, JobId, NodeId, RunId, ShortId, StepId},
     location::InputFile,
 };
 use plimsoll_memory::{ScratchFolder, Spooler};
@@ -25,11 +26,14 @@ use plimsoll_wire::session::{
 };
 use plimsoll_worker::Watch;
 
-use crate::{probe::own_memory_bytes, server::ServerState, store::RunStore};
+use self::stderr::TaskLogs;
+use crate::{server::ServerState, store::RunStore};
 
 pub(crate) struct JobSession {
     node: Arc<ServerState>,
     pub(crate) job: JobId,
+    pub(crate) short_id: ShortId,
+    pub(crate) cancelled_by: OnceLock<String>,
     /// The planner's number for this node.
     number: NodeId,
     storage: Storage,
@@ -42,6 +46,7 @@ pub(crate) struct JobSession {
     /// Holds logs and shipped files.
     own_folder: Arc<ScratchFolder>,
     echo_stderr: bool,
+    logs: TaskLogs,
     attempts: Mutex<Attempts>,
     attempt_ended: Condvar,
     open: AtomicBool,
@@ -107,6 +112,9 @@ impl JobSession {
         let session = Arc::new(Self {
             node: node.clone(),
             job: open.id,
+            short_id: open.entry.status.id.clone(),
+            cancelled_by: OnceLock::new(),
+            logs: TaskLogs::default(),
             number: open.number,
             steps,
             storage,
@@ -130,7 +138,10 @@ impl JobSession {
             node.peak_bytes.store(0, Relaxed);
         }
         node.sessions.lock().push(Arc::downgrade(&session));
-        tracing::info!(job = %session.job, "job opened");
+        let entry = &open.entry;
+        let (name, user, host) = (&entry.status.name, &entry.user, &entry.host);
+        tracing::info!(job = %session.short_id, name, user, host, "job opened");
+        node.board.open(open.entry);
         Ok(session)
     }
 
@@ -143,11 +154,15 @@ impl JobSession {
             return Err(Error::io("the server has closed the job"));
         }
         match control {
-            Control::Poll { cancel, release, has_queue } => {
+            Control::Poll { cancel, release, has_queue, status, stderr_bytes } => {
                 self.has_queue.store(has_queue, Relaxed);
                 cancel.into_iter().for_each(|attempt| self.cancel(attempt));
                 self.runs.remove(&release);
-                Ok(Reply::Report(Box::new(self.report())))
+                if let Some(status) = status {
+                    self.node.board.update(*status);
+                }
+                let (stderr, has_more_stderr) = self.logs.take(stderr_bytes);
+                Ok(Reply::Report(Box::new(Report { stderr, has_more_stderr, ..self.report() })))
             }
             Control::Trim { runs, key } => {
                 self.runs.trim(&runs, &key);
@@ -191,6 +206,7 @@ impl JobSession {
     /// Gives the job's cores to others while its planner is away. What is finished stays.
     pub fn pause(&self) {
         self.paused.store(true, Relaxed);
+        self.node.board.lose(&self.short_id);
         self.has_queue.store(false, Relaxed);
         for (watch, _) in self.attempts.lock().running.values() {
             watch.stop(Error::cancelled());
@@ -219,11 +235,22 @@ impl JobSession {
     }
 
     fn report(&self) -> Report {
-        let (status, peak_bytes) = (self.node.status(), self.node.note_peak(own_memory_bytes()));
+        self.node.note_own_peak();
+        let status = self.node.status();
+        let machine_bytes = self.node.setup.read().machine.node.total_bytes;
+        let tasks = self.node.tasks.lock();
+        let waiting = tasks.admission.waiting_of(self.job, self.node.now());
+        let is_output_full = tasks.admission.is_blocked;
+        drop(tasks);
         let running = &self.attempts.lock().running;
         Report {
             status,
-            peak_bytes,
+            machine_bytes,
+            waiting,
+            is_output_full,
+            cancelled_by: self.cancelled_by.get().cloned(),
+            stderr: Vec::new(),
+            has_more_stderr: false,
             progress: running.iter().map(|(&id, (_, bytes))| (id, bytes.load(Relaxed))).collect(),
             message: running.values().find_map(|(watch, _)| watch.take_status()),
             warnings: Vec::new(),
@@ -250,6 +277,7 @@ impl JobSession {
             self.failure_logs().discard();
         }
         self.node.forget(self.job);
-        tracing::info!(job = %self.job, "job closed");
+        self.node.board.lose(&self.short_id);
+        tracing::info!(job = %self.short_id, "job closed");
     }
 }

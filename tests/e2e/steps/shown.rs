@@ -46,7 +46,7 @@ fn progress_summary_and_report_name_the_steps() {
         "step tagged: Ships\n    seen=7",
     ]);
     let report = String::from_utf8(sandbox.read("r.html")).unwrap();
-    for phrase in ["<h2>Steps</h2>", "Counters of tagged", "Step totals", "step copy, task 0"] {
+    for phrase in ["<h2>Steps</h2>", "Counters of tagged", "programs of totals", "copy:map:0"] {
         assert!(report.contains(phrase), "{phrase} in {report}");
     }
     let again = sandbox.plimsoll("run job.yaml --resume").succeeds();

@@ -13,7 +13,7 @@ use plimsoll_common::{Context, Error, Result, ids::NodeId, status::NodeStatus};
 use plimsoll_memory::Pool;
 use tokio::task::JoinSet;
 
-use super::{calls::CallServer, session::RemoteSession};
+use super::{calls::CallServer, questions::ask, session::RemoteSession};
 use crate::{
     protocol::{Call, Request, SessionToken},
     runtime::{self, sleep, within},
@@ -28,19 +28,6 @@ const SERVER_PATIENCE_FACTOR: u32 = 2;
 /// Parts on their way to the planner should fit in a quarter of its pool, with 16 tasks on a node.
 const WINDOWS_PER_NODE: u64 = 4 * 16;
 const MIN_STREAM_WINDOW_BYTES: u64 = 64 << 10;
-
-pub fn node_status(address: &str, dialer: &Dialer) -> Result<NodeStatus> {
-    runtime::handle()?.block_on(ask_status(address, dialer))
-}
-
-async fn ask_status(address: &str, dialer: &Dialer) -> Result<NodeStatus> {
-    let ask = async {
-        let begun = dialer.begin(address, &Encoded::new(&Request::Status)?, true).await;
-        begun.map_err(|failure| failure.error)?.receive().await
-    };
-    let answer = within(dialer.settings().patience, ask).await;
-    answer.unwrap_or_else(|| Err(Error::io("it did not answer in time"))).context(|| address)
-}
 
 #[derive(Clone)]
 pub struct Cluster(Arc<Shared>);
@@ -101,7 +88,7 @@ impl Cluster {
         let mut asked = JoinSet::new();
         for address in self.0.addresses.clone() {
             let dialer = self.0.dialer.clone();
-            asked.spawn(async move { ask_status(&address, &dialer).await });
+            asked.spawn(async move { ask(&address, &dialer, &Request::Status).await });
         }
         let (mut found, mut errors) = (Vec::new(), Vec::new());
         loop {

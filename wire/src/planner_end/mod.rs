@@ -2,6 +2,8 @@
 
 mod calls;
 mod cluster;
+mod questions;
 mod session;
 
-pub use cluster::{Cluster, node_status};
+pub use cluster::Cluster;
+pub use questions::{ask, ask_all, node_status};

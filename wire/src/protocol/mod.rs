@@ -18,8 +18,11 @@ use std::time::Duration;
 use plimsoll_common::{
     Result,
     files::PartId,
-    ids::{JobId, RunId},
+    history::Sample,
+    ids::{JobId, RunId, ShortId},
     location::InputFile,
+    progress::JobEntry,
+    status::NodeStatus,
     task::{Outcome, TaskSpec},
 };
 pub use reads::{Medium, send_data};
@@ -55,6 +58,21 @@ pub enum Request {
     Task { session: SessionToken, task: Box<TaskSpec> },
     /// Answered with data, and then a `Result<()>`.
     ReadRun { job: JobId, run: RunId, span: Span },
+    /// Answered with a [`NodeView`], which has the history from this time of the node's clock on.
+    Inspect { history_since_ms: Option<u64> },
+    /// Answered with a `bool`: whether the job runs there. Its planner learns of it at its next poll.
+    Cancel { job: ShortId, by: String },
+}
+
+/// All that a node tells those who hold the secret.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeView {
+    pub status: NodeStatus,
+    /// Why the last reload was rejected. It names files, so the status port does not give it.
+    pub reload_error: Option<String>,
+    pub jobs: Vec<JobEntry>,
+    pub now_ms: u64,
+    pub history: Vec<Sample>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use plimsoll_common::{
     Error,
     ids::{AttemptId, JobId, NodeId, RunId, StepId},
-    status::NodeStatus,
+    progress::{JobEntry, JobStatus},
+    status::{NodeStatus, WaitReason},
+    summary::TaskName,
     task::RunInfo,
 };
 use plimsoll_storage::{FileTail, Staging, StorageSettings};
@@ -16,6 +18,8 @@ use super::Shipment;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OpenJob {
     pub id: JobId,
+    /// How the node lists the job, until a poll says more.
+    pub entry: JobEntry,
     pub number: NodeId,
     pub steps: Vec<StepSetup>,
     pub storage: StorageSettings,
@@ -43,6 +47,10 @@ pub enum Control {
         release: Vec<RunId>,
         /// Whether tasks are ready that no node has a slot for.
         has_queue: bool,
+        /// How far the job is, if that has changed.
+        status: Option<Box<JobStatus>>,
+        /// How much of each attempt's standard error the job's record still has room for.
+        stderr_bytes: u64,
     },
     /// No task will read the keys before `key` from these runs again.
     Trim {
@@ -91,11 +99,28 @@ pub enum Reply {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub status: NodeStatus,
-    pub peak_bytes: u64,
+    /// The RAM that the node would have without `--memory` or the `memory` key.
+    pub machine_bytes: u64,
+    /// Why this job's last task was handed back, while that still holds.
+    pub waiting: Option<WaitReason>,
+    /// Whether the node's standard output is a pipe that is full.
+    pub is_output_full: bool,
+    /// Who has asked this node to cancel the job.
+    pub cancelled_by: Option<String>,
+    /// What programs have written to standard error since the last report.
+    pub stderr: Vec<StderrChunk>,
+    pub has_more_stderr: bool,
     /// The bytes that each running attempt has read.
     pub progress: Vec<(AttemptId, u64)>,
     /// A program's latest `reporter:status:` line.
     pub message: Option<String>,
     /// For the user, about the job rather than one task.
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StderrChunk {
+    pub task: TaskName,
+    pub attempt: AttemptId,
+    pub text: Vec<u8>,
 }

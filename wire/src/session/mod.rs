@@ -10,7 +10,7 @@ use std::{path::Path, sync::Arc};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 pub use host::{Fetch, Host};
-pub use messages::{CloseReason, Control, OpenJob, Reply, Report, StepSetup};
+pub use messages::{CloseReason, Control, OpenJob, Reply, Report, StderrChunk, StepSetup};
 pub use part::stage_part;
 use plimsoll_common::{
     Result,

@@ -15,6 +15,7 @@ use super::{copies::Copies, join::Row, part::FrameWriter};
 use crate::{
     batch::Batch,
     context::TaskContext,
+    key_sampler::{self, KeySampler},
     keyer::Keyer,
     keys::KeyEncoder,
     native::separator::SeparatorCheck,
@@ -45,16 +46,23 @@ impl Map for Store<'_> {
     ) -> Result<()> {
         let description_bytes = if number == 0 { task.step.header.len() as u64 } else { 0 };
         let mut frames = FrameWriter::new(task, part, description_bytes)?;
+        let labeller =
+            (self.payload != Payload::Record).then(|| key_sampler::by_fields(&self.shuffle.keys));
+        let bytes = pieces.iter().map(|piece| piece.length).sum();
+        let mut hot_keys = KeySampler::new(task, bytes, labeller);
         *counters.paths = match self.payload {
             Payload::Record => self.for_each_batch(task, pieces, |batch| {
                 batch.for_each(|text| frames.push(Keyed { head: &[], text, key_len: 0 }))
             })?,
-            Payload::RecordAndKey => self.store_with_keys(task, pieces, &mut frames)?,
+            Payload::RecordAndKey => {
+                self.store_with_keys(task, pieces, &mut frames, &mut hot_keys)?
+            }
             Payload::JoinRow(side, kind) => {
-                self.store_rows(task, pieces, side, kind, &mut frames)?
+                self.store_rows(task, pieces, side, kind, &mut frames, &mut hot_keys)?
             }
         };
         counters.mapped_records = frames.trailer.records;
+        counters.hot_keys = hot_keys.finish(counters.mapped_records);
         frames.finish()
     }
 
@@ -69,12 +77,14 @@ impl Store<'_> {
         task: &TaskContext<'_>,
         pieces: &[Piece],
         frames: &mut FrameWriter<'_>,
+        hot_keys: &mut KeySampler<'_>,
     ) -> Result<PathsSeen> {
         let mut keyer = Keyer::new(self.shuffle, HashPartitions(1));
         let is_in_place = keyer.plain().is_some_and(|key| key.starts_record());
         let mut copies = Copies::new(task, usize::from(!is_in_place));
         self.for_each_batch(task, pieces, |batch| {
             copies.cover(batch.block().bytes().len())?;
+            hot_keys.see(batch);
             batch.for_each(|text| frames.push(keyer.key(text)))?;
             keyer.check_numbers(batch)
         })
@@ -88,6 +98,7 @@ impl Store<'_> {
         side: Side,
         kind: JoinKind,
         frames: &mut FrameWriter<'_>,
+        hot_keys: &mut KeySampler<'_>,
     ) -> Result<PathsSeen> {
         let input = &task.step.spec.input;
         let width = input.table.columns.as_ref().map(|columns| columns.names.len());
@@ -97,6 +108,7 @@ impl Store<'_> {
         let mut copies = Copies::new(task, 2);
         self.for_each_batch(task, pieces, |batch| {
             copies.cover(batch.block().bytes().len())?;
+            hot_keys.see(batch);
             batch.for_each(|text| {
                 key.clear();
                 keys.encode(text, &mut key);

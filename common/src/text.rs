@@ -14,9 +14,17 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// `2,048`.
+pub fn digits(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", digits(thousands), number % 1000),
+    }
+}
+
 /// `1 task`, `2,048 tasks`.
 pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+    format!("{} {noun}{}", digits(number), if number == 1 { "" } else { "s" })
 }
 
 /// `40 ms`, `2.5 s`, `3m 20s`.
