@@ -161,8 +161,8 @@ pub enum Work {
     Map { number: u32, split: Split, datasets: Vec<DatasetRuns>, output: MapOutput },
     /// Sorts one of `slices` equal stretches of a Map's output.
     Sort { run: Option<RunRef>, slice: u32, slices: u32 },
-    /// Equal keys leave in the order of `sources`.
-    Shuffle { sources: Vec<Chain>, range: KeyRange, output: ShuffleOutput },
+    /// Equal keys leave in the order of `sources`, which many tasks may share.
+    Shuffle { sources: Arc<[Chain]>, range: KeyRange, output: ShuffleOutput },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

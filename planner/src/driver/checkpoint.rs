@@ -190,11 +190,13 @@ impl Driver {
         for step in self.graph().step_ids() {
             let mut files = Vec::new();
             let is_folder = self.settings.steps[step.index()].sink == Sink::Folder;
+            let mut lacks_runs =
+                self.checkpoints.durable.lacks_runs(self.scheduler.graph().step(step));
             for &id in &self.checkpoints.steps[step.index()].changed {
                 let task = self.scheduler.graph().task(step.task(id));
                 let Some(result) = &task.result else { continue };
                 if let State::Done { node, runs: held } = &task.state
-                    && self.checkpoints.durable.lacks_runs(self.scheduler.graph().step(step), id)
+                    && lacks_runs(id)
                     && self.live_nodes.contains(node)
                 {
                     runs.entry(*node).or_default().extend(held.iter().map(|run| run.id));

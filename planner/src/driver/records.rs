@@ -57,18 +57,24 @@ impl Durable {
         }
     }
 
-    pub fn lacks_runs(&self, graph: &StepGraph, id: TaskId) -> bool {
-        let task = graph.task(id);
-        let Some(result) = &task.result else { return false };
-        let can_go_unsaved = || {
-            graph.is_transient(id)
-                && (graph.writes_parts(id)
-                    || graph.follows_from_saved(id, &|task| self.has_runs_of(task)))
-        };
-        !task.runs().is_empty()
-            && !self.runs.contains_key(&result.attempt)
-            && !self.hopeless.contains(&result.attempt)
-            && !can_go_unsaved()
+    /// Tells of any task of `graph` whether it has runs that should be saved and are not.
+    pub fn lacks_runs(&self, graph: &StepGraph) -> impl FnMut(TaskId) -> bool {
+        // The answer takes a walk over all inputs, and is the same for a whole stage.
+        let mut stages_from_saved = HashMap::default();
+        move |id| {
+            let task = graph.task(id);
+            let Some(result) = &task.result else { return false };
+            let follows_from_saved = || graph.follows_from_saved(id, &|it| self.has_runs_of(it));
+            let mut can_go_unsaved = || {
+                graph.is_transient(id)
+                    && (graph.writes_parts(id)
+                        || *stages_from_saved.entry(task.stage).or_insert_with(follows_from_saved))
+            };
+            !task.runs().is_empty()
+                && !self.runs.contains_key(&result.attempt)
+                && !self.hopeless.contains(&result.attempt)
+                && !can_go_unsaved()
+        }
     }
 
     fn has_runs_of(&self, task: &Task) -> bool {
@@ -109,9 +115,9 @@ impl Durable {
                 let result = self.saved_result(graph.task(task), step.sink);
                 records.push(Record::Task { step: id, task, result });
             }
+            let mut lacks_runs = self.lacks_runs(graph);
             behind.changed.retain(|&task| {
-                self.lacks_runs(graph, task)
-                    || step.sink == Sink::Folder && self.lacks_parts(graph.task(task))
+                lacks_runs(task) || step.sink == Sink::Folder && self.lacks_parts(graph.task(task))
             });
         }
         records

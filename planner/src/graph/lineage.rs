@@ -143,8 +143,11 @@ impl StepGraph {
         if was_wanted && !is_wanted {
             self.changes.push(Change::Obsolete(id));
         }
-        if is_done != was_done {
-            self.tell_readers(id, is_done);
+        if was_done {
+            self.tell_readers(id, false);
+        }
+        if is_done {
+            self.tell_readers(id, true);
         }
         if is_wanted != was_wanted {
             self.tell_inputs(id, is_wanted);
@@ -153,6 +156,12 @@ impl StepGraph {
 
     /// Only the tasks that share keys with `id` are needed for it, so a loss redoes no others.
     fn tell_inputs(&mut self, id: TaskId, is_wanted: bool) {
+        let cohort = &mut self.cohorts[self.tasks[id.0 as usize].cohort as usize];
+        cohort.wanted = if is_wanted { cohort.wanted + 1 } else { cohort.wanted - 1 };
+        if cohort.wanted != u32::from(is_wanted) {
+            return;
+        }
+        cohort.sources.take();
         let stage = self.task(id).stage as usize;
         for position in 0..self.stages[stage].inputs.len() {
             let input_stage = self.stages[stage].inputs[position];
@@ -168,12 +177,13 @@ impl StepGraph {
 
     /// Only the tasks that share keys with `id` wait for it, so a loss holds up no others.
     pub(super) fn tell_readers(&mut self, id: TaskId, is_done: bool) {
-        let Some(consumer) = self.stage_of(id).consumer else { return };
-        for reader in self.overlapping(consumer, self.task(id).range()) {
-            let missing = &mut self.tasks[reader as usize].missing_inputs;
+        for number in self.reading_cohorts(id) {
+            let cohort = &mut self.cohorts[number];
+            cohort.sources.take();
+            let missing = &mut cohort.missing_inputs;
             *missing = if is_done { *missing - 1 } else { *missing + 1 };
             if *missing == u32::from(!is_done) {
-                self.changes.push(Change::Touched(TaskId(reader)));
+                self.changes.extend(cohort.tasks.clone().map(TaskId).map(Change::Touched));
             }
         }
     }
@@ -184,6 +194,10 @@ impl StepGraph {
         let wanted = self.tasks().filter(|(_, task)| task.state == State::Wanted).count();
         assert_eq!(self.wanted as usize, wanted);
         for (id, task) in self.tasks() {
+            let stages = self.stage_of(id).inputs.iter();
+            let inputs = stages.flat_map(|&stage| self.overlapping(stage, task.range()));
+            let missing = inputs.filter(|&input| !self.task(TaskId(input)).state.is_done());
+            assert_eq!(self.cohort_of(id).missing_inputs as usize, missing.count());
             match task.state {
                 State::Idle => assert!(!self.is_needed(id), "task {id} is needed and idle"),
                 State::Wanted => assert!(self.is_needed(id), "task {id} is wanted for nothing"),

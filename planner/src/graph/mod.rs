@@ -4,6 +4,7 @@
 //! [`StepGraph`] of its own, and the [`JobGraph`] joins them by one rule: a step's result is wanted
 //! for as long as any step that reads it has work to do.
 
+mod cohort;
 mod lineage;
 mod ranges;
 mod retention;

@@ -1,24 +1,49 @@
 //! Key ranges of like size, from the samples that map tasks reported.
 
+use std::ops::Range;
+
 use plimsoll_common::task::{KeyRange, Sample};
 
 /// How a step's bytes are spread over its keys.
 pub(super) struct KeyDistribution {
-    /// In key order, each with the weight of all before it.
-    samples: Vec<(u64, Sample)>,
+    /// The sampled keys, one after another. There may be millions, while all nodes wait.
+    keys: Vec<u8>,
+    /// In key order.
+    samples: Vec<Point>,
     total: u64,
 }
 
+struct Point {
+    /// The key's first bytes, which decide most comparisons.
+    prefix: u64,
+    key: Range<usize>,
+    weight: u64,
+    weight_before: u64,
+}
+
 impl KeyDistribution {
-    pub fn of(mut samples: Vec<Sample>) -> Self {
-        samples.sort_by(|a, b| a.key.cmp(&b.key));
-        let mut distribution = Self { samples: Vec::with_capacity(samples.len()), total: 0 };
-        for sample in samples {
-            let before = distribution.total;
-            distribution.total += sample.weight;
-            distribution.samples.push((before, sample));
+    pub fn of(samples: Vec<Sample>) -> Self {
+        let (mut keys, mut points) = (Vec::new(), Vec::with_capacity(samples.len()));
+        for Sample { key, weight } in samples {
+            let prefix = u64::from_be_bytes(std::array::from_fn(|at| *key.get(at).unwrap_or(&0)));
+            let place = keys.len()..keys.len() + key.len();
+            keys.extend(key);
+            points.push(Point { prefix, key: place, weight, weight_before: 0 });
         }
-        distribution
+        let key_of = |point: &Point| &keys[point.key.clone()];
+        points.sort_unstable_by(|a, b| {
+            a.prefix.cmp(&b.prefix).then_with(|| key_of(a).cmp(key_of(b)))
+        });
+        let mut total = 0;
+        for point in &mut points {
+            point.weight_before = total;
+            total += point.weight;
+        }
+        Self { keys, samples: points, total }
+    }
+
+    fn key(&self, point: &Point) -> &[u8] {
+        &self.keys[point.key.clone()]
     }
 
     pub fn sample_count(&self) -> usize {
@@ -48,19 +73,19 @@ impl KeyDistribution {
     /// About how many bytes of records have keys in `range`.
     pub fn weight(&self, range: &KeyRange) -> u64 {
         let weight_before = |key: &Vec<u8>| {
-            let position = self.samples.partition_point(|(_, sample)| sample.key < *key);
-            self.samples.get(position).map_or(self.total, |(before, _)| *before)
+            let position = self.samples.partition_point(|point| self.key(point) < &key[..]);
+            self.samples.get(position).map_or(self.total, |point| point.weight_before)
         };
         range.end.as_ref().map_or(self.total, weight_before) - weight_before(&range.start)
     }
 
     /// The first key whose middle lies beyond `share / count` of the weight.
     fn key_at(&self, share: u32, count: u32) -> &[u8] {
-        let position = self.samples.partition_point(|(before, sample)| {
-            let twice_middle = 2 * u128::from(*before) + u128::from(sample.weight);
+        let position = self.samples.partition_point(|point| {
+            let twice_middle = 2 * u128::from(point.weight_before) + u128::from(point.weight);
             twice_middle * u128::from(count) <= 2 * u128::from(self.total) * u128::from(share)
         });
-        self.samples.get(position).or(self.samples.last()).map_or(&[], |(_, sample)| &sample.key)
+        self.samples.get(position).or(self.samples.last()).map_or(&[], |point| self.key(point))
     }
 }
 

@@ -14,6 +14,8 @@ const STREAM_RANGE_BYTES: u64 = 8 * MIB;
 const MIN_RANGE_BYTES: u64 = 256 * KIB;
 /// A range should take this much from each run, or finding its start costs more than reading it.
 const MIN_BYTES_PER_RUN: u64 = 256 * KIB;
+/// Runs are read in blocks of this size, so a smaller read mostly fetches the keys of other tasks.
+const SLIVER_BYTES: u64 = 16 * KIB;
 const MAX_STREAM_RANGES: u64 = 512;
 const MERGE_TASK_BYTES: u64 = 256 * MIB;
 /// With fewer samples for each task, the average is the better guess at its size.
@@ -57,7 +59,8 @@ impl StepGraph {
         Source { stage, width, pieces: 1, bytes }
     }
 
-    /// Merges only neighbours, which keeps equal keys in input order, and no more than it must.
+    /// Merges only neighbours, which keeps equal keys in input order, and no more than it must,
+    /// unless the runs that were left would be read in slivers.
     fn add_merge_round(
         &mut self,
         keys: &KeyDistribution,
@@ -65,7 +68,8 @@ impl StepGraph {
         total_bytes: u64,
     ) -> Vec<Source> {
         let limit = self.shape.merge_limit as usize;
-        let mut excess = width(sources) - limit;
+        let merges_all = self.would_cut_slivers(total_bytes / width(sources) as u64);
+        let mut excess = if merges_all { usize::MAX } else { width(sources) - limit };
         let task_bytes =
             (total_bytes / u64::from(self.shape.capacity)).clamp(MIN_RANGE_BYTES, MERGE_TASK_BYTES);
         let mut next = Vec::new();
@@ -97,6 +101,12 @@ impl StepGraph {
             });
         }
         next
+    }
+
+    /// Whether so many tasks would read a run of this size that each got only a sliver of it.
+    fn would_cut_slivers(&self, run_bytes: u64) -> bool {
+        let readers = self.shape.partitions.unwrap_or(1).min(4 * self.shape.capacity);
+        readers > self.shape.split_limit && run_bytes / u64::from(readers) < SLIVER_BYTES
     }
 
     fn last_round(

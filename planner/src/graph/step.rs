@@ -8,10 +8,10 @@ use std::{cmp::Reverse, ops::Range, time::Duration};
 use plimsoll_common::{
     ids::{AttemptId, NodeId, RunId, TaskId},
     summary::TaskKind,
-    task::{Chain, KeyRange, MapOutput, Outcome, RunRef, Sample, ShuffleOutput, Work},
+    task::{KeyRange, MapOutput, Outcome, RunRef, Sample, ShuffleOutput, Work},
 };
 
-use super::{Role, ShuffleRole, State, Task, TaskResult, Turn, lineage::Demand};
+use super::{Role, ShuffleRole, State, Task, TaskResult, Turn, cohort::Cohort, lineage::Demand};
 use crate::shape::{Cut, Shape};
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,7 @@ pub struct StepGraph {
     pub shape: Shape,
     pub(super) tasks: Vec<Task>,
     pub(super) stages: Vec<Stage>,
+    pub(super) cohorts: Vec<Cohort>,
     /// The map tasks in input order.
     pub(super) maps: Vec<TaskId>,
     pub(super) input_ended: bool,
@@ -69,6 +70,7 @@ impl StepGraph {
             shape,
             tasks: Vec::new(),
             stages: Vec::new(),
+            cohorts: Vec::new(),
             maps: Vec::new(),
             input_ended: false,
             rounds: 0,
@@ -117,7 +119,7 @@ impl StepGraph {
     }
 
     pub fn is_runnable(&self, id: TaskId) -> bool {
-        self.task(id).state == State::Wanted && self.task(id).missing_inputs == 0
+        self.task(id).state == State::Wanted && self.cohort_of(id).missing_inputs == 0
     }
 
     /// The tasks that write the step's parts, in their order, as far as they are known.
@@ -165,10 +167,14 @@ impl StepGraph {
     }
 
     /// Inputs go before what needs them. Within a stage the largest tasks go first, so that none
-    /// is left to run alone at the end.
+    /// is left to run alone at the end. On a cluster its cohorts take turns, or all running tasks
+    /// would read the same few nodes; but a stream needs its parts in order.
     pub fn turn(&self, task: TaskId) -> Turn {
         let Task { stage, bytes, .. } = *self.task(task);
-        Turn { stage, bytes: Reverse(bytes), task }
+        let takes_turns = self.shape.keeps_runs && self.shape.cut != Cut::Stream;
+        let place_in_cohort =
+            if takes_turns { task.0 - self.cohort_of(task).tasks.start } else { 0 };
+        Turn { stage, bytes: Reverse(bytes), place_in_cohort, task }
     }
 
     pub fn take_changes(&mut self) -> Vec<Change> {
@@ -271,25 +277,12 @@ impl StepGraph {
                 range = self.shape.hash_partitions().keys(parts.clone());
             }
         }
-        let inputs = &self.stage_of(id).inputs;
-        let mut sources = Vec::with_capacity(inputs.len());
-        for &input in inputs {
-            self.add_chains(input, &range, &mut sources);
-        }
-        Work::Shuffle { sources, range, output }
+        Work::Shuffle { sources: self.sources(id).chains.clone(), range, output }
     }
 
     /// The tasks of this step whose runs `id` may read.
     pub fn input_tasks(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         self.stage_of(id).inputs.iter().flat_map(|&input| self.tasks_of(input))
-    }
-
-    /// The runs that hold some of the keys which `id` reads.
-    pub fn input_runs(&self, id: TaskId) -> impl Iterator<Item = RunRef> {
-        let range = self.task(id).range();
-        let inputs = self.stage_of(id).inputs.iter();
-        let tasks = inputs.flat_map(move |&input| self.overlapping(input, range));
-        tasks.flat_map(|input| self.runs_of(TaskId(input)))
     }
 
     pub fn runs_of(&self, id: TaskId) -> impl Iterator<Item = RunRef> {
@@ -305,21 +298,6 @@ impl StepGraph {
         self.runs_of(id).find(|held| held.info.id == run).map(|held| held.node)
     }
 
-    /// A Shuffle stage's runs hold disjoint keys, and read as one. Other runs each stand alone.
-    fn add_chains(&self, stage: u32, range: &KeyRange, chains: &mut Vec<Chain>) {
-        let tasks = self.overlapping(stage, Some(range));
-        let runs = tasks.clone().flat_map(|id| self.runs_of(TaskId(id)));
-        if self.tasks_of(stage).next().is_some_and(|id| self.task(id).range().is_some()) {
-            let mut chain = Chain::with_capacity(tasks.len());
-            chain.extend(runs);
-            if !chain.is_empty() {
-                chains.push(chain);
-            }
-        } else {
-            chains.extend(runs.map(|run| vec![run]));
-        }
-    }
-
     /// The tasks of `stage` that have keys in common with `range`. `None` is every key.
     pub(super) fn overlapping(&self, stage: u32, range: Option<&KeyRange>) -> Range<u32> {
         let Range { start, end } = self.stages[stage as usize].tasks;
@@ -328,9 +306,8 @@ impl StepGraph {
         let before =
             tasks.partition_point(|task| task.range().is_some_and(|own| own.precedes(range)));
         let shared = tasks[before..]
-            .iter()
-            .take_while(|task| task.range().is_none_or(|own| !range.precedes(own)));
-        start + before as u32..start + (before + shared.count()) as u32
+            .partition_point(|task| task.range().is_none_or(|own| !range.precedes(own)));
+        start + before as u32..start + (before + shared) as u32
     }
 
     pub(super) fn stage_of(&self, id: TaskId) -> &Stage {
@@ -370,7 +347,7 @@ impl StepGraph {
             let (state, result) = (State::Idle, None);
             self.tasks.push(Task {
                 stage,
-                missing_inputs: 0,
+                cohort: 0,
                 wanted_readers: 0,
                 role,
                 state,
@@ -378,6 +355,7 @@ impl StepGraph {
                 result,
             });
         }
+        self.add_cohorts(stage, &sources);
         for source in sources {
             if !self.task(source).state.is_done() {
                 self.tell_readers(source, false);

@@ -11,10 +11,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct Task {
-    pub(super) stage: u32,
-    /// How many of the tasks that it reads from are not done.
-    pub(super) missing_inputs: u32,
-    /// How many of the tasks that read from it are wanted.
+    pub stage: u32,
+    pub(super) cohort: u32,
+    /// How many of the cohorts that read from it have a wanted task.
     pub(super) wanted_readers: u32,
     pub role: Role,
     pub state: State,
@@ -69,6 +68,7 @@ pub struct TaskResult {
 pub struct Turn {
     pub(super) stage: u32,
     pub(super) bytes: Reverse<u64>,
+    pub(super) place_in_cohort: u32,
     pub task: TaskId,
 }
 

@@ -128,12 +128,8 @@ impl Scheduler {
         let graph = self.graph.step(task.step);
         match graph.task(task.id).role {
             Role::Sort | Role::Shuffle(_) => {
-                let mut held = HashMap::<NodeId, u64>::default();
-                for run in graph.input_runs(task.id) {
-                    *held.entry(run.node).or_default() += run.info.text_bytes;
-                }
-                let free = held.into_iter().filter(|(node, _)| self.nodes.is_free(*node));
-                free.max_by_key(|&(node, bytes)| (bytes, node)).map(|(node, _)| node)
+                let mut holders = graph.sources(task.id).holders.iter().copied();
+                holders.find(|&node| self.nodes.is_free(node))
             }
             Role::Map { number } if !self.graph.sources(task.step).is_empty() => {
                 let largest = self.split(task.step, number)?.largest_piece()?;
