@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, io::ReadAt, keys::KeySpec};
 
-/// The size of a record's number where it is stored. It is big-endian, and so sorts as bytes.
-pub const NUMBER_BYTES: usize = 6;
+/// The size of one entry in `dedup`'s list of repeats. Entries sort as bytes.
+pub const LIST_ENTRY_BYTES: usize = 32;
 
 /// What may separate the fields of a row that was not cut.
 pub const LIKELY_SEPARATORS: &[u8] = b"\t,;| ";

@@ -64,3 +64,23 @@ pub(crate) fn copy_padded(to: &mut [u8], from: &[u8], count: usize) {
         to[PADDING..2 * PADDING].copy_from_slice(&from[PADDING..2 * PADDING]);
     }
 }
+
+/// As `copy_from_slice` into the start of `to`, without a call for the usual lengths of a key.
+#[inline(always)]
+pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
+    /// Two copies that overlap cover any length from `N` to twice that.
+    #[inline(always)]
+    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..last + N].copy_from_slice(&from[last..]);
+    }
+    match from.len() {
+        0 => {}
+        1 => to[0] = from[0],
+        4..8 => both_ends::<4>(to, from),
+        8..16 => both_ends::<8>(to, from),
+        16..=32 => both_ends::<16>(to, from),
+        length => to[..length].copy_from_slice(from),
+    }
+}

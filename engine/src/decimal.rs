@@ -5,8 +5,8 @@
 
 use std::cmp::Ordering;
 
-use bytemuck::{Pod, Zeroable};
 use num_bigint::{BigInt, BigUint, Sign};
+use plimsoll_format::text::Text;
 
 use crate::digits::{Digits, split_exponent, split_sign};
 
@@ -50,11 +50,10 @@ impl<'a> Literal<'a> {
 }
 
 /// A number of about 18 digits at most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C, packed(4))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Small {
-    units: i64,
-    scale: u32,
+    pub(crate) units: i64,
+    pub(crate) scale: u32,
 }
 
 impl Small {
@@ -71,6 +70,31 @@ impl Small {
         }
         let (units, scale) = (if negative { -units } else { units }, scale.max(0) as u32);
         (scale <= MAX_SMALL_SCALE).then_some(Self { units, scale })
+    }
+
+    /// As [`Self::parse`], but quicker, and only for the usual form: a short `[-]DIGITS[.DIGITS]`.
+    #[inline(always)]
+    pub fn parse_usual(text: Text<'_>) -> Option<Self> {
+        match text.digits() {
+            Some(count) => Some(Self::from_count(count)),
+            None => Self::parse_with_sign_or_point(text),
+        }
+    }
+
+    fn parse_with_sign_or_point(text: Text<'_>) -> Option<Self> {
+        if text.len() > MAX_SMALL_SCALE as usize {
+            return None;
+        }
+        let negative = text.starts_with(b"-");
+        let start = usize::from(negative);
+        let point = text.field_end(start, [b'.']);
+        let (mut units, mut scale) = (text.part(start..point).digits()? as i64, 0);
+        if point < text.len() {
+            let fraction = text.part(point + 1..text.len());
+            scale = fraction.len() as u32;
+            units = units * 10i64.pow(scale) + fraction.digits()? as i64;
+        }
+        Some(Self { units: if negative { -units } else { units }, scale })
     }
 
     /// # Panics
@@ -95,7 +119,7 @@ impl Small {
     #[inline]
     pub fn compare(&self, other: &Self) -> Ordering {
         if self.scale == other.scale {
-            return { self.units }.cmp(&{ other.units });
+            return self.units.cmp(&other.units);
         }
         let scale = self.scale.max(other.scale);
         (self.units_at(scale), self.scale).cmp(&(other.units_at(scale), other.scale))

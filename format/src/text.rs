@@ -8,9 +8,6 @@ use std::ops::{Deref, Range};
 use bstr::{BStr, ByteSlice};
 use wide::u8x16;
 
-/// What [`Text::copy_to`] moves in one step.
-const COPY_BYTES: usize = 32;
-
 #[derive(Clone, Copy)]
 pub struct Text<'a> {
     /// The text, and whatever comes after it.
@@ -39,10 +36,21 @@ impl<'a> Text<'a> {
 
     /// The 16 bytes from `from` on. Those past the end of the text mean nothing.
     #[inline(always)]
-    pub fn lanes(self, from: usize) -> [u8; 16] {
+    pub fn lanes(self, from: usize) -> u8x16 {
         let rest = &self.onward[from..];
-        let near_the_end = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-        rest.first_chunk().copied().unwrap_or_else(near_the_end)
+        match rest.first_chunk() {
+            Some(lanes) => u8x16::from_array(*lanes),
+            None => u8x16::from_array(padded_with_zeros(rest).to_le_bytes()),
+        }
+    }
+
+    /// The first 16 bytes as a little-endian integer. Those past the end of the text mean nothing.
+    #[inline(always)]
+    fn word(self) -> u128 {
+        match self.onward.first_chunk() {
+            Some(bytes) => u128::from_le_bytes(*bytes),
+            None => padded_with_zeros(self.onward),
+        }
     }
 
     /// The text and all that follows it, if `terminator` follows first. Otherwise the text alone.
@@ -63,7 +71,7 @@ impl<'a> Text<'a> {
             masks
         };
         let mask = MASKS.get(self.len)?;
-        Some(u128::from_le_bytes(self.lanes(0)) & mask | (self.len as u128 + 1) << 120)
+        Some(self.word() & mask | (self.len as u128 + 1) << 120)
     }
 
     /// The value of a text of 1 to 16 digits, which are joined in pairs, fours and eights.
@@ -71,8 +79,7 @@ impl<'a> Text<'a> {
     pub fn digits(self) -> Option<u64> {
         const ONES: u128 = u128::MAX / 0xff;
         let missing = 16usize.checked_sub(self.len).filter(|_| self.len > 0)?;
-        let values =
-            (u128::from_le_bytes(self.lanes(0)) ^ (ONES * u128::from(b'0'))) << (8 * missing);
+        let values = (self.word() ^ (ONES * u128::from(b'0'))) << (8 * missing);
         let join = |values: u64| {
             let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
             let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
@@ -86,17 +93,29 @@ impl<'a> Text<'a> {
     ///
     /// Fields are short, so this inlined search beats a call of `memchr`.
     #[inline(always)]
-    pub fn field_end<const N: usize>(self, mut from: usize, separators: [u8; N]) -> usize {
-        loop {
-            let lanes = u8x16::from_array(self.lanes(from));
-            let mark = |marks, separator| marks | lanes.simd_eq(u8x16::splat(separator));
-            let marks = separators.into_iter().fold(u8x16::splat(0), mark).to_bitmask();
-            let step = (marks | 1 << 16).trailing_zeros() as usize;
-            from += step;
-            if step < 16 || from >= self.len {
+    pub fn field_end<const N: usize>(self, from: usize, separators: [u8; N]) -> usize {
+        let step = (marks(self.lanes(from), separators) | 1 << 16).trailing_zeros() as usize;
+        if step < 16 || from + step >= self.len {
+            return (from + step).min(self.len);
+        }
+        self.long_field_end(from + step, separators)
+    }
+
+    /// Takes 64 bytes at a time, so that the number of steps is seldom mispredicted.
+    #[inline]
+    fn long_field_end<const N: usize>(self, mut from: usize, separators: [u8; N]) -> usize {
+        while let Some(bytes) = self.onward[from..].first_chunk::<64>() {
+            let mut found = 0;
+            for (number, lanes) in bytes.as_chunks().0.iter().enumerate() {
+                found |= u64::from(marks(u8x16::from_array(*lanes), separators)) << (16 * number);
+            }
+            from += found.trailing_zeros() as usize;
+            if found != 0 || from >= self.len {
                 return from.min(self.len);
             }
         }
+        let rest = &self.bytes()[from..];
+        from + rest.iter().position(|byte| separators.contains(byte)).unwrap_or(rest.len())
     }
 
     /// The field after `skipped` others, if there are that many.
@@ -118,11 +137,39 @@ impl<'a> Text<'a> {
     /// Copies the text to the start of `to`, and may overwrite a few bytes after it.
     #[inline(always)]
     pub fn copy_to(self, to: &mut [u8]) {
-        match (to.first_chunk_mut::<COPY_BYTES>(), self.onward.first_chunk()) {
-            (Some(to), Some(from)) if self.len <= COPY_BYTES => *to = *from,
-            _ => to[..self.len].copy_from_slice(&self),
+        if !self.copy_in_one_step::<32>(to) && !self.copy_in_one_step::<112>(to) {
+            to[..self.len].copy_from_slice(&self);
         }
     }
+
+    /// False unless `N` bytes hold the text, and both sides have that many.
+    #[inline(always)]
+    fn copy_in_one_step<const N: usize>(self, to: &mut [u8]) -> bool {
+        if self.len <= N
+            && let (Some(to), Some(from)) = (to.first_chunk_mut::<N>(), self.onward.first_chunk())
+        {
+            *to = *from;
+            return true;
+        }
+        false
+    }
+}
+
+/// At most 16 bytes as a little-endian integer. Were this inlined, or an array returned, the
+/// compiler would load the usual case byte by byte too.
+#[cold]
+#[inline(never)]
+pub(crate) fn padded_with_zeros(bytes: &[u8]) -> u128 {
+    let mut padded = [0; 16];
+    padded[..bytes.len()].copy_from_slice(bytes);
+    u128::from_le_bytes(padded)
+}
+
+/// One bit for each of `lanes` that is among `bytes`.
+#[inline(always)]
+fn marks<const N: usize>(lanes: u8x16, bytes: [u8; N]) -> u32 {
+    let mark = |marks, byte| marks | lanes.simd_eq(u8x16::splat(byte));
+    bytes.into_iter().fold(u8x16::splat(0), mark).to_bitmask()
 }
 
 impl<'a> From<&'a [u8]> for Text<'a> {
@@ -160,6 +207,7 @@ mod tests {
     #[test]
     fn what_follows_a_text_changes_no_result() {
         let buffer = b"/:\xfa9876543210123456789\tabcdefghijklmnopqrstuvwxyz\t\0\0ABCDEFGHIJ";
+        let buffer = &[&buffer[..], &[b'x'; 150], buffer].concat();
         for start in 0..buffer.len() {
             for end in start..=buffer.len() {
                 let (text, alone) = (Text::within(buffer, start..end), &buffer[start..end]);
@@ -171,7 +219,7 @@ mod tests {
                     let found = alone.iter().position(|&byte| byte == separator);
                     assert_eq!(text.field_end(0, [separator]), found.unwrap_or(alone.len()));
                 }
-                let mut copy = [0xff; 96];
+                let mut copy = [0xff; 320];
                 text.copy_to(&mut copy);
                 assert_eq!(&copy[..alone.len()], alone);
             }

@@ -10,7 +10,7 @@ use plimsoll_common::{
     Result,
     ids::inner_name,
     input::{Decompression, InputSpec, RecordForm},
-    keyed::{KeyedAction, NUMBER_BYTES, Payload},
+    keyed::{KeyedAction, LIST_ENTRY_BYTES, Payload},
     keys::KeySpec,
     pipeline::Step,
     step::{Layout, Mapper, Reducer, StepSpec},
@@ -64,7 +64,7 @@ impl Verb for Dedup {
 
         let spec = StepSpec {
             input: InputSpec {
-                form: RecordForm::Fixed { length: NUMBER_BYTES, delimiter: Vec::new() },
+                form: RecordForm::Fixed { length: LIST_ENTRY_BYTES, delimiter: Vec::new() },
                 decompression: Decompression::Never,
                 ..InputSpec::default()
             },

@@ -10,9 +10,9 @@ use plimsoll_format::{
     text::{Text, excerpt},
 };
 
-use super::{Cutter, JsonKeys, KeyFault, number, number_text};
+use super::{Column, Cutter, JsonKeys, KeyFault, number, number_text};
 use crate::{
-    decimal::{Literal, MAX_DIGITS, MAX_EXPONENT},
+    decimal::{Literal, MAX_DIGITS, MAX_EXPONENT, Small},
     digits::{Digits, split_sign},
 };
 
@@ -131,6 +131,8 @@ fn is_size(text: &[u8]) -> bool {
 pub(crate) struct NumberField {
     cutter: Cutter,
     span: Span,
+    /// Set where a cell that looks like a usual number is one.
+    column: Option<Column>,
     rules: Option<Cells>,
     json: Option<Box<JsonKeys>>,
     plain: Vec<u8>,
@@ -140,7 +142,18 @@ impl NumberField {
     pub fn new(spec: &KeySpec) -> Self {
         let (cutter, rules) = (Cutter::new(&spec.fields), spec.cells.clone());
         let json = (spec.fields == Fields::Json).then(|| Box::new(JsonKeys::new(spec, &[])));
-        Self { cutter, span: spec.keys[0].span, rules, json, plain: Vec::new() }
+        let is_unusual = rules.as_ref().is_some_and(|rules| {
+            rules.decimal_comma || rules.missing.iter().any(|word| Small::parse(word).is_some())
+        });
+        let span = spec.keys[0].span;
+        let column = Column::of(&spec.fields, &span).filter(|_| !is_unusual);
+        Self { cutter, span, column, rules, json, plain: Vec::new() }
+    }
+
+    /// The number, if it is written in the usual way. If not, [`Self::read`] knows more.
+    #[inline(always)]
+    pub fn read_usual(&self, record: Text<'_>) -> Option<Small> {
+        Small::parse_usual(self.column.as_ref()?.spelt(record))
     }
 
     /// The text to parse, or `None` for an empty cell of a table.

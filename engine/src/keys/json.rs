@@ -4,10 +4,12 @@
 //! their decoded bytes, numbers by value, arrays by their elements, and objects by their sorted
 //! names and then by their values.
 
+use std::ops::Range;
+
 use plimsoll_common::{
     Error, Result,
     json::JsonPath,
-    keys::{Cells, Key, KeySpec, OrderKind},
+    keys::{Cells, Fields, Key, KeySpec, OrderKind, Ordering},
 };
 use plimsoll_format::{
     input::Block,
@@ -70,6 +72,34 @@ impl JsonKeys {
             decoded: Vec::new(),
             scratch: Vec::new(),
         }
+    }
+
+    /// `None` unless [`Self::identify`] suits `spec`.
+    pub fn of_one_exact_key(spec: &KeySpec) -> Option<Self> {
+        let is_exact = matches!(&spec.keys[..], [key] if key.ordering == Ordering::default());
+        (spec.fields == Fields::Json && is_exact).then(|| Self::new(spec, &[]))
+    }
+
+    /// Finds bytes that are equal exactly when the keys are, in no useful order. For a string they
+    /// are its canonical spelling, which most records hold already: then this returns their place.
+    /// Otherwise they replace the content of `key`.
+    pub fn identify(
+        &mut self,
+        record: Text<'_>,
+        key: &mut Vec<u8>,
+    ) -> Result<Option<Range<usize>>, KeyFault> {
+        self.scan(record)?;
+        key.clear();
+        let value = self.scanner.get(record, 0);
+        if value.kind() != Kind::String {
+            // The byte of a type is never a quote.
+            self.encode_key(0, value, key)?;
+        } else if self.scanner.has_rare_escape() {
+            write_string(value.decoded(&mut self.decoded), key);
+        } else {
+            return Ok(Some(self.scanner.place(0)));
+        }
+        Ok(None)
     }
 
     pub fn key_count(&self) -> usize {

@@ -3,6 +3,7 @@
 //! No encoding is a prefix of another, so keys can be joined, and inverting one reverses it.
 
 mod cells;
+mod column;
 mod fields;
 mod float;
 mod json;
@@ -28,6 +29,7 @@ use crate::batch::Batch;
 
 pub(crate) use self::{
     cells::NumberField,
+    column::Column,
     json::{JsonKeys, KeyFault, number_text, write_canonical},
     leading::LeadingKey,
 };

@@ -1,16 +1,17 @@
 //! The encoder against GNU `sort`, and on the forms that `sort` lacks.
 
-use std::{fs, process::Command};
+use std::{collections::HashMap, fs, process::Command};
 
 use bstr::ByteSlice;
 use plimsoll_common::{
     csv::Dialect,
-    keys::{Fields, KeyFlags, KeySpec},
+    keys::{Fields, KeyFlags, KeySpec, Span},
     step::Ties,
 };
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
-use super::{KeyEncoder, LeadingKey};
+use super::{Column, JsonKeys, KeyEncoder, LeadingKey};
+use crate::decimal::Small;
 
 /// Records are glued from these, so that near misses and ties are common.
 const TEXT: &str = "a|A|b|Z|_|\0|\x01|\x02|é| |  |\t|,|,|,|0|1|-|a long stretch of text";
@@ -171,4 +172,62 @@ fn csv_keys_are_the_unquoted_values() {
     let mut both = encoder(Fields::Csv(Dialect::new(b',')), &["1,2"]);
     assert!(encoded(&mut both, b"a,\"b,c\"") < encoded(&mut both, b"\"a,b\",c"));
     assert_eq!(encoded(&mut both, b"a,\"\",1"), encoded(&mut both, b"\"a\",,2"));
+}
+
+#[test]
+fn a_column_as_it_is_spelt_has_the_value_that_it_has_in_its_row() {
+    let rng = &mut SmallRng::seed_from_u64(1);
+    let pieces = ["\"", "\"", "\"\"", ",", ",", " ", "\n", "a", "a long stretch of text"];
+    let spaced = Dialect { separator: b',', skips_spaces: true };
+    let forms =
+        [Fields::Csv(Dialect::new(b',')), Fields::Csv(spaced), Fields::Separator(vec![b','])];
+    for _ in 0..20_000 {
+        let (fields, number) = (forms.choose(rng).unwrap(), rng.random_range(0..4));
+        let row: String =
+            (0..rng.random_range(0..14)).map(|_| *pieces.choose(rng).unwrap()).collect();
+        let column = Column::of(fields, &Span::fields(number, number)).unwrap();
+        let alone = fields.values(&column.spelt(row.as_bytes().into()));
+        let expected = fields.values(row.as_bytes()).into_iter().nth(number).unwrap_or_default();
+        assert_eq!(alone, [expected], "column {number} of {row:?} in {fields:?}");
+    }
+}
+
+#[test]
+fn json_keys_are_identified_alike_exactly_when_they_encode_alike() {
+    let rng = &mut SmallRng::seed_from_u64(1);
+    let pieces: Vec<_> =
+        r#"a \u0061 / \/ \n \u000a \b \u0008 \" \u0022 \\ é \u00e9 1"#.split(' ').collect();
+    let mut spec = KeySpec::parse(Fields::tabs(), &["k"], KeyFlags::default()).unwrap();
+    spec.read_as_json(true).unwrap();
+    let (mut json, mut encoder) =
+        (JsonKeys::of_one_exact_key(&spec).unwrap(), KeyEncoder::new(&spec));
+    let (mut by_identity, mut by_encoding) = (HashMap::new(), HashMap::new());
+    for number in 0..5000 {
+        let mut string =
+            || format!("\"{}\"", [0; 2].map(|_| *pieces.choose(rng).unwrap()).concat());
+        let (own, other) = (string(), string());
+        let value = *[&own, &own, &own, "11", "1.1e1", "\"11\"", "null"].choose(rng).unwrap();
+        let (line, mut key) =
+            (format!(r#"{{"other":{other},"k":{value}}}"#).into_bytes(), Vec::new());
+        if let Some(place) = json.identify((&line).into(), &mut key).unwrap() {
+            key = line[place].to_vec();
+        }
+        let first = by_encoding.entry(encoded(&mut encoder, &line)).or_insert(number);
+        assert_eq!(by_identity.entry(key).or_insert(number), first, "{}", line.as_bstr());
+    }
+}
+
+#[test]
+fn a_usual_number_has_the_value_that_any_number_has() {
+    let rng = &mut SmallRng::seed_from_u64(1);
+    let pieces = ["-", ".", ".", "0", "1", "25", "007", "99999999", "e", " "];
+    for _ in 0..50_000 {
+        let text: String =
+            (0..rng.random_range(0..6)).map(|_| *pieces.choose(rng).unwrap()).collect();
+        if let Some(number) = Small::parse_usual(text.as_bytes().into()) {
+            assert_eq!(Some(number), Small::parse(text.as_bytes()), "{text}");
+        }
+    }
+    let usual = Small::parse_usual(b"-12.50"[..].into());
+    assert_eq!(usual, Some(Small { units: -1250, scale: 2 }));
 }

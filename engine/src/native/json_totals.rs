@@ -99,6 +99,9 @@ impl<'a, S: RecordSink> JsonTotals<'a, S> {
             return self.table.add(key, Small::from_count(1));
         }
         let value = self.keys.scanner.get(record, key_count);
+        if let Some(number) = Small::parse_usual(value.text()) {
+            return self.table.add(key, number);
+        }
         match number_text(value, &mut self.decoded) {
             Some(text) if let Some(number) = Small::parse(text) => self.table.add(key, number),
             Some(text) => match Decimal::parse(text) {

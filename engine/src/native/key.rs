@@ -60,18 +60,18 @@ fn start<'a>(
     shuffle: &'a ShuffleSpec,
     sink: &'a mut (impl RecordSink + Send),
 ) -> Result<Box<dyn BatchKeyer + 'a>> {
-    let keyer = Keyer::new(shuffle, task.step.hash_partitions);
     if let Reducer::Aggregate(aggregate) = &shuffle.reducer
         && let Some((kind, field)) = aggregate.single()
     {
         if json_totals::suits(task, shuffle) {
             return Ok(Box::new(JsonTotals::new(task, shuffle, kind, field, sink)?));
         }
-        return Ok(Box::new(Totals::new(task, kind, field, keyer, sink)?));
+        return Ok(Box::new(Totals::new(task, shuffle, kind, field, sink)?));
     }
     if let Reducer::Aggregate(Aggregate::Table(totals)) = &shuffle.reducer {
         return Ok(Box::new(ColumnTotals::new(task, shuffle, totals, sink)?));
     }
+    let keyer = Keyer::new(shuffle, task.step.hash_partitions);
     let assumed_order = shuffle.presorted.then(AssumedOrder::default);
     Ok(Box::new(EachRecord { keyer, assumed_order, sink, records: 0 }))
 }

@@ -36,11 +36,23 @@ const FIRST_ARENA_BYTES: usize = 16 << 10;
 struct Slot {
     /// The key's bytes and length; or its hash, and its place in the arena.
     key: [u64; 2],
-    value: Small,
+    /// The two halves of a [`Small`], which as one field would be padded.
+    units: i64,
+    scale: u32,
     hash: u32,
 }
 
 impl Slot {
+    #[inline(always)]
+    fn new(key: [u64; 2], Small { units, scale }: Small, hash: u64) -> Self {
+        Self { key, units, scale, hash: hash as u32 }
+    }
+
+    #[inline(always)]
+    fn value(&self) -> Small {
+        Small { units: self.units, scale: self.scale }
+    }
+
     #[inline(always)]
     fn place(&self) -> Option<usize> {
         (self.key[1] >= IN_ARENA).then_some((self.key[1] & !IN_ARENA) as usize)
@@ -64,10 +76,11 @@ impl Slot {
             Some(place) => arena[place + ENTRY_HEADER_BYTES],
             None => self.key[0] as u8,
         };
-        self.value = match fold.fold(self.value, value, first_byte) {
+        let total = match fold.fold(self.value(), value, first_byte) {
             Some(total) => total,
             None => hand_on(fold, self, arena).map(|()| value)?,
         };
+        (self.units, self.scale) = (total.units, total.scale);
         Ok(())
     }
 }
@@ -116,12 +129,16 @@ impl<F: Fold> Table<F> {
     #[inline(always)]
     pub fn add(&mut self, key: Text<'_>, value: Small) -> Result<()> {
         let Some(packed) = key.packed() else { return self.add_labelled(&key, &[], value) };
-        let hash = self.hasher.hash_one(packed) as u32;
-        self.enqueue(Slot { key: [packed as u64, (packed >> 64) as u64], value, hash })
+        let hash = self.hasher.hash_one(packed);
+        self.enqueue(Slot::new([packed as u64, (packed >> 64) as u64], value, hash))
     }
 
     /// Adds a key that prints as `label`. The first label of a key is the one kept.
     pub fn add_labelled(&mut self, key: &[u8], label: &[u8], value: Small) -> Result<()> {
+        if self.bypass > 0 && self.queue.is_empty() {
+            self.bypass -= 1;
+            return self.fold.hand_on(key, label, value);
+        }
         if self.queued_entries.len() + key.len() + label.len() > MAX_QUEUED_BYTES {
             self.settle_queue()?;
             if key.len() + label.len() > MAX_QUEUED_BYTES {
@@ -136,7 +153,7 @@ impl<F: Fold> Table<F> {
             self.queued_entries.extend_from_slice(bytes);
         }
         let hash = self.hasher.hash_one(key);
-        self.enqueue(Slot { key: [hash, IN_ARENA | place], value, hash: hash as u32 })
+        self.enqueue(Slot::new([hash, IN_ARENA | place], value, hash))
     }
 
     /// Call between batches. Gives back most of the table's memory if others wait for some.
@@ -227,7 +244,7 @@ impl<F: Fold> Table<F> {
             if slot.place().is_some() {
                 slot.prefetch_entry(arena);
             } else if slot.has_key_of(queued) {
-                slot.add(queued.value, &mut self.fold, arena)?;
+                slot.add(queued.value(), &mut self.fold, arena)?;
                 continue;
             }
             prefetch(line.as_ptr().wrapping_add(LINE_SLOTS));
@@ -249,7 +266,7 @@ impl<F: Fold> Table<F> {
                     }
                 };
                 if same_key {
-                    slot.add(queued.value, &mut self.fold, arena)?;
+                    slot.add(queued.value(), &mut self.fold, arena)?;
                     break;
                 }
                 if slot.key[1] == 0 {
@@ -271,7 +288,7 @@ impl<F: Fold> Table<F> {
         Ok(())
     }
 
-    /// Makes sure that the queue fits even if every key is new. False if it never can.
+    /// Makes sure that the queue fits even if every key is new. False if it must go straight on.
     #[inline(always)]
     fn make_room(&mut self) -> Result<bool> {
         if self.has_slots() && self.has_arena() { Ok(true) } else { self.grow_or_drain() }
@@ -310,7 +327,8 @@ impl<F: Fold> Table<F> {
             self.drain()?;
             self.slots.fill(0);
         }
-        Ok(self.has_arena())
+        // A key that stayed in the table would be overtaken by later ones, with other labels.
+        Ok(self.has_arena() && self.bypass == 0)
     }
 
     /// A hash's home rises with the hash, so this reads and writes in order.
@@ -364,8 +382,8 @@ fn entry(arena: &[u8], place: usize) -> (&[u8], &[u8]) {
 fn hand_on(fold: &mut impl Fold, slot: &Slot, arena: &[u8]) -> Result<()> {
     if let Some(place) = slot.place() {
         let (key, label) = entry(arena, place);
-        return fold.hand_on(key, label, slot.value);
+        return fold.hand_on(key, label, slot.value());
     }
     let bytes: [u8; 16] = array_at(slot.key.map(u64::to_le_bytes).as_flattened(), 0);
-    fold.hand_on(&bytes[..usize::from(bytes[Text::PACKED_BYTES]) - 1], &[], slot.value)
+    fold.hand_on(&bytes[..usize::from(bytes[Text::PACKED_BYTES]) - 1], &[], slot.value())
 }

@@ -2,7 +2,12 @@
 //!
 //! What leaves here is `label TAB number`, with the partial total of a key.
 
-use plimsoll_common::{Result, keys::KeySpec, totals::TotalKind};
+use plimsoll_common::{
+    Result,
+    keys::{Fields, KeySpec, Ordering, Span},
+    step::{ShuffleSpec, Ties},
+    totals::TotalKind,
+};
 use plimsoll_format::text::Text;
 
 use super::table::{Fold, Table};
@@ -12,7 +17,7 @@ use crate::{
     context::TaskContext,
     decimal::{Decimal, Small},
     keyer::Keyer,
-    keys::NumberField,
+    keys::{Column, NumberField, PlainKey},
     operator::BatchKeyer,
     record::{Keyed, RecordSink},
 };
@@ -21,6 +26,7 @@ pub(super) struct Totals<'a, S> {
     task: &'a TaskContext<'a>,
     table: Table<Partials<'a, S>>,
     keyer: Keyer,
+    table_key: TableKey,
     value_field: Option<NumberField>,
     /// What an empty cell adds, if that is a number.
     empty_value: Option<Small>,
@@ -29,10 +35,41 @@ pub(super) struct Totals<'a, S> {
     records: u64,
 }
 
+/// What the table holds of a key. The less that is done for each record, the better.
+#[derive(Clone, Copy)]
+enum TableKey {
+    /// A slice of the record, which lacks only its partition.
+    Plain(PlainKey),
+    /// A column of CSV with its quotes. It is encoded when it leaves the table. Equal values print
+    /// alike however they were quoted, and the reducer folds them together.
+    Spelt(Column),
+    /// The encoded key, with its label.
+    Encoded,
+}
+
+impl TableKey {
+    fn of(shuffle: &ShuffleSpec, keyer: &Keyer) -> Self {
+        if let Some(key) = keyer.plain() {
+            return Self::Plain(key);
+        }
+        if let KeySpec { fields: fields @ Fields::Csv(_), keys, .. } = &shuffle.keys
+            && let [key] = &keys[..]
+            && let Some(column) = Column::of(fields, &key.span)
+            && key.ordering == Ordering::default()
+            && shuffle.ties == Ties::InputOrder
+            && shuffle.partitioning.key.is_none()
+        {
+            return Self::Spelt(column);
+        }
+        Self::Encoded
+    }
+}
+
 struct Partials<'a, S> {
     kind: TotalKind,
-    /// Present where table keys are plain, and so still need their partition.
-    plain_keyer: Option<Keyer>,
+    table_key: TableKey,
+    /// Keys what the table holds.
+    keyer: Keyer,
     sink: &'a mut S,
     text: Vec<u8>,
 }
@@ -40,17 +77,25 @@ struct Partials<'a, S> {
 impl<'a, S: RecordSink> Totals<'a, S> {
     pub fn new(
         task: &'a TaskContext<'a>,
+        shuffle: &ShuffleSpec,
         kind: TotalKind,
         field: Option<&KeySpec>,
-        keyer: Keyer,
         sink: &'a mut S,
     ) -> Result<Self> {
-        let plain_keyer = keyer.plain().map(|_| keyer.clone());
-        let partials = Partials { kind, plain_keyer, sink, text: Vec::new() };
+        let keyer = Keyer::new(shuffle, task.step.hash_partitions);
+        let table_key = TableKey::of(shuffle, &keyer);
+        let mut held = shuffle.clone();
+        if let TableKey::Spelt(_) = table_key {
+            // By itself, the column is a row of one.
+            held.keys.keys[0].span = Span::fields(0, 0);
+        }
+        let held_keyer = Keyer::new(&held, task.step.hash_partitions);
+        let partials = Partials { kind, table_key, keyer: held_keyer, sink, text: Vec::new() };
         Ok(Self {
             task,
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
             keyer,
+            table_key,
             value_field: field.map(NumberField::new),
             empty_value: (kind == TotalKind::Sum).then(Small::default),
             key: Vec::new(),
@@ -59,9 +104,12 @@ impl<'a, S: RecordSink> Totals<'a, S> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, text: Text<'_>) -> Option<Small> {
         let Some(field) = &mut self.value_field else { return Some(Small::from_count(1)) };
+        if let Some(number) = field.read_usual(text) {
+            return Some(number);
+        }
         match field.read(text) {
             Some(number) => Small::parse(number),
             None => self.empty_value,
@@ -88,7 +136,7 @@ impl<'a, S: RecordSink> Totals<'a, S> {
         }
         self.key_and_label(text);
         // A key prints as its first record spells it, so no later record may overtake that one.
-        if self.keyer.plain().is_none() {
+        if let TableKey::Encoded = self.table_key {
             self.table.respell(&self.key, &mut self.label)?;
         }
         self.label.push(b'\t');
@@ -104,22 +152,26 @@ impl<S: RecordSink + Send> BatchKeyer for Totals<'_, S> {
     fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
         self.table.yield_if_scarce(self.task)?;
         let mut records = 0;
-        match self.keyer.plain() {
-            Some(key) if self.value_field.is_none() => batch.for_each(
+        match self.table_key {
+            TableKey::Plain(key) if self.value_field.is_none() => batch.for_each(
                 #[inline(always)]
                 |text| {
                     records += 1;
                     self.table.add(text.part(key.slice(text)), Small::from_count(1))
                 },
             )?,
-            plain => batch.for_each(|text| {
+            table_key => batch.for_each(|text| {
                 records += 1;
                 let Some(value) = self.value(text) else { return self.add_large(batch, text) };
-                if let Some(key) = plain {
-                    return self.table.add(text.part(key.slice(text)), value);
-                }
-                self.key_and_label(text);
-                self.table.add_labelled(&self.key, &self.label, value)
+                let key = match table_key {
+                    TableKey::Plain(key) => text.part(key.slice(text)),
+                    TableKey::Spelt(column) => column.spelt(text),
+                    TableKey::Encoded => {
+                        self.key_and_label(text);
+                        return self.table.add_labelled(&self.key, &self.label, value);
+                    }
+                };
+                self.table.add(key, value)
             })?,
         }
         self.records += records;
@@ -159,15 +211,21 @@ impl<S: RecordSink> Fold for Partials<'_, S> {
 
     fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()> {
         self.text.clear();
-        self.text.extend_from_slice(if self.plain_keyer.is_some() { key } else { label });
+        match self.table_key {
+            TableKey::Plain(_) => self.text.extend_from_slice(key),
+            TableKey::Spelt(_) => self.keyer.label(key.into(), &mut self.text),
+            TableKey::Encoded => self.text.extend_from_slice(label),
+        }
         self.text.push(b'\t');
         total.write(&mut self.text);
         let len = self.text.len();
         self.text.extend_from_slice(&[0; PADDING]);
         let text = Text::within(&self.text, 0..len);
-        self.sink.push(match &mut self.plain_keyer {
-            Some(keyer) => keyer.key_prefix(text, key.len()),
-            None => Keyed { head: key, text, key_len: key.len() },
+        self.sink.push(match self.table_key {
+            TableKey::Plain(_) => self.keyer.key_prefix(text, key.len()),
+            // All of an encoded key is in the head.
+            TableKey::Spelt(_) => Keyed { text, ..self.keyer.key(key.into()) },
+            TableKey::Encoded => Keyed { head: key, text, key_len: key.len() },
         })
     }
 }

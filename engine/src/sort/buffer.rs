@@ -9,7 +9,7 @@ use plimsoll_memory::{Budget, Buffer};
 
 use super::kernel::{self, Entry, PREFETCH_DISTANCE};
 use crate::{
-    bytes::{PADDING, prefetch, u32_at},
+    bytes::{PADDING, copy_short, prefetch, u32_at},
     record::{Keyed, Record, check_length},
 };
 
@@ -69,11 +69,7 @@ impl SortBuffer {
         let header = record.len() as u64 | (record.head.len() as u64) << 32;
         bytes[self.data_end..start].copy_from_slice(&header.to_le_bytes());
         let text_start = start + record.head.len();
-        match record.head {
-            [] => {}
-            [partition] => bytes[start] = *partition,
-            head => bytes[start..text_start].copy_from_slice(head),
-        }
+        copy_short(&mut bytes[start..], record.head);
         self.data_end = text_start + record.text.len();
         record.text.copy_to(&mut bytes[text_start..]);
         self.records += 1;

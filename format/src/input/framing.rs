@@ -200,6 +200,7 @@ impl Framing {
             Self::AnyLine if after(b'\n') > 0 => after(b'\n'),
             Self::Started(finder) => bytes.rfind(finder.needle()).map_or(0, |at| at + 1),
             Self::Csv(_) if memchr::memchr(b'"', bytes).is_none() => after(b'\n'),
+            Self::Csv(dialect) => scan::last_csv_boundary(bytes, *dialect),
             Self::Delimited { count: 1, .. } | Self::Marked { .. }
                 if self.ends_at_every_terminator() =>
             {

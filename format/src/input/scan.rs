@@ -64,6 +64,20 @@ pub(super) fn csv_line_ends(bytes: &[u8], dialect: Dialect, visit: impl FnMut(us
     marked(bytes, |lanes| quoting.marks(lanes).line_ends, visit);
 }
 
+/// The place after the last LF outside quotes, or 0 if there is none.
+pub(super) fn last_csv_boundary(bytes: &[u8], dialect: Dialect) -> usize {
+    let (mut quoting, mut padded) = (Quoting::new(dialect), [0; LANES]);
+    let (mut last_base, mut last_ends) = (0, 0);
+    for base in (0..bytes.len()).step_by(LANES) {
+        let (lanes, valid) = first_lanes(&bytes[base..], &mut padded);
+        let line_ends = quoting.marks(lanes).line_ends & valid;
+        if line_ends != 0 {
+            (last_base, last_ends) = (base, line_ends);
+        }
+    }
+    last_base + LANES - last_ends.leading_zeros() as usize
+}
+
 /// What one pass shows of a row.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RowShape {

@@ -1,5 +1,7 @@
 //! One pass over a line, which checks all of it and notes where the wanted values stand.
 
+use std::ops::Range;
+
 use plimsoll_common::{
     Result,
     json::{JsonPath, MAX_DEPTH},
@@ -22,7 +24,7 @@ pub struct Scanner {
     /// The start and end of each node's value in the last line. The end is 0 if it had none.
     found: Vec<(usize, usize)>,
     guesses: Vec<Guess>,
-    has_rare_number: bool,
+    notes: Notes,
 }
 
 impl Scanner {
@@ -34,7 +36,7 @@ impl Scanner {
             nodes,
             targets,
             guesses: no_guesses(),
-            has_rare_number: false,
+            notes: Notes::default(),
         }
     }
 
@@ -53,7 +55,7 @@ impl Scanner {
         if end < line.len() {
             return Err(Problem::TextAfterValue.at(end));
         }
-        self.has_rare_number = pass.notes.has_rare_number;
+        self.notes = pass.notes;
         // Outside strings, any byte that is not ASCII has been refused already.
         if pass.notes.may_have_non_ascii
             && let Err(error) = simdutf8::compat::from_utf8(&line)
@@ -63,11 +65,18 @@ impl Scanner {
         Ok(())
     }
 
+    /// Where the value at the path of this number stands in the last line. Empty if it is missing.
+    #[inline(always)]
+    pub fn place(&self, path: usize) -> Range<usize> {
+        let (start, end) = self.found[self.targets[path]];
+        start..end
+    }
+
     /// The value at the path of this number, in the `line` that was just accepted.
     #[inline(always)]
     pub fn find<'a>(&self, line: Text<'a>, path: usize) -> Option<Value<'a>> {
-        let (start, end) = self.found[self.targets[path]];
-        (end > 0).then(|| Value::from_checked(line.part(start..end)))
+        let place = self.place(path);
+        (place.end > 0).then(|| Value::from_checked(line.part(place)))
     }
 
     /// As [`Self::find`], with null for a field that is missing.
@@ -79,7 +88,13 @@ impl Scanner {
     /// Whether the last line held a number of hundreds of digits, or with an exponent of three.
     #[inline]
     pub fn has_rare_number(&self) -> bool {
-        self.has_rare_number
+        self.notes.has_rare_number
+    }
+
+    /// If not, each string of the last line is spelt as [`super::write_string`] would write it.
+    #[inline]
+    pub fn has_rare_escape(&self) -> bool {
+        self.notes.has_rare_escape
     }
 }
 

@@ -3,7 +3,7 @@
 use wide::{i8x16, u8x16};
 
 use super::fault::{Fault, Problem};
-use crate::text::Text;
+use crate::text::{Text, padded_with_zeros};
 
 /// A shorter number with an exponent of two digits at most is always in range.
 const LONG_NUMBER_BYTES: usize = 200;
@@ -17,10 +17,11 @@ pub(super) struct Tokens<'a> {
 }
 
 /// What is rare in a line, and calls for a second look.
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Notes {
     pub may_have_non_ascii: bool,
     pub has_rare_number: bool,
+    pub has_rare_escape: bool,
 }
 
 impl<'a> Tokens<'a> {
@@ -38,15 +39,12 @@ impl<'a> Tokens<'a> {
     /// Past the end these are 0 too.
     #[inline(always)]
     fn lanes(self, at: usize) -> u8x16 {
-        // An integer comes back in registers, and so keeps the usual case off the stack.
-        #[cold]
-        #[inline(never)]
-        fn near_the_end(bytes: &[u8], at: usize) -> u128 {
-            u128::from_ne_bytes(Text::from(bytes).lanes(at.min(bytes.len())))
-        }
         match self.window(at) {
             Some(lanes) => u8x16::from_array(*lanes),
-            None => u8x16::from_array(near_the_end(self.bytes, at).to_ne_bytes()),
+            None => {
+                let rest = self.bytes.get(at..).unwrap_or_default();
+                u8x16::from_array(padded_with_zeros(rest).to_le_bytes())
+            }
         }
     }
 
@@ -109,7 +107,13 @@ impl<'a> Tokens<'a> {
                     notes.may_have_non_ascii |= seen.to_bitmask() != 0;
                     return Ok(at + 1);
                 }
-                Some(b'\\') => at = read_escape(self.bytes, at)?.1,
+                Some(b'\\') if matches!(self.byte(at + 1), b'"' | b'\\' | b'n' | b'r' | b't') => {
+                    at += 2;
+                }
+                Some(b'\\') => {
+                    notes.has_rare_escape = true;
+                    at = read_escape(self.bytes, at)?.1;
+                }
                 Some(b'\n') | None => return Err(Problem::OpenString.at(at)),
                 Some(_) => return Err(Problem::ControlCharacter.at(at)),
             }

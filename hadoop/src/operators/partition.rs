@@ -68,7 +68,7 @@ fn hash_bytes(mut hash: u32, bytes: Text<'_>) -> u32 {
     };
     for from in (0..bytes.len()).step_by(16) {
         let weights = &WEIGHTS[16 - (bytes.len() - from).min(16)..][..17];
-        let terms = bytes.lanes(from).into_iter().zip(&weights[1..]);
+        let terms = bytes.lanes(from).to_array().into_iter().zip(&weights[1..]);
         hash = terms.fold(hash.wrapping_mul(weights[0]), |sum, (byte, weight)| {
             sum.wrapping_add(weight.wrapping_mul(byte as i8 as u32))
         });

@@ -3,7 +3,7 @@
 use plimsoll_common::{
     Result,
     input::Piece,
-    keyed::{KeyedAction, KeyedMap, NUMBER_BYTES, corrupt},
+    keyed::{KeyedAction, KeyedMap, corrupt},
     summary::Counters,
 };
 use plimsoll_format::{input::Block, text::Text};
@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     copies::Copies,
     part::{for_each_frame, for_each_record},
-    repeats::drop_listed,
+    repeats::{NUMBER_BYTES, drop_listed},
 };
 use crate::{
     batch::Batch,
@@ -107,7 +107,7 @@ impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
         let first = first_number(self.map, batch.block().piece())?;
         let mut number = first + self.records;
         match self.map.action {
-            KeyedAction::Scatter { .. } => for_each_record(frame, |record| {
+            KeyedAction::Scatter { .. } => for_each_record(frame, |record, _| {
                 let key = self.order.place_of(number).to_be_bytes();
                 number += 1;
                 sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
@@ -115,29 +115,34 @@ impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
             KeyedAction::Number => {
                 // The spare bytes let the sort buffer copy a number in one step.
                 let mut padded = [0; 64];
-                for_each_record(frame, |record| {
+                for_each_record(frame, |record, key_start| {
                     padded[..size_of::<u64>()].copy_from_slice(&number.to_be_bytes());
                     let text =
                         Text::within(&padded, size_of::<u64>() - NUMBER_BYTES..size_of::<u64>());
                     number += 1;
-                    let key_len = record.key_len;
+                    let key_len = record.key_len - key_start;
                     let start =
                         if record.head.is_empty() { record.text.bytes() } else { record.head };
-                    if let Some(head) =
-                        start.get(..key_len).filter(|_| key_len <= MAX_UNWEIGHED_KEY_BYTES)
+                    if let Some(head) = start.get(key_start..record.key_len)
+                        && key_len <= MAX_UNWEIGHED_KEY_BYTES
                     {
                         return sink.push(Keyed { head, text, key_len });
                     }
                     self.copies.cover(key_len)?;
-                    record.copy_key(&mut self.numbered_key);
+                    self.numbered_key.clear();
+                    self.numbered_key.extend_from_slice(record.head);
+                    let in_text = key_start..record.key_len - record.head.len();
+                    self.numbered_key.extend_from_slice(&record.text[in_text]);
                     self.numbered_key.extend_from_slice(&text);
                     sink.push(Keyed { head: &[], text: (&self.numbered_key).into(), key_len })
                 })?;
             }
-            KeyedAction::Forward | KeyedAction::DropListed => for_each_record(frame, |record| {
-                number += 1;
-                sink.push(record)
-            })?,
+            KeyedAction::Forward | KeyedAction::DropListed => {
+                for_each_record(frame, |record, _| {
+                    number += 1;
+                    sink.push(record)
+                })?
+            }
         }
         self.records = number - first;
         Ok(())

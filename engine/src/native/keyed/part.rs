@@ -12,7 +12,7 @@ use plimsoll_format::text::Text;
 use plimsoll_memory::Buffer;
 
 use crate::{
-    bytes::u32_at,
+    bytes::{copy_short, u32_at},
     context::TaskContext,
     record::{Keyed, check_length},
     run::{MAX_LENGTHS_BYTES, read_lengths, write_lengths},
@@ -41,20 +41,26 @@ impl<'a> FrameWriter<'a> {
 
     #[inline(always)]
     pub fn push(&mut self, record: Keyed<'_>) -> Result<()> {
+        self.push_with_key_at(record, 0)
+    }
+
+    /// The first `key_start` bytes of the record's key are no part of it. So a key that stands
+    /// anywhere in the text needs no copy.
+    #[inline(always)]
+    pub fn push_with_key_at(&mut self, record: Keyed<'_>, key_start: usize) -> Result<()> {
+        let lengths = [record.head.len(), record.text.len(), record.key_len, key_start];
         self.trailer.records += 1;
         let most_bytes = MAX_LENGTHS_BYTES + record.len();
         if self.end + most_bytes > self.buffer.len() {
             self.flush()?;
             if self.end + most_bytes > self.buffer.len() {
-                return self.write_alone(record);
+                return self.write_alone(record, lengths);
             }
         }
         let to = &mut self.buffer[self.end..];
-        let head_start = write_lengths(to, lengths(&record));
+        let head_start = write_lengths(to, lengths);
         let text_start = head_start + record.head.len();
-        if !record.head.is_empty() {
-            to[head_start..text_start].copy_from_slice(record.head);
-        }
+        copy_short(&mut to[head_start..], record.head);
         record.text.copy_to(&mut to[text_start..]);
         self.end += text_start + record.text.len();
         Ok(())
@@ -62,10 +68,10 @@ impl<'a> FrameWriter<'a> {
 
     /// A long record is a frame of its own, and passes by the buffer.
     #[cold]
-    fn write_alone(&mut self, record: Keyed<'_>) -> Result<()> {
+    fn write_alone(&mut self, record: Keyed<'_>, lengths: [usize; 4]) -> Result<()> {
         check_length(record.len())?;
         let mut encoded = [0; MAX_LENGTHS_BYTES];
-        let count = write_lengths(&mut encoded, lengths(&record));
+        let count = write_lengths(&mut encoded, lengths);
         let length = count + record.len();
         self.trailer.longest_frame = self.trailer.longest_frame.max(length as u64);
         let header = (length as u32).to_le_bytes();
@@ -92,12 +98,6 @@ impl<'a> FrameWriter<'a> {
         self.flush()?;
         Ok(self.sink.write_all(&self.trailer.to_bytes())?)
     }
-}
-
-/// They are coded as in a run, which has room for one more.
-#[inline(always)]
-fn lengths(record: &Keyed<'_>) -> [usize; 4] {
-    [record.head.len(), record.text.len(), record.key_len, 0]
 }
 
 /// Opens the whole file of a piece, and gives its size.
@@ -143,21 +143,22 @@ pub(super) fn for_each_frame(
     Ok(())
 }
 
+/// Calls `take` with each record, and where its key starts.
 #[inline(always)]
 pub(super) fn for_each_record(
     frame: &[u8],
-    mut take: impl FnMut(Keyed<'_>) -> Result<()>,
+    mut take: impl FnMut(Keyed<'_>, usize) -> Result<()>,
 ) -> Result<()> {
     let mut position = 0;
     while position < frame.len() {
-        let ([head_len, text_len, key_len, _], count) = read_lengths(&frame[position..]);
+        let ([head_len, text_len, key_len, key_start], count) = read_lengths(&frame[position..]);
         let text_start = position + count + head_len;
         position = text_start + text_len;
         if position > frame.len() {
             return Err(corrupt());
         }
         let head = &frame[text_start - head_len..text_start];
-        take(Keyed { head, text: Text::within(frame, text_start..position), key_len })?;
+        take(Keyed { head, text: Text::within(frame, text_start..position), key_len }, key_start)?;
     }
     Ok(())
 }

@@ -1,12 +1,17 @@
 //! The two ends of `dedup`'s list: the numbers of the records whose key came before.
+//!
+//! Repeats are found in the order of their keys and needed in the order of their numbers, so the
+//! list is sorted in between. To make that sort small, one entry holds several numbers of one
+//! *page*, which is a stretch of 65,536 numbers.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
+use bytemuck::{Pod, Zeroable};
 use plimsoll_common::{
     Result,
     input::{Piece, RecordForm},
     io::ReadAt,
-    keyed::NUMBER_BYTES,
+    keyed::{LIST_ENTRY_BYTES, corrupt},
 };
 use plimsoll_format::input::OutputFraming;
 use plimsoll_memory::Buffer;
@@ -17,6 +22,45 @@ use crate::{
     operator::{Operator, Part, Partition, Reduce},
     writer::RecordWriter,
 };
+
+/// The size of a record's number: its page and its offset in that, both big-endian.
+pub(super) const NUMBER_BYTES: usize = 6;
+const PAGE_NUMBERS: u64 = 1 << 16;
+const ENTRY_OFFSETS: usize = 14;
+/// So many pages can have an entry that is being filled. They fit the room of a run's writer.
+const OPEN_ENTRIES: usize = 7000;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Entry {
+    page: [u8; 4],
+    /// In any order. Where there are fewer, the first one fills the rest.
+    offsets: [[u8; 2]; ENTRY_OFFSETS],
+}
+
+const _: () = assert!(size_of::<Entry>() == LIST_ENTRY_BYTES);
+
+impl Entry {
+    fn page(&self) -> u64 {
+        u32::from_be_bytes(self.page).into()
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct OpenEntry {
+    entry: Entry,
+    filled: u8,
+}
+
+impl OpenEntry {
+    fn close(&mut self, writer: &mut RecordWriter<'_>) -> Result<()> {
+        if std::mem::take(&mut self.filled) == 0 {
+            return Ok(());
+        }
+        writer.write(bytemuck::bytes_of(&self.entry).into())
+    }
+}
 
 /// Reads keys whose text ends in their record's number. Equal keys come in input order.
 pub struct ListRepeats;
@@ -30,15 +74,29 @@ impl Reduce for ListRepeats {
         records: &mut Partition<'_, '_>,
         part: &mut Part<'_>,
     ) -> Result<()> {
-        let form = RecordForm::Fixed { length: NUMBER_BYTES, delimiter: Vec::new() };
+        let form = RecordForm::Fixed { length: LIST_ENTRY_BYTES, delimiter: Vec::new() };
         let mut writer = RecordWriter::framed(task, part, OutputFraming::of_form(&form))?;
+        let mut memory = task.budget.buffer(OPEN_ENTRIES * size_of::<OpenEntry>())?;
+        memory.fill(0);
+        let entries: &mut [OpenEntry] = bytemuck::cast_slice_mut(&mut memory);
         records.for_each(|record, repeats| {
-            if repeats {
-                let text = record.text();
-                writer.write(text.part(text.len() - NUMBER_BYTES..text.len()))?;
+            if !repeats {
+                return Ok(());
             }
+            let &[page @ .., high, low] =
+                record.text().bytes().last_chunk::<NUMBER_BYTES>().ok_or_else(corrupt)?;
+            let open = &mut entries[u32::from_be_bytes(page) as usize % OPEN_ENTRIES];
+            if open.entry.page != page || usize::from(open.filled) % ENTRY_OFFSETS == 0 {
+                open.close(&mut writer)?;
+                open.entry = Entry { page, offsets: [[high, low]; ENTRY_OFFSETS] };
+            }
+            open.entry.offsets[usize::from(open.filled)] = [high, low];
+            open.filled += 1;
             Ok(())
         })?;
+        for open in entries {
+            open.close(&mut writer)?;
+        }
         writer.finish()
     }
 }
@@ -50,14 +108,12 @@ pub(super) fn drop_listed(
     pieces: &[Piece],
     part: &mut Part<'_>,
 ) -> Result<()> {
-    let mut list = SortedList::open(task, pieces.get(1), first_number)?;
+    let mut list = SortedList::open(task, pieces.get(1), first_number / PAGE_NUMBERS)?;
     let mut writer = RecordWriter::new(task, part)?;
-    let (mut number, mut listed) = (first_number, list.take()?);
+    let mut number = first_number;
     for_each_frame(task, pieces, |frame| {
-        for_each_record(frame, |record| {
-            if listed == Some(number) {
-                listed = list.take()?;
-            } else {
+        for_each_record(frame, |record, _| {
+            if !list.contains(number)? {
                 writer.write(record.text)?;
             }
             number += 1;
@@ -70,56 +126,70 @@ pub(super) fn drop_listed(
 struct SortedList {
     file: Arc<dyn ReadAt>,
     /// The bytes of the file that are not in the buffer yet, and those of the buffer that are unread.
-    unfetched: std::ops::Range<u64>,
-    unread: std::ops::Range<usize>,
+    unfetched: Range<u64>,
+    unread: Range<usize>,
     buffer: Buffer,
+    /// The page that was read last, and which of its numbers are listed.
+    page: Option<u64>,
+    is_listed: Vec<bool>,
 }
 
 impl SortedList {
-    /// Starts at the first number that is at least `least`.
-    fn open(task: &TaskContext<'_>, piece: Option<&Piece>, least: u64) -> Result<Self> {
-        const STRIDE: u64 = NUMBER_BYTES as u64;
+    fn open(task: &TaskContext<'_>, piece: Option<&Piece>, first_page: u64) -> Result<Self> {
+        const STRIDE: u64 = LIST_ENTRY_BYTES as u64;
         let (file, bytes) = part::open(task, piece)?;
         let (mut low, mut high) = (0, bytes / STRIDE);
         while low < high {
-            let (middle, mut stored) = (low.midpoint(high), [0; NUMBER_BYTES]);
-            file.read_exact_at(&mut stored, middle * STRIDE)?;
-            if decode(&stored) < least {
+            let (middle, mut entry) = (low.midpoint(high), Entry::zeroed());
+            file.read_exact_at(bytemuck::bytes_of_mut(&mut entry), middle * STRIDE)?;
+            if entry.page() < first_page {
                 low = middle + 1;
             } else {
                 high = middle;
             }
         }
-        let buffer = task.budget.buffer(task.sizes.io_bytes / NUMBER_BYTES * NUMBER_BYTES)?;
-        Ok(Self { file, unfetched: low * STRIDE..bytes, unread: 0..0, buffer })
+        let buffer_bytes = task.sizes.io_bytes / LIST_ENTRY_BYTES * LIST_ENTRY_BYTES;
+        Ok(Self {
+            file,
+            unfetched: low * STRIDE..bytes,
+            unread: 0..0,
+            buffer: task.budget.buffer(buffer_bytes)?,
+            page: None,
+            is_listed: vec![false; PAGE_NUMBERS as usize],
+        })
     }
 
+    /// Ask for each number in turn.
     #[inline(always)]
-    fn take(&mut self) -> Result<Option<u64>> {
-        if self.unread.is_empty() {
-            self.fetch()?;
+    fn contains(&mut self, number: u64) -> Result<bool> {
+        if self.page != Some(number / PAGE_NUMBERS) {
+            self.read_page(number / PAGE_NUMBERS)?;
         }
-        let Some(stored) = self.buffer[self.unread.clone()].first_chunk() else { return Ok(None) };
-        self.unread.start += NUMBER_BYTES;
-        Ok(Some(decode(stored)))
+        Ok(self.is_listed[(number % PAGE_NUMBERS) as usize])
     }
 
     #[inline(never)]
-    fn fetch(&mut self) -> Result<()> {
-        let left = self.unfetched.end - self.unfetched.start;
-        let count = left.min(self.buffer.len() as u64) as usize;
-        if count > 0 {
-            self.file.read_exact_at(&mut self.buffer[..count], self.unfetched.start)?;
+    fn read_page(&mut self, page: u64) -> Result<()> {
+        self.page = Some(page);
+        self.is_listed.fill(false);
+        while let Some(entry) = self.peek()?.filter(|entry| entry.page() == page) {
+            for offset in entry.offsets {
+                self.is_listed[usize::from(u16::from_be_bytes(offset))] = true;
+            }
+            self.unread.start += LIST_ENTRY_BYTES;
         }
-        self.unfetched.start += count as u64;
-        self.unread = 0..count;
         Ok(())
     }
-}
 
-#[inline(always)]
-fn decode(stored: &[u8; NUMBER_BYTES]) -> u64 {
-    let mut bytes = [0; size_of::<u64>()];
-    bytes[size_of::<u64>() - NUMBER_BYTES..].copy_from_slice(stored);
-    u64::from_be_bytes(bytes)
+    fn peek(&mut self) -> Result<Option<Entry>> {
+        if self.unread.is_empty() && !self.unfetched.is_empty() {
+            let left = self.unfetched.end - self.unfetched.start;
+            let count = left.min(self.buffer.len() as u64) as usize;
+            self.file.read_exact_at(&mut self.buffer[..count], self.unfetched.start)?;
+            self.unfetched.start += count as u64;
+            self.unread = 0..count;
+        }
+        let bytes = self.buffer[self.unread.clone()].get(..LIST_ENTRY_BYTES);
+        Ok(bytes.map(bytemuck::pod_read_unaligned))
+    }
 }

@@ -1,5 +1,7 @@
 //! The mapper that reads the user's input, and writes it as a keyed part.
 
+use std::ops::Range;
+
 use plimsoll_common::{
     Error, Result,
     input::Piece,
@@ -9,7 +11,10 @@ use plimsoll_common::{
     summary::Counters,
     task::HashPartitions,
 };
-use plimsoll_format::{row::RowCutter, text::excerpt};
+use plimsoll_format::{
+    row::RowCutter,
+    text::{Text, excerpt},
+};
 
 use super::{copies::Copies, join::Row, part::FrameWriter};
 use crate::{
@@ -17,7 +22,7 @@ use crate::{
     context::TaskContext,
     key_sampler::{self, KeySampler},
     keyer::Keyer,
-    keys::KeyEncoder,
+    keys::{JsonKeys, KeyEncoder},
     native::separator::SeparatorCheck,
     operator::{Emit, Map, Operator, Part},
     record::Keyed,
@@ -80,8 +85,23 @@ impl Store<'_> {
         hot_keys: &mut KeySampler<'_>,
     ) -> Result<PathsSeen> {
         let mut keyer = Keyer::new(self.shuffle, HashPartitions(1));
-        let is_in_place = keyer.plain().is_some_and(|key| key.starts_record());
-        let mut copies = Copies::new(task, usize::from(!is_in_place));
+        if let Some(key) = keyer.plain() {
+            return self.for_each_batch(task, pieces, |batch| {
+                batch.for_each(|text| push_in_place(frames, text, key.slice(text)))
+            });
+        }
+        let mut copies = Copies::new(task, 1);
+        if let Some(mut json) = JsonKeys::of_one_exact_key(&self.shuffle.keys) {
+            let mut key = Vec::new();
+            return self.for_each_batch(task, pieces, |batch| {
+                copies.cover(batch.block().bytes().len())?;
+                batch.for_each(|text| match json.identify(text, &mut key) {
+                    Ok(Some(place)) => push_in_place(frames, text, place),
+                    Ok(None) => frames.push(Keyed { head: &key, text, key_len: key.len() }),
+                    Err(fault) => Err(fault.error(batch.block(), &text)),
+                })
+            });
+        }
         self.for_each_batch(task, pieces, |batch| {
             copies.cover(batch.block().bytes().len())?;
             hot_keys.see(batch);
@@ -156,4 +176,9 @@ impl Store<'_> {
         })?;
         Ok(paths.finish())
     }
+}
+
+#[inline(always)]
+fn push_in_place(frames: &mut FrameWriter<'_>, text: Text<'_>, key: Range<usize>) -> Result<()> {
+    frames.push_with_key_at(Keyed { head: &[], text, key_len: key.end }, key.start)
 }
