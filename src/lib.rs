@@ -12,6 +12,8 @@
 //! # fn main() -> plimsoll::Result<()> {
 //! plimsoll::init();
 //! let folder = tempfile::tempdir()?;
+//! # // SAFETY: no other thread runs yet.
+//! # unsafe { std::env::set_var("XDG_STATE_HOME", folder.path()) };
 //! let (text, ranking) = (folder.path().join("text"), folder.path().join("ranking"));
 //! std::fs::write(&text, "tide ebb tide\nflood tide ebb\n")?;
 //!

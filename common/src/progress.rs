@@ -168,13 +168,13 @@ pub struct PhaseProgress {
 }
 
 impl PhaseProgress {
-    /// Unknown while a stream is being read. A slow program lags behind the bytes it was handed, so
-    /// a task counts for no more than half until it is done.
+    /// Unknown while a stream is being read.
     pub fn fraction(&self) -> Option<f64> {
-        let share = |done: u64, total: u64| (done as f64 / total.max(1) as f64).min(1.0);
-        let tasks = share(self.done_tasks, self.total_tasks);
-        let bytes = share(self.done_bytes, self.total_bytes?);
-        Some(tasks.midpoint(bytes.max(tasks)))
+        let (done, total) = match self.total_bytes? {
+            0 => (self.done_tasks, self.total_tasks),
+            total_bytes => (self.done_bytes, total_bytes),
+        };
+        Some((done as f64 / total.max(1) as f64).min(1.0))
     }
 
     /// `40%, 2/5 tasks`.

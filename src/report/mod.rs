@@ -145,7 +145,7 @@ fn tiles(record: &JobRecord, job: &JobSummary) -> Markup {
             size(totals.shuffled_bytes),
             count(totals.shuffled_records, "record"),
         ));
-        tiles.push(("Spilled", size(totals.spilled_bytes), "had no room in memory".into()));
+        tiles.push(("Spilled", size(totals.spilled_bytes), "of runs, to disk".into()));
     } else if let [only] = &job.steps[..] {
         output = format!("{} in {output}", count(only.counters.mapped_records, "record"));
     }

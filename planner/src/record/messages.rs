@@ -13,7 +13,7 @@ use tracing::{
 /// A record has this level's messages, and finer ones only if they are shown too.
 const KEPT_LEVEL: Level = Level::INFO;
 
-pub(super) fn copying_to(keep: impl Fn(Level, &str) + Send + Sync + 'static) -> Dispatch {
+pub(super) fn copying_to(keep: impl Fn(&Metadata<'_>, &str) + Send + Sync + 'static) -> Dispatch {
     let outer = dispatcher::get_default(Dispatch::clone);
     let finest = LevelFilter::current().max(KEPT_LEVEL.into());
     Dispatch::new(Tee { keep, outer, finest })
@@ -25,7 +25,7 @@ struct Tee<F> {
     finest: LevelFilter,
 }
 
-impl<F: Fn(Level, &str) + 'static> Subscriber for Tee<F> {
+impl<F: Fn(&Metadata<'_>, &str) + 'static> Subscriber for Tee<F> {
     fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
         Interest::sometimes()
     }
@@ -41,7 +41,7 @@ impl<F: Fn(Level, &str) + 'static> Subscriber for Tee<F> {
     fn event(&self, event: &Event<'_>) {
         let mut line = Line::default();
         event.record(&mut line);
-        (self.keep)(*event.metadata().level(), &line.0);
+        (self.keep)(event.metadata(), &line.0);
         if self.outer.enabled(event.metadata()) {
             self.outer.event(event);
         }

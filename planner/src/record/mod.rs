@@ -17,6 +17,9 @@ use serde::{Deserialize, Serialize};
 pub use stderr::TaskStderr;
 pub use store::{RecordFolder, Records};
 
+/// The target of warnings whose subject the report shows by itself, and so need not repeat.
+pub(crate) const REPORTED: &str = "plimsoll::reported";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobRecord {

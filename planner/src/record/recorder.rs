@@ -25,10 +25,11 @@ use plimsoll_common::{
     summary::JobSummary,
     text::{printable, time},
 };
-use tracing::{Dispatch, Level, dispatcher};
+use tracing::{Dispatch, Level, Metadata, dispatcher};
 
 use super::{
-    JobAccount, JobRecord, Records, messages, shell_text, stderr, store::RecordWriter, user_name,
+    JobAccount, JobRecord, REPORTED, Records, messages, shell_text, stderr, store::RecordWriter,
+    user_name,
 };
 use crate::{JobOptions, Stopper};
 
@@ -54,6 +55,8 @@ pub(crate) struct Recorder(Arc<Shared>);
 struct Shared {
     id: ShortId,
     started: Instant,
+    /// Set once, so that every place that shows it agrees.
+    duration: OnceLock<Duration>,
     is_always_kept: bool,
     stopper: Stopper,
     cancelled_by: OnceLock<String>,
@@ -109,14 +112,15 @@ impl Recorder {
             || matches!(options.verb.as_deref(), Some("run" | "streaming"));
         Self(Arc::new_cyclic(|shared: &Weak<Shared>| {
             let shared = shared.clone();
-            let dispatch = messages::copying_to(move |level, text| {
+            let dispatch = messages::copying_to(move |event, text| {
                 if let Some(shared) = shared.upgrade() {
-                    shared.keep_message(level, text);
+                    shared.keep_message(event, text);
                 }
             });
             Shared {
                 id,
                 started: Instant::now(),
+                duration: OnceLock::new(),
                 is_always_kept,
                 stopper,
                 cancelled_by: OnceLock::new(),
@@ -146,6 +150,16 @@ impl Recorder {
 
     pub fn id(&self) -> &ShortId {
         &self.0.id
+    }
+
+    pub fn started(&self) -> Instant {
+        self.0.started
+    }
+
+    /// How long the job took. The first call decides it.
+    pub fn stop_clock(&self) -> Duration {
+        let millis = || Duration::from_millis(self.0.started.elapsed().as_millis() as u64);
+        *self.0.duration.get_or_init(millis)
     }
 
     /// What `work` logs on this thread goes into the record too.
@@ -255,7 +269,7 @@ impl Recorder {
     /// Writes how the job has ended, and gives the result back.
     pub fn finish<T>(&self, result: Result<T>) -> Result<T> {
         let result = result.map_err(|error| self.mention_in(error));
-        let (error, elapsed) = (result.as_ref().err(), self.0.started.elapsed());
+        let (error, elapsed) = (result.as_ref().err(), self.stop_clock());
         let (end, is_kept) = (self.state_after(error), self.is_kept(error));
         // The thread must not find the job ended before this has closed the record.
         let mut disk = self.0.disk.lock();
@@ -290,9 +304,12 @@ impl Recorder {
 }
 
 impl Shared {
-    fn keep_message(&self, level: Level, text: &str) {
-        let mut state = self.state.lock();
-        if level <= Level::WARN && state.record.warnings.len() < MAX_WARNINGS {
+    fn keep_message(&self, event: &Metadata<'_>, text: &str) {
+        let (level, mut state) = (*event.level(), self.state.lock());
+        if level <= Level::WARN
+            && event.target() != REPORTED
+            && state.record.warnings.len() < MAX_WARNINGS
+        {
             state.record.warnings.push((self.started.elapsed(), text.into()));
         }
         if state.message_bytes < MAX_MESSAGE_BYTES {

@@ -95,7 +95,8 @@ impl Shell {
         if !keeps_work {
             self.saver.remove_journal();
         }
-        let summary = self.log.summary(&self.plan, self.driver.graph(), self.now());
+        let elapsed = self.surroundings.recorder.stop_clock();
+        let summary = self.log.summary(&self.plan, self.driver.graph(), elapsed);
         self.surroundings.recorder.set_summary(summary.brief());
         error.map_or(Ok(summary), Err)
     }

@@ -25,11 +25,12 @@ use super::step_summary::step_summary;
 use crate::{
     graph::{JobGraph, State},
     plan::Plan,
+    record::REPORTED,
 };
 
 /// The nodes share this many samples, within the limits for one node.
-const SAMPLES: usize = 10_000;
-const SAMPLES_PER_NODE: Range<usize> = 16..500;
+const SAMPLES: usize = 4000;
+const SAMPLES_PER_NODE: Range<usize> = 8..300;
 /// Beyond these, an attempt extends a like one that ended just before it on its node.
 const SEPARATE_ATTEMPTS: usize = 4000;
 /// "Just before" is this fraction of the time so far, which is about a pixel of the report.
@@ -88,6 +89,7 @@ impl EventLog {
         let done = tasks.filter(|(_, task)| task.result.is_some() && task.state != State::Wanted);
         self.summary.resumed_tasks = done.count() as u64;
         tracing::warn!(
+            target: REPORTED,
             "resuming the interrupted job: {} tasks are done",
             self.summary.resumed_tasks
         );
@@ -224,6 +226,10 @@ impl EventLog {
         self.summary.failed_attempts += 1;
         self.summary.failures.truncate(MAX_FAILURES - 1);
         self.summary.failures.push(failure);
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.summary.attempt_count > 0 || self.admitted() > 0
     }
 
     pub fn failed_attempts(&self) -> u64 {

@@ -13,6 +13,7 @@ use crate::{
     driver::{Halt, Notice},
     graph::Role,
     journal::SavedWork,
+    record::REPORTED,
     replay::{Replay, Subject},
     resume,
     scheduler::TaskFailure,
@@ -26,7 +27,7 @@ impl Shell {
             Notice::Retrying { task, node, error } => {
                 if self.log.shows_retry() {
                     let (task, error) = (self.task_on_node(task, node), error.to_string());
-                    tracing::warn!("{task} will run again: {}", error.lines().next().unwrap_or(""));
+                    tracing::warn!(target: REPORTED, "{task} will run again: {}", error.lines().next().unwrap_or(""));
                 }
             }
             Notice::SetAside(node) => {

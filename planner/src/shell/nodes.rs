@@ -12,7 +12,10 @@ use super::{
     node::{JoinedNode, Request},
     survey::{is_hopeless, no_node},
 };
-use crate::driver::{Event, Halt};
+use crate::{
+    driver::{Event, Halt},
+    record::REPORTED,
+};
 
 /// Each node of a larger cluster is polled less often, up to a limit.
 const POLL_INTERVAL_PER_NODE: Duration = Duration::from_millis(10);
@@ -132,7 +135,10 @@ impl Nodes {
         }
         let lost = self.remove_link(link);
         if self.link_errors.insert(link, error.clone()).is_none() {
-            tracing::warn!("{} {error}", if lost.is_some() { "lost" } else { "cannot use" });
+            match lost {
+                Some(_) => tracing::warn!(target: REPORTED, "lost {error}"),
+                None => tracing::warn!("cannot use {error}"),
+            }
         }
         lost.map(Event::NodeLost)
     }

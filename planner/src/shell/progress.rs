@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use plimsoll_common::{
     ids::TaskRef,
     progress::{StepProgress, StepState},
+    size::MIB,
     step::{Mapper, Reducer},
 };
 
@@ -16,6 +17,8 @@ use crate::{
 
 /// A phase that runs the user's code is guessed to take this many times as long as one that does not.
 const PROGRAM_WEIGHT: f64 = 8.0;
+/// This much of what a program was handed may still lie in pipes and buffers.
+const PROGRAM_LAG_BYTES: u64 = MIB;
 /// The pace is that of at least this long, and at least a quarter of the time so far.
 const SHORTEST_WINDOW: Duration = Duration::from_secs(30);
 
@@ -32,6 +35,7 @@ pub(super) fn of_step(
         (true, false) => StepState::Waiting,
     };
     let mut progress = StepProgress { name: step.name.clone(), state, ..StepProgress::default() };
+    let lag_bytes = if step.spec.runs_programs() { PROGRAM_LAG_BYTES } else { 0 };
     for (id, task) in graph.tasks() {
         let phase = if task.is_map() { &mut progress.map } else { &mut progress.shuffle };
         let is_done = task.state != State::Wanted;
@@ -39,12 +43,18 @@ pub(super) fn of_step(
         phase.total_tasks += 1;
         phase.done_tasks += u64::from(is_done);
         *phase.total_bytes.get_or_insert(0) += task.bytes;
-        phase.done_bytes += if is_done { task.bytes } else { task.bytes.min(read_bytes) };
+        phase.done_bytes +=
+            if is_done { task.bytes } else { credit(task.bytes, read_bytes, lag_bytes) };
     }
     if !graph.has_input_ended() {
         progress.map.total_bytes = None;
     }
     progress
+}
+
+/// What a running task counts for. Having read all its input, it is not yet done.
+fn credit(task_bytes: u64, read_bytes: u64, lag_bytes: u64) -> u64 {
+    read_bytes.min(task_bytes).saturating_sub(lag_bytes) / 10 * 9
 }
 
 /// Whether the step is reading a stream whose end is not in sight.
@@ -82,11 +92,8 @@ pub(super) fn of_job(plan: &Plan, steps: &[StepProgress]) -> Option<f64> {
 pub(super) struct Pace(Option<[(Duration, f64); 2]>);
 
 impl Pace {
+    /// What is done at the first call is saved work, and says nothing of the pace.
     pub fn time_left(&mut self, done: f64, now: Duration) -> Option<Duration> {
-        // The first jump says nothing of the pace: it is input that was handed over, or saved work.
-        if done == 0.0 {
-            return None;
-        }
         let [older, newer] = self.0.get_or_insert([(now, done); 2]);
         if done > newer.1 && now - newer.0 > SHORTEST_WINDOW.max(now / 4) {
             (*older, *newer) = (*newer, (now, done));

@@ -4,7 +4,7 @@ use std::{
     collections::{HashSet, VecDeque},
     os::unix::fs::MetadataExt,
     sync::{Arc, atomic::AtomicU32},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use plimsoll_common::{
@@ -41,7 +41,7 @@ impl Shell {
         mut earlier: EarlierRun,
         surroundings: Surroundings,
     ) -> Result<Self> {
-        let (started, plan) = (Instant::now(), Arc::new(plan));
+        let (started, plan) = (surroundings.recorder.started(), Arc::new(plan));
         let Surroundings { options, server, storage, mailbox, recorder, .. } = &surroundings;
         let (spooler, sender) = (server.planner_spooler(), mailbox.sender());
         let claim = Claim {

@@ -27,7 +27,7 @@ use super::{
 
 /// How often the nodes are told how far the job is.
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(250);
-/// How often the record gets the figures of a report: a twentieth of the time so far, within these.
+/// How often the record gets the figures of a report: a tenth of the time so far, within these.
 const SHORTEST_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(60);
 /// Making those figures may take one part in this many of the planner's time.
@@ -76,7 +76,7 @@ impl Shell {
             let start = Instant::now();
             let summary = self.log.summary(&self.plan, self.driver.graph(), now);
             self.surroundings.recorder.set_summary(summary.brief());
-            let interval = (now / 20).clamp(SHORTEST_SNAPSHOT_INTERVAL, LONGEST_SNAPSHOT_INTERVAL);
+            let interval = (now / 10).clamp(SHORTEST_SNAPSHOT_INTERVAL, LONGEST_SNAPSHOT_INTERVAL);
             self.watching.next_snapshot =
                 now + interval.max(start.elapsed() * SNAPSHOT_COST_DIVISOR);
         }
@@ -89,6 +89,7 @@ impl Shell {
         self.log_changes(&status, self.now());
         self.surroundings.recorder.set_status(status.clone());
         status.end(state);
+        status.elapsed_ms = self.surroundings.recorder.stop_clock().as_millis() as u64;
         self.host.news.set_status(status);
     }
 
@@ -97,7 +98,9 @@ impl Shell {
         let of_step = |step| progress::of_step(step, self.driver.graph(), &read);
         let steps: Vec<_> = self.plan.steps.iter().map(of_step).collect();
         let (done, now) = (progress::of_job(&self.plan, &steps), self.now());
-        let left = done.and_then(|done| self.watching.pace.time_left(done, now));
+        let has_started = self.log.has_started();
+        let left =
+            done.filter(|_| has_started).and_then(|done| self.watching.pace.time_left(done, now));
         JobStatus {
             // The commit is still to come.
             percent: done.map(|done| ((done * 100.0) as u8).min(99)),

@@ -1,19 +1,24 @@
 //! `logs`: a job's messages, and the standard error of its programs on every node.
 
 use std::{
+    collections::HashMap,
     io::{self, IsTerminal},
     process::ExitCode,
+    thread,
+    time::Duration,
 };
 
 use bstr::ByteSlice;
 use clap::Args;
-use plimsoll_common::{Error, Result};
+use plimsoll_common::{Error, Result, progress::JobState};
 use plimsoll_planner::record::TaskStderr;
+use plimsoll_taskserver::probe::node_name;
 
 use super::Where;
 use crate::terminal::{self, printable};
 
 const NAMED_TASKS: usize = 10;
+const FOLLOW_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct LogsArgs {
@@ -23,33 +28,83 @@ pub struct LogsArgs {
     /// Show only the standard error of this task or step, such as map:3, shuffle or STEP:map:3
     task: Option<String>,
 
+    /// Keep printing what is new, until the job ends
+    #[arg(short, long)]
+    follow: bool,
+
     #[command(flatten)]
     place: Where,
 }
 
 pub fn run(args: LogsArgs) -> Result<ExitCode> {
-    let record = args.place.record_of(&args.job)?;
-    let mut attempts = record.stderr()?;
-    sort_by_task(&mut attempts);
-    let (mut text, chosen) = match &args.task {
-        None => (record.messages()?, attempts.iter().collect()),
-        Some(task) => (Vec::new(), choose(&attempts, task)?),
-    };
-    let needs_headings = args.task.is_none() || chosen.len() > 1;
-    for TaskStderr { task, attempt, node, text: own } in chosen {
-        if needs_headings {
-            let gap = if text.is_empty() { "" } else { "\n" };
-            text.extend(format!("{gap}==> {task} on {node}, attempt {attempt} <==\n").bytes());
+    let (record, host) = (args.place.record_of(&args.job)?, node_name());
+    let mut shown = Shown::default();
+    loop {
+        // Looked at first, so that the last round misses nothing.
+        let goes_on = args.follow && record.record(&host)?.status.state == JobState::Running;
+        let mut attempts = record.stderr()?;
+        sort_by_task(&mut attempts);
+        let chosen = match &args.task {
+            None => attempts.iter().collect(),
+            Some(task) if goes_on => choose(&attempts, task).unwrap_or_default(),
+            Some(task) => choose(&attempts, task)?,
+        };
+        let mut text = Vec::new();
+        if args.task.is_none() {
+            shown.add_messages(&record.messages()?, &mut text);
         }
-        text.extend_from_slice(own);
-        if !text.ends_with(b"\n") {
-            text.push(b'\n');
+        let needs_headings = args.task.is_none() || args.follow || chosen.len() > 1;
+        for attempt in chosen {
+            shown.add_stderr(attempt, needs_headings, &mut text);
+        }
+        if io::stdout().is_terminal() {
+            text = for_terminal(&text).into();
+        }
+        terminal::print_bytes(&text)?;
+        if !goes_on {
+            return Ok(ExitCode::SUCCESS);
+        }
+        thread::sleep(FOLLOW_PAUSE);
+    }
+}
+
+/// How much has been printed so far.
+#[derive(Default)]
+struct Shown {
+    message_bytes: usize,
+    /// By attempt.
+    stderr_bytes: HashMap<String, usize>,
+    /// The attempt that the last lines belong to, unless they were messages.
+    last_attempt: Option<String>,
+}
+
+impl Shown {
+    fn add_messages(&mut self, messages: &[u8], out: &mut Vec<u8>) {
+        let new = messages.get(self.message_bytes..).unwrap_or_default();
+        if !new.is_empty() && self.last_attempt.take().is_some() {
+            out.push(b'\n');
+        }
+        out.extend_from_slice(new);
+        self.message_bytes += new.len();
+    }
+
+    fn add_stderr(&mut self, stderr: &TaskStderr, needs_heading: bool, out: &mut Vec<u8>) {
+        let TaskStderr { task, attempt, node, text } = stderr;
+        let is_first = self.message_bytes == 0 && self.stderr_bytes.is_empty();
+        let shown = self.stderr_bytes.insert(attempt.clone(), text.len()).unwrap_or(0);
+        let new = text.get(shown..).unwrap_or_default();
+        if new.is_empty() {
+            return;
+        }
+        if needs_heading && self.last_attempt.replace(attempt.clone()).as_ref() != Some(attempt) {
+            let gap = if is_first { "" } else { "\n" };
+            out.extend(format!("{gap}==> {task} on {node}, attempt {attempt} <==\n").bytes());
+        }
+        out.extend_from_slice(new);
+        if !new.ends_with(b"\n") {
+            out.push(b'\n');
         }
     }
-    if io::stdout().is_terminal() {
-        text = for_terminal(&text).into();
-    }
-    terminal::print_bytes(&text)
 }
 
 /// By step and kind in the order in which they ran, and then by number.

@@ -15,7 +15,10 @@ mod tests;
 use std::{
     collections::VecDeque,
     net::TcpListener,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -52,11 +55,14 @@ pub struct StatusPort(Arc<Shared>);
 struct Shared {
     source: Box<dyn Source>,
     last_watched: Mutex<Option<Instant>>,
+    /// The port is a job's own, and that job has ended.
+    is_closing: AtomicBool,
 }
 
 impl StatusPort {
     /// Gives those who are watching the time to see how the job has ended.
     pub fn linger(&self) {
+        self.0.is_closing.store(true, Relaxed);
         let last_watched = *self.0.last_watched.lock();
         if last_watched.is_some_and(|time| time.elapsed() < WATCHED_FOR) {
             thread::sleep(LINGER);
@@ -66,7 +72,11 @@ impl StatusPort {
 
 /// Answers on `listener` until the process ends.
 pub fn serve(listener: TcpListener, source: impl Source) -> Result<StatusPort> {
-    let shared = Arc::new(Shared { source: Box::new(source), last_watched: Mutex::default() });
+    let shared = Arc::new(Shared {
+        source: Box::new(source),
+        last_watched: Mutex::default(),
+        is_closing: false.into(),
+    });
     let routes = routes::router(shared.clone());
     let start = || -> std::io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -1,6 +1,9 @@
 //! What each path of the status port answers.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
 
 use axum::{
     Json, Router,
@@ -73,7 +76,9 @@ async fn metrics(State(port): Port) -> Answer<impl IntoResponse> {
 async fn live_page(State(port): Port, uri: Uri) -> Answer<Html<String>> {
     *port.last_watched.lock() = Some(Instant::now());
     let view = page::View { node: parameter(&uri, "node"), span_seconds: number(&uri, "span")? };
-    page::render(&*port.source, &view).map(|page| Html(page.0)).ok_or_else(no_such_node)
+    page::render(&*port.source, &view, port.is_closing.load(Relaxed))
+        .map(|page| Html(page.0))
+        .ok_or_else(no_such_node)
 }
 
 fn no_such_node() -> (StatusCode, String) {

@@ -105,6 +105,21 @@ fn logs_have_every_tasks_standard_error_from_every_node() {
 }
 
 #[test]
+fn following_a_log_prints_each_line_once_and_ends_with_the_job() {
+    let sandbox = with_gate();
+    let mapper = "'echo before >&2; ./held; echo after >&2'";
+    let job = start_held(&sandbox, &format!("run -i in -o out --map-tasks 1 --mapper {mapper}"));
+    let follower = sandbox.shell("plimsoll logs run --follow >&2").spawn();
+    wait_until("the first line is shown", || follower.stderr().contains("\nbefore\n"));
+    sandbox.write("go", "");
+    job.wait().exited(0);
+    let shown = follower.wait().exited(0).stderr;
+    for phrase in ["\nbefore\n", "\nafter\n", "starting on", "succeeded after"] {
+        assert_eq!(shown.matches(phrase).count(), 1, "{phrase:?} in {shown}");
+    }
+}
+
+#[test]
 fn records_are_private_and_bounded() {
     let sandbox = with_gate();
     let flood = "yes a long line of complaint | head -c 3M >&2; cat";

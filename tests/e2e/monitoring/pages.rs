@@ -47,7 +47,7 @@ fn a_jobs_page_and_report_follow_it_to_its_success() {
 
     sandbox.write("go", "");
     job.wait().exited(0);
-    browser.sees(&["succeeded", "8/8 tasks", "stale"]);
+    browser.sees(&["succeeded", "8/8 tasks", "The job ended", "stale"]);
     browser.inspect(&sandbox, "job-succeeded");
     open_report(&mut browser, &sandbox);
     browser.sees(&["harbour", "succeeded", "Steps", "Hottest keys of tagged", "port3", "14%"]);

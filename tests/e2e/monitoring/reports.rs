@@ -1,7 +1,9 @@
 //! What a report says, where it may lie, and that its figures are everyone else's.
 
+use std::time::Duration;
+
 use nix::sys::signal::Signal;
-use plimsoll_common::size::Size;
+use plimsoll_common::{size::Size, text::time};
 use rand::Rng;
 
 use super::{MARKUP, assert_shows, read_json, start_held, text, with_gate};
@@ -53,7 +55,7 @@ fn a_failed_job_reports_each_attempts_input_and_cause() {
         &[">failed<", "3 failed attempts", "-o out --per-file --map-tasks 2", " UTC"],
     );
     let failures =
-        &page[page.find("id=\"failures\"").unwrap()..page.find("id=\"events\"").unwrap()];
+        &page[page.find("id=\"failures\"").unwrap()..page.find("<section class=\"node\"").unwrap()];
     for phrase in ["data/poison, bytes 0-2", "exit status 7", "    cannot parse"] {
         assert_eq!(failures.matches(phrase).count(), 3, "{phrase} in {failures}");
     }
@@ -172,8 +174,9 @@ fn the_page_the_metrics_the_report_and_the_summaries_agree() {
     assert_shows(&metrics, &[&format!("plimsoll_spilled_bytes_total {spilled}\n")]);
     let peak = summary["peak_measured_bytes"].as_u64().unwrap();
     assert!(status["measured"]["peak_bytes"].as_u64() >= Some(peak));
+    let took = time(Duration::from_millis(summary["elapsed_ms"].as_u64().unwrap()));
     for shown in [&closing, &report, &page] {
-        assert_shows(shown, &[&Size(spilled).to_string(), "measured"]);
+        assert_shows(shown, &[&Size(spilled).to_string(), &took, "measured"]);
     }
     for shown in [&closing, &report] {
         assert_shows(shown, &[&Size(peak).to_string(), "300,000 records", "3 parts"]);

@@ -56,7 +56,7 @@ impl Map for Store<'_> {
         let bytes = pieces.iter().map(|piece| piece.length).sum();
         let mut hot_keys = KeySampler::new(task, bytes, labeller);
         *counters.paths = match self.payload {
-            Payload::Record => self.for_each_batch(task, pieces, |batch| {
+            Payload::Record => self.for_each_batch(task, pieces, &mut hot_keys, |batch| {
                 batch.for_each(|text| frames.push(Keyed { head: &[], text, key_len: 0 }))
             })?,
             Payload::RecordAndKey => {
@@ -86,14 +86,14 @@ impl Store<'_> {
     ) -> Result<PathsSeen> {
         let mut keyer = Keyer::new(self.shuffle, HashPartitions(1));
         if let Some(key) = keyer.plain() {
-            return self.for_each_batch(task, pieces, |batch| {
+            return self.for_each_batch(task, pieces, hot_keys, |batch| {
                 batch.for_each(|text| push_in_place(frames, text, key.slice(text)))
             });
         }
         let mut copies = Copies::new(task, 1);
         if let Some(mut json) = JsonKeys::of_one_exact_key(&self.shuffle.keys) {
             let mut key = Vec::new();
-            return self.for_each_batch(task, pieces, |batch| {
+            return self.for_each_batch(task, pieces, hot_keys, |batch| {
                 copies.cover(batch.block().bytes().len())?;
                 batch.for_each(|text| match json.identify(text, &mut key) {
                     Ok(Some(place)) => push_in_place(frames, text, place),
@@ -102,9 +102,8 @@ impl Store<'_> {
                 })
             });
         }
-        self.for_each_batch(task, pieces, |batch| {
+        self.for_each_batch(task, pieces, hot_keys, |batch| {
             copies.cover(batch.block().bytes().len())?;
-            hot_keys.see(batch);
             batch.for_each(|text| frames.push(keyer.key(text)))?;
             keyer.check_numbers(batch)
         })
@@ -126,9 +125,8 @@ impl Store<'_> {
         let mut keys = KeyEncoder::new(&self.shuffle.keys);
         let (mut key, mut row) = (Vec::new(), Vec::new());
         let mut copies = Copies::new(task, 2);
-        self.for_each_batch(task, pieces, |batch| {
+        self.for_each_batch(task, pieces, hot_keys, |batch| {
             copies.cover(batch.block().bytes().len())?;
-            hot_keys.see(batch);
             batch.for_each(|text| {
                 key.clear();
                 keys.encode(text, &mut key);
@@ -162,6 +160,7 @@ impl Store<'_> {
         &self,
         task: &TaskContext<'_>,
         pieces: &[Piece],
+        hot_keys: &mut KeySampler<'_>,
         mut take: impl FnMut(&Batch<'_>) -> Result<()>,
     ) -> Result<PathsSeen> {
         let separator = SeparatorCheck::new(&task.step.spec, self.shuffle);
@@ -172,6 +171,7 @@ impl Store<'_> {
             }
             let batch = Batch::Records(block);
             paths.see(&batch)?;
+            hot_keys.see(&batch);
             take(&batch)
         })?;
         Ok(paths.finish())

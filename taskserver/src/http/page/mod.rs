@@ -8,7 +8,6 @@ use std::time::Duration;
 use maud::{DOCTYPE, Markup, html};
 use plimsoll_common::{
     history::{HISTORY_MS, SECOND_MS, Sample, now_ms},
-    progress::JobState,
     size::Size,
     status::{NodeStatus, PoolStatus},
     text::{count, digits, printable},
@@ -40,7 +39,7 @@ impl View {
 }
 
 /// `None` if there is no such node.
-pub(super) fn render(source: &dyn Source, view: &View) -> Option<Markup> {
+pub(super) fn render(source: &dyn Source, view: &View, is_closing: bool) -> Option<Markup> {
     let (node, now) = (view.node.as_deref(), now_ms());
     let status = source.status(node)?;
     let is_cluster = node.is_none() && !status.nodes.is_empty();
@@ -50,7 +49,6 @@ pub(super) fn render(source: &dyn Source, view: &View) -> Option<Markup> {
         (_, name) => printable(name),
     };
     let jobs = if node.is_none() { source.jobs() } else { Vec::new() };
-    let has_ended = !jobs.is_empty() && jobs.iter().all(|job| job.state != JobState::Running);
     let is_stale = !status.nodes.is_empty() && status.nodes.iter().all(|node| !node.reachable);
     let samples = source.history(node, now.saturating_sub(HISTORY_MS));
     Some(html! {
@@ -66,7 +64,7 @@ pub(super) fn render(source: &dyn Source, view: &View) -> Option<Markup> {
             }
             body {
                 p #silence .notice.failed role="alert" hidden {}
-                main data-jobs-ended[has_ended] {
+                main data-closing[is_closing] {
                     (header(&title, &status, is_cluster, view))
                     (notices(&status, is_cluster))
                     div.figures.stale[is_stale] { (tiles(&status.total)) }
@@ -212,7 +210,7 @@ fn history(status: &NodeStatus, samples: &[Sample], view: &View, now: u64) -> Ma
             }
             div.charts {
                 div #buf .wide {
-                    (pool("buf", "buffers and programs", status.pools.buf, |it| it.pools.buf))
+                    (pool("buf", "buffers, programs", status.pools.buf, |it| it.pools.buf))
                 }
                 div #shm { (pool("shm", "sorted runs", status.pools.shm, |it| it.pools.shm)) }
                 div #cores {

@@ -30,12 +30,13 @@ function showSilence() {
   const [notice, main] = [document.querySelector("#silence"), document.querySelector("main")];
   // A hidden page is seldom allowed to ask, which is not the server's fault.
   const isSilent = hasFailed || (!document.hidden && Date.now() - lastAnswer > STALE_AFTER_MS);
-  const jobsEnded = main.hasAttribute("data-jobs-ended");
+  const hasEnded = main.hasAttribute("data-closing");
   const time = new Date(lastAnswer).toLocaleTimeString();
-  const text = `No answer since ${time}. These figures are stale, and no longer update.`;
+  const cause = hasEnded ? `The job ended, and took this page with it at ${time}` : `No answer since ${time}`;
+  const text = `${cause}. These figures are stale.`;
   if (isSilent && notice.textContent !== text) notice.textContent = text;
   notice.hidden = !isSilent;
-  notice.className = `notice ${jobsEnded ? "cancelled" : "failed"}`;
+  notice.className = `notice ${hasEnded ? "cancelled" : "failed"}`;
   document.body.classList.toggle("silent", isSilent);
 }
 
