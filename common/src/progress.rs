@@ -21,7 +21,7 @@ pub struct JobStatus {
     /// Milliseconds since 1970.
     pub started_ms: u64,
     pub elapsed_ms: u64,
-    /// Unknown while a stream is being read.
+    /// Unknown while a pipe is being read.
     pub percent: Option<u8>,
     /// An estimate, from the recent pace.
     pub left_ms: Option<u64>,
@@ -163,12 +163,12 @@ pub struct PhaseProgress {
     pub done_tasks: u64,
     pub total_tasks: u64,
     pub done_bytes: u64,
-    /// Unknown while a stream is still being read.
+    /// While a large compressed file is being read it is a guess, and for a pipe it is unknown.
     pub total_bytes: Option<u64>,
 }
 
 impl PhaseProgress {
-    /// Unknown while a stream is being read.
+    /// Unknown while a pipe is being read.
     pub fn fraction(&self) -> Option<f64> {
         let (done, total) = match self.total_bytes? {
             0 => (self.done_tasks, self.total_tasks),

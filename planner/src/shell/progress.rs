@@ -24,6 +24,7 @@ const SHORTEST_WINDOW: Duration = Duration::from_secs(30);
 
 /// `read` has the bytes that each running task has read.
 pub(super) fn of_step(
+    plan: &Plan,
     step: &StepPlan,
     job: &JobGraph,
     read: &HashMap<TaskRef, u64>,
@@ -47,7 +48,8 @@ pub(super) fn of_step(
             if is_done { task.bytes } else { credit(task.bytes, read_bytes, lag_bytes) };
     }
     if !graph.has_input_ended() {
-        progress.map.total_bytes = None;
+        let open = plan.opened[step.id.index()].as_ref();
+        progress.map.total_bytes = open.and_then(|open| open.splits.expected_bytes());
     }
     progress
 }

@@ -95,7 +95,7 @@ impl Shell {
 
     fn status(&mut self) -> JobStatus {
         let read: HashMap<_, _> = self.log.running().map(|it| (it.task, it.read_bytes)).collect();
-        let of_step = |step| progress::of_step(step, self.driver.graph(), &read);
+        let of_step = |step| progress::of_step(&self.plan, step, self.driver.graph(), &read);
         let steps: Vec<_> = self.plan.steps.iter().map(of_step).collect();
         let (done, now) = (progress::of_job(&self.plan, &steps), self.now());
         let has_started = self.log.has_started();

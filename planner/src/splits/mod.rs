@@ -6,6 +6,7 @@
 mod align;
 mod equal;
 mod extent;
+mod gauge;
 mod headers;
 mod indexed;
 mod keyed;
@@ -30,7 +31,9 @@ use plimsoll_storage::Storage;
 
 pub use self::packed::PackedSplit;
 pub(crate) use self::table::resolve_columns;
-use self::{equal::Sizing, headers::Headers, row::Row, stream::Chunker, survey::Survey};
+use self::{
+    equal::Sizing, gauge::Gauge, headers::Headers, row::Row, stream::Chunker, survey::Survey,
+};
 use crate::plan_memory::{Held, PlanMemory};
 
 /// What a step's [`Shape`](crate::shape::Shape) says about its splits.
@@ -67,6 +70,7 @@ pub struct SplitPlan {
     steps: Vec<Step>,
     has_guesses: bool,
     is_divisible: bool,
+    gauge: Gauge,
     sizing: Sizing,
     headers: Headers,
     output_header: Vec<u8>,
@@ -163,6 +167,7 @@ impl SplitPlan {
             steps,
             has_guesses,
             is_divisible,
+            gauge: Gauge::default(),
             sizing,
             headers,
             reason,
@@ -190,6 +195,7 @@ impl SplitPlan {
             steps: splits.into_iter().map(|split| Step::Split(split.into())).collect(),
             has_guesses: false,
             is_divisible: false,
+            gauge: Gauge::default(),
             sizing: Sizing::new(spec, cutting),
             headers: Headers::default(),
             reason: "one for each task that read the input".into(),
@@ -224,6 +230,18 @@ impl SplitPlan {
         (!self.has_streams()).then(|| self.splits().map(PackedSplit::bytes).sum())
     }
 
+    /// A guess at the size of all splits while streams are being cut, unless one of those is a pipe.
+    pub fn expected_bytes(&self) -> Option<u64> {
+        let (mut known, mut stored) = (0, 0);
+        for step in &self.steps {
+            match step {
+                Step::Split(split) => known += split.bytes(),
+                Step::Stream(file) => stored += self.files.get(*file).size?,
+            }
+        }
+        Some(known + self.gauge.expected_bytes(stored)?)
+    }
+
     /// Why there are this many splits.
     pub fn reason(&self) -> String {
         let streams = self.steps.len() - self.splits().count();
@@ -256,7 +274,8 @@ impl SplitPlan {
         take: &mut dyn FnMut(Feed) -> Result<()>,
     ) -> Result<()> {
         let survey = Survey::new(&self.input, storage, budget);
-        let mut chunker = Chunker::new(&survey, &self.sizing, &self.headers, max_chunk_bytes);
+        let mut chunker =
+            Chunker::new(&survey, &self.sizing, &self.headers, &self.gauge, max_chunk_bytes);
         let mut has_fed = false;
         let mut noting = |feed: Feed| {
             has_fed |= !matches!(feed, Feed::ShortOfMemory);

@@ -11,7 +11,7 @@ use plimsoll_format::{
     json,
 };
 
-use super::{Feed, equal::Sizing, headers::Headers, survey::Survey};
+use super::{Feed, equal::Sizing, gauge::Gauge, headers::Headers, survey::Survey};
 
 type Take<'a> = dyn FnMut(Feed) -> Result<()> + 'a;
 
@@ -24,6 +24,7 @@ pub(super) struct Chunker<'a> {
     survey: &'a Survey<'a>,
     sizing: &'a Sizing,
     headers: &'a Headers,
+    gauge: &'a Gauge,
     max_bytes: u64,
     /// How much has been cut, and how much the streams are known to hold.
     bytes: u64,
@@ -35,12 +36,15 @@ impl<'a> Chunker<'a> {
         survey: &'a Survey,
         sizing: &'a Sizing,
         headers: &'a Headers,
+        gauge: &'a Gauge,
         max_bytes: usize,
     ) -> Self {
+        gauge.reset();
         Self {
             survey,
             sizing,
             headers,
+            gauge,
             max_bytes: max_bytes.max(1) as u64,
             bytes: 0,
             known_bytes: 0,
@@ -60,6 +64,7 @@ impl<'a> Chunker<'a> {
             }
             let stream = file.location.clone();
             self.bytes += len as u64;
+            self.gauge.note_cut(self.bytes);
             let source = Source::Chunk { stream, bytes_before, lines_before };
             let piece = Piece { source, offset: 0, length: len as u64, entries: None };
             take(Feed::Chunk { split: Split { pieces: vec![piece] }, bytes, len })?;
@@ -81,7 +86,7 @@ impl<'a> Chunker<'a> {
         let bytes = STEP_BYTES.min(self.next_bytes());
         let mut cursor = patiently(take, || Cursor::new(&cutting, budget, bytes))?;
         let peeked = self.headers.take_peeked(&file.location);
-        let stream = peeked.map_or_else(|| storage.open_stream(file), Ok)?;
+        let stream = self.gauge.counting(peeked.map_or_else(|| storage.open_stream(file), Ok)?);
         cursor.open_stream(stream, &file.location, input.decompression, self.survey.threads())?;
         let ahead = LOOKAHEAD_BYTES.saturating_sub(self.bytes).clamp(1, self.max_bytes);
         self.known_bytes =

@@ -4,9 +4,9 @@ use std::{process::ExitCode, time::Duration};
 
 use clap::Args;
 use plimsoll_common::{
-    Result,
+    Error, Result,
     history::now_ms,
-    progress::{JobState, JobStatus},
+    progress::{JobEntry, JobState, JobStatus},
 };
 use serde_json::{Value, json};
 
@@ -33,15 +33,12 @@ pub struct JobsArgs {
 }
 
 pub fn run(args: JobsArgs) -> Result<ExitCode> {
-    let (mut jobs, mut is_answered) = (own_jobs()?, true);
-    if let Some(nodes) = args.place.nodes()? {
-        let (entries, errors) = nodes.jobs()?;
-        for error in &errors {
-            tracing::warn!("cannot ask {error}");
-        }
-        is_answered = errors.len() < nodes.addresses.len();
-        jobs = with_entries(jobs, entries);
-    }
+    // The user's own jobs are listed even if the nodes cannot be asked.
+    let (entries, outcome) = match ask_nodes(&args.place) {
+        Ok(entries) => (entries, Ok(ExitCode::SUCCESS)),
+        Err(error) => (Vec::new(), Err(error)),
+    };
+    let mut jobs = with_entries(own_jobs()?, entries);
     if !args.all {
         keep_recent(&mut jobs);
     }
@@ -51,7 +48,19 @@ pub fn run(args: JobsArgs) -> Result<ExitCode> {
     } else {
         terminal::print(table(&jobs))?;
     }
-    Ok(if is_answered { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    outcome
+}
+
+fn ask_nodes(place: &Where) -> Result<Vec<JobEntry>> {
+    let Some(nodes) = place.nodes()? else { return Ok(Vec::new()) };
+    let (entries, errors) = nodes.jobs()?;
+    for error in &errors {
+        tracing::warn!("cannot ask {error}");
+    }
+    if errors.len() == nodes.addresses.len() {
+        return Err(Error::io("no task node has answered, so only your own jobs are listed"));
+    }
+    Ok(entries)
 }
 
 fn keep_recent(jobs: &mut Vec<KnownJob>) {

@@ -37,6 +37,19 @@ fn a_job_is_listed_through_its_life_under_the_id_of_its_messages() {
 }
 
 #[test]
+fn progress_through_a_large_compressed_file_is_estimated() {
+    let sandbox = with_gate();
+    sandbox.shell("head -c 24M /dev/urandom | base64 | gzip -1 >in.gz").succeeds();
+    let flags = "--split-size 1M --cores 1";
+    let _job =
+        start_held(&sandbox, &format!("run -i in.gz -o out --mapper './held >/dev/null' {flags}"));
+    let_through(&sandbox, 16);
+    wait_until("it is half done", || jobs(&sandbox, "")[0]["steps"][0]["map"]["done_tasks"] == 16);
+    let listed = jobs(&sandbox, "").remove(0);
+    assert!((45..60).contains(&listed["percent"].as_u64().unwrap()), "{listed}");
+}
+
+#[test]
 fn a_quick_verb_leaves_a_record_only_if_it_fails_or_lasts() {
     let sandbox = with_gate();
     sandbox.plimsoll("sort --no-such-flag").fails(2, &[]);
@@ -212,6 +225,8 @@ fn others_see_and_cancel_a_cluster_job_only_with_the_secret() {
                 .success()
         );
     }
+    let unasked = sandbox.plimsoll(&format!("jobs {wrong}")).fails(1, &["only your own"]);
+    assert_shows(&unasked.text(), &["shared"]);
     assert!(!job.has_ended());
 
     other.plimsoll(&format!("cancel shared {right}")).succeeds();
