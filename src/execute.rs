@@ -136,6 +136,8 @@ pub fn options(args: &JobArgs) -> Result<(JobOptions, Option<slurm::Servers>)> {
         verb: args.verb.clone(),
         owns_servers: servers.is_some(),
         account_to: None,
+        stdout: None,
+        echo_stderr: false,
     };
     Ok((options, servers))
 }

@@ -1,5 +1,22 @@
 //! A MapReduce engine that stays inside its memory.
 //!
+//! # Jobs as closures
+//!
+//! A [`Session`] reads [`Dataset`]s, calls make others from those, and a sink runs the job:
+//!
+//! ```
+//! # fn main() -> plimsoll::Result<()> {
+//! plimsoll::init();
+//! let session = plimsoll::Session::new(Default::default())?;
+//! let lines = session.from_items(["tide ebb tide".to_owned(), "ebb tide".to_owned()]);
+//! let words = lines.flat_map(|line| line.split(' ').map(String::from).collect::<Vec<_>>());
+//! assert_eq!(words.count_each().collect()?, [("ebb".into(), 2), ("tide".into(), 3)]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Jobs as the command line's verbs
+//!
 //! A [`Verb`] turns its settings into steps. [`pipeline`] checks those and joins them into a
 //! [`Pipeline`], as reading a [`JobFile`] does. A [`Job`] runs that, on this machine or on task
 //! servers. The `plimsoll` command is these calls, with flags before them and messages after.
@@ -34,6 +51,8 @@
 //! # }
 //! ```
 
+#[doc(hidden)]
+pub mod api;
 pub mod args;
 mod job_file;
 pub mod steps;
@@ -53,21 +72,45 @@ mod terminal;
 mod verbs;
 mod watching;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use api::{
+    Counter, Dataset, Folder, Group, Key, Record, Records, Session, SessionOptions, counter,
+};
 pub use job_file::JobFile;
 pub use plimsoll_common::{
     Error, ErrorKind, Result,
     pipeline::{Pipeline, Step, StepError},
-    summary::{JobSummary, Progress},
+    step::Compression,
+    summary::{JobSummary, Position, Progress, Reject},
 };
 pub use plimsoll_planner::{Job, JobOptions, SavedWorkUse};
 pub use plimsoll_taskserver::{Server, ServerOptions};
 pub use steps::{Place, Verb, pipeline};
 pub use verbs::command_line;
 
-/// Call this first in `main`. Plimsoll starts its own executable again to watch over users'
-/// programs, and in such a process this call does that work and never returns.
+static IS_INITIALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Call this first in `main`. Plimsoll starts its own executable again: to run closures, to watch
+/// over other processes, and as a server under Slurm. In such a process this call does that work and
+/// never returns.
 pub fn init() {
     if plimsoll_worker::is_guard() {
         plimsoll_worker::guard_main();
     }
+    if api::is_worker() {
+        api::worker_main();
+    }
+    if std::env::args_os().nth(1).is_some_and(|first| first == slurm::NODE_VERB) {
+        std::process::exit(i32::from(command_line() != std::process::ExitCode::SUCCESS));
+    }
+    IS_INITIALIZED.store(true, Relaxed);
 }
+
+fn is_initialized() -> bool {
+    IS_INITIALIZED.load(Relaxed)
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

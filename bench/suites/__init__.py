@@ -3,7 +3,18 @@
 from collections.abc import Callable
 
 from bench.harness import Workload
-from bench.suites import cluster, corners, events, forms, headline, memory, scaling, steps, verbs
+from bench.suites import (
+    cluster,
+    corners,
+    events,
+    forms,
+    functions,
+    headline,
+    memory,
+    scaling,
+    steps,
+    verbs,
+)
 
 SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "headline": headline.workloads,
@@ -15,6 +26,7 @@ SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "cluster": cluster.workloads,
     "forms": forms.workloads,
     "events": events.workloads,
+    "functions": functions.workloads,
     "corners": corners.workloads,
     "scaling": scaling.workloads,
 }

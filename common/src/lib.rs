@@ -1,5 +1,6 @@
 //! What every part of Plimsoll agrees on: configuration, the job, its tasks and their results.
 
+pub mod calls;
 pub mod checksum;
 pub mod clock;
 pub mod config;

@@ -225,8 +225,9 @@ fn check_sources(step: &Step, all: &[Step]) -> Result<(), StepError> {
 fn check_output(step: &Step, earlier: &[Step]) -> Result<(), StepError> {
     let wrong = |message: String| Err(StepError::new(step, Some("output"), message));
     let output = &step.spec.output;
-    if step.name.is_empty() {
-        // It is all of the job, so nothing else must succeed before its output appears.
+    // Nothing else must succeed before such an output appears: its step is all of the job, or is
+    // the one that all others of a chain of calls lead to.
+    if step.name.is_empty() || matches!(step.spec.mapper, Mapper::Calls(_)) {
         return Ok(());
     }
     if output.indexed && !output.target.is_written() {

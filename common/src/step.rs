@@ -1,10 +1,11 @@
 //! The one description of a step, which `run`, `sort`, `count` and `streaming` all write.
 
-use std::{ffi::OsString, time::Duration};
+use std::{borrow::Cow, ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    calls::{CallMap, CallReduce, Grouping},
     csv::Dialect,
     files::FileShape,
     hadoop::HadoopSpec,
@@ -38,6 +39,7 @@ pub enum Mapper {
     Program(Command),
     /// Reads the keyed parts of the steps before it.
     Keyed(KeyedMap),
+    Calls(Box<CallMap>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,7 @@ pub enum Reducer {
     /// The numbers of all records of a key but the first.
     Repeats,
     Join(Box<JoinSpec>),
+    Calls(Box<CallReduce>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -313,7 +316,7 @@ impl StepSpec {
                 None | Some(Reducer::Identity | Reducer::First | Reducer::Deferred(_))
             ),
             Mapper::Keyed(_) => reducer != Some(&Reducer::Repeats),
-            Mapper::Words | Mapper::Program(_) => false,
+            Mapper::Words | Mapper::Program(_) | Mapper::Calls(_) => false,
         }
     }
 
@@ -366,6 +369,26 @@ impl StepSpec {
         self
     }
 
+    /// The step with its functions known only by their identities. Their code, and what runs it,
+    /// differ from one run of a program to the next.
+    pub fn without_code(&self) -> Cow<'_, Self> {
+        let Mapper::Calls(_) = self.mapper else { return Cow::Borrowed(self) };
+        let mut spec = self.clone();
+        spec.programs.files.clear();
+        if let Mapper::Calls(map) = &mut spec.mapper
+            && let Some(chain) = &mut map.chain
+        {
+            chain.keep_identity();
+        }
+        if let Some(Reducer::Calls(reduce)) = spec.shuffle.as_mut().map(|it| &mut it.reducer) {
+            reduce.chain.keep_identity();
+            if let Some(function) = reduce.grouping.function_mut() {
+                function.keep_identity();
+            }
+        }
+        Cow::Owned(spec)
+    }
+
     /// Whether another job may get another result from the same input.
     pub fn is_unrepeatable(&self) -> bool {
         self.runs_programs() || self.clone().salted(JobId::default()) != *self
@@ -373,9 +396,37 @@ impl StepSpec {
 
     /// Whether any of the job's code is the user's, and so may be slow, large or unrepeatable.
     pub fn runs_programs(&self) -> bool {
-        matches!(self.mapper, Mapper::Program(_))
-            || self.shuffle.as_ref().is_some_and(|shuffle| {
-                shuffle.combiner.is_some() || matches!(shuffle.reducer, Reducer::Program(_))
-            })
+        self.mapper.runs_outside()
+            || self
+                .shuffle
+                .as_ref()
+                .is_some_and(|shuffle| shuffle.combiner.is_some() || shuffle.reducer.runs_outside())
+    }
+}
+
+impl Mapper {
+    /// Whether it is a user's program, or has a user's function.
+    pub fn runs_outside(&self) -> bool {
+        match self {
+            Self::Calls(map) => map.chain.as_ref().is_some_and(|chain| chain.worker.is_some()),
+            _ => matches!(self, Self::Program(_)),
+        }
+    }
+}
+
+impl Reducer {
+    pub fn runs_outside(&self) -> bool {
+        match self {
+            Self::Calls(reduce) => reduce.chain.worker.is_some(),
+            _ => matches!(self, Self::Program(_)),
+        }
+    }
+
+    /// Whether map tasks fold its records in a hash table.
+    pub fn is_total(&self) -> bool {
+        match self {
+            Self::Calls(reduce) => reduce.grouping == Grouping::Total,
+            _ => matches!(self, Self::Aggregate(_)),
+        }
     }
 }

@@ -106,17 +106,23 @@ pub enum Position {
     Unknown,
 }
 
+/// What follows the name of the file.
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Line(line) => write!(f, ", line {line}"),
+            Self::Byte(byte) => write!(f, ", byte {byte}"),
+            Self::Unknown => Ok(()),
+        }
+    }
+}
+
 impl Reject {
     /// The error of a step that has more than `limit` bad records, of which this is one.
     pub fn over_limit(&self, limit: u64) -> Error {
-        let position = match self.position {
-            Position::Line(line) => format!(", line {line}"),
-            Position::Byte(byte) => format!(", byte {byte}"),
-            Position::Unknown => String::new(),
-        };
         Error::input(format_args!(
-            "more records are bad than --max-bad-records {limit} allows, such as {}{position}: {}",
-            self.file, self.cause
+            "more records are bad than --max-bad-records {limit} allows, such as {}{}: {}",
+            self.file, self.position, self.cause
         ))
     }
 }

@@ -9,6 +9,7 @@ use std::{
 
 use plimsoll_common::{
     Result,
+    calls::WorkerSpec,
     ids::{AttemptId, TaskId},
     input::Piece,
     keyed::Payload,
@@ -20,7 +21,7 @@ use plimsoll_format::{
     json::Scanner,
 };
 use plimsoll_memory::Budget;
-use plimsoll_worker::{Launcher, Program, Trail, Watch};
+use plimsoll_worker::{Launcher, Program, Trail, Watch, Worker};
 
 use crate::{
     output::Outputs,
@@ -170,21 +171,30 @@ impl TaskContext<'_> {
         feed: impl FnOnce(&mut dyn Write) -> Result<()>,
         drain: impl FnOnce(&mut dyn Read) -> Result<()> + Send,
     ) -> Result<()> {
-        let ProgramHome { launcher, folder, log, echo_stderr } = &self.home;
         let mut env = env.to_vec();
         env.push(("PLIMSOLL_TASK".into(), self.id.to_string().into()));
         env.push(("PLIMSOLL_ATTEMPT".into(), self.attempt.to_string().into()));
-        let program = Program {
+        let program = Program { env: &env, trail, ..self.program(command, role) };
+        self.home.launcher.run(&program, self.watch, feed, drain)
+    }
+
+    /// The worker that the server has lent the task, or else a new one.
+    pub fn engage_worker<'w>(&'w self, spec: &'w WorkerSpec) -> Result<Worker<'w>> {
+        let program = Program { env: &spec.env, ..self.program(&spec.command, "worker") };
+        Worker::engage(&self.home.launcher, &program, self.watch)
+    }
+
+    fn program<'p>(&'p self, command: &'p Command, role: &'p str) -> Program<'p> {
+        Program {
             command,
             role,
-            folder,
-            env: &env,
+            folder: &self.home.folder,
+            env: &[],
             settings: &self.step.spec.programs,
-            log: log.as_deref(),
-            echo_stderr: *echo_stderr,
-            trail,
-        };
-        launcher.run(&program, self.watch, feed, drain)
+            log: self.home.log.as_deref(),
+            echo_stderr: self.home.echo_stderr,
+            trail: None,
+        }
     }
 
     /// Reads a program's output as blocks of whole lines.

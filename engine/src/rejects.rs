@@ -39,22 +39,29 @@ impl<'a> Rejects<'a> {
 
     /// Records must be added in order. Fails if this is one too many.
     pub fn add(&mut self, mark: Mark, record: &[u8], cause: &Error) -> Result<()> {
-        let mut cause = cause.to_string();
-        let end = (0..=KEPT_BYTES).rfind(|&end| cause.is_char_boundary(end));
-        cause.truncate(end.unwrap_or(0));
-        let mut reject = Reject {
-            file: self.pieces[mark.piece].source.location().to_string(),
-            position: Position::Unknown,
-            cause,
-            record: record[..record.len().min(KEPT_BYTES)].to_vec(),
-        };
-        let limit = self.task.step.spec.tuning.max_bad_records;
-        if self.task.watch.reject_count() + self.found.len() as u64 >= limit {
+        let mut reject =
+            reject(self.pieces[mark.piece].source.location().to_string(), record, cause);
+        if let Some(limit) = self.reached_limit() {
             reject.position = self.positions(&[mark])?[0];
             return Err(reject.over_limit(limit));
         }
         self.found.push((mark, reject));
         Ok(())
+    }
+
+    /// The same for a record that stands in no file of the user's.
+    pub fn add_unplaced(&mut self, record: &[u8], cause: &Error) -> Result<()> {
+        let reject = reject("a dataset".into(), record, cause);
+        if let Some(limit) = self.reached_limit() {
+            return Err(reject.over_limit(limit));
+        }
+        self.task.watch.set_aside(vec![reject]);
+        Ok(())
+    }
+
+    fn reached_limit(&self) -> Option<u64> {
+        let limit = self.task.step.spec.tuning.max_bad_records;
+        (self.task.watch.reject_count() + self.found.len() as u64 >= limit).then_some(limit)
     }
 
     /// Finds their lines, and adds them to the task's.
@@ -67,7 +74,7 @@ impl<'a> Rejects<'a> {
         Ok(())
     }
 
-    fn positions(&self, marks: &[Mark]) -> Result<Vec<Position>> {
+    pub fn positions(&self, marks: &[Mark]) -> Result<Vec<Position>> {
         let TaskContext { step, inputs, budget, .. } = self.task;
         let mut positions = Vec::new();
         for marks in marks.chunk_by(|a, b| a.piece == b.piece) {
@@ -76,6 +83,14 @@ impl<'a> Rejects<'a> {
         }
         Ok(positions)
     }
+}
+
+fn reject(file: String, record: &[u8], cause: &Error) -> Reject {
+    let mut cause = cause.to_string();
+    let end = (0..=KEPT_BYTES).rfind(|&end| cause.is_char_boundary(end));
+    cause.truncate(end.unwrap_or(0));
+    let record = record[..record.len().min(KEPT_BYTES)].to_vec();
+    Reject { file, position: Position::Unknown, cause, record }
 }
 
 /// Passes on the records that can be parsed.

@@ -83,6 +83,11 @@ impl ScratchFolder {
         Ok(())
     }
 
+    /// Undoes [`Self::keep`].
+    pub fn stop_keeping(&self) {
+        let _ = fs::remove_file(self.path.join(KEEP_NAME));
+    }
+
     /// Removes the folder now, whoever else holds it.
     pub fn discard(&self) {
         let mut lock = self.lock.lock();

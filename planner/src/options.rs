@@ -1,6 +1,11 @@
 //! Where and how a job runs. None of this changes its result.
 
-use std::{path::PathBuf, sync::mpsc, time::Duration};
+use std::{
+    fs::File,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
 
 use plimsoll_common::config::Config;
 use plimsoll_wire::transport::Secret;
@@ -33,6 +38,10 @@ pub struct JobOptions {
     pub owns_servers: bool,
     /// Is sent the job's record and figures when it ends, however it ends.
     pub account_to: Option<mpsc::Sender<JobAccount>>,
+    /// Takes what would go to standard output.
+    pub stdout: Option<Arc<File>>,
+    /// Whether what users' code prints on this machine is copied to standard error.
+    pub echo_stderr: bool,
 }
 
 /// What becomes of the work that an earlier run of the job has saved.

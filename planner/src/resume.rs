@@ -7,6 +7,7 @@ use plimsoll_common::{
     ids::{JobId, StepId},
     pipeline::Pipeline,
     size::Size,
+    step::Mapper,
     task::RunInfo,
 };
 use plimsoll_storage::Storage;
@@ -156,9 +157,13 @@ impl EarlierRun {
         }
         let is_asked = options.saved_work == SavedWorkUse::Resume || options.replay.is_some();
         if pipeline.runs_programs() && !is_asked {
+            let (go_on, discard) = match options.command_line {
+                Some(_) => ("add --resume", "--fresh"),
+                None => ("set the session's resume to true", "to false"),
+            };
             return Err(Error::usage(format_args!(
-                "an earlier run of this job has saved {}: add --resume to go on from there, or \
-                 --fresh to discard that and start again",
+                "an earlier run of this job has saved {}: {go_on} to go on from there, or \
+                 {discard} to discard that and start again",
                 describe(work)
             )));
         }
@@ -180,7 +185,10 @@ fn job_keys(pipeline: &Pipeline, listing: &Listing, storage: &Storage) -> Vec<u1
     let mut keys: Vec<_> = outputs.map(|location| output_key(storage, location)).collect();
     if keys.is_empty() {
         let Identity { maps, reducers, output } = &listing.identities[0];
-        keys.push(hash(&(&storage.settings().folder, &maps[0], reducers, output)));
+        // A chain of calls is known by its start, so that its later functions can be mended.
+        let is_chain = matches!(pipeline.step(StepId(0)).spec.mapper, Mapper::Calls(_));
+        let rest = (!is_chain).then_some((reducers, output));
+        keys.push(hash(&(&storage.settings().folder, &maps[0], rest)));
     }
     keys
 }

@@ -4,7 +4,7 @@ use plimsoll_common::{
     Error, Result,
     size::{KIB, MIB, Size},
     status::NodeStatus,
-    step::{Layout, Mapper, Reducer, StepSpec},
+    step::{Layout, StepSpec},
     task::{HashPartitions, MAX_MERGE_LIMIT},
     text::count,
 };
@@ -196,7 +196,7 @@ impl Shape {
             has_chunks: false,
             keeps_runs: fleet.remote_count > 0,
             guesses_cuts: can_take_back_maps(spec) && spec.input.is_table(),
-            decodes_in_tasks: fleet.remote_count > 0 && !matches!(spec.mapper, Mapper::Program(_)),
+            decodes_in_tasks: fleet.remote_count > 0 && !spec.mapper.runs_outside(),
         };
         Ok((shape, reasons))
     }
@@ -254,13 +254,13 @@ pub fn sort_bytes(spec: &StepSpec, input_bytes: Option<u64>) -> u64 {
 
 /// Whether no program and no output sees a record before all map tasks have succeeded.
 fn can_take_back_maps(spec: &StepSpec) -> bool {
-    let is_built_in = !matches!(spec.mapper, Mapper::Program(_));
+    let is_built_in = !spec.mapper.runs_outside();
     is_built_in && spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_none())
 }
 
 /// More tasks even out unequal nodes and slow programs; fewer let a hash table fold more.
 fn tasks_per_core(spec: &StepSpec, fleet: &Fleet<'_>) -> u32 {
-    let folds = spec.shuffle.as_ref().is_some_and(|s| matches!(s.reducer, Reducer::Aggregate(_)));
+    let folds = spec.shuffle.as_ref().is_some_and(|s| s.reducer.is_total());
     match fleet.remote_count {
         0 if folds && !spec.runs_programs() => 1,
         0 => 2,

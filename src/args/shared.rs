@@ -79,7 +79,12 @@ impl SharedArgs {
     }
 
     pub fn server_options(&self, config: Config) -> ServerOptions {
-        ServerOptions { config, overrides: self.overrides(), tmpdir: self.tmpdir.clone() }
+        ServerOptions {
+            config,
+            overrides: self.overrides(),
+            tmpdir: self.tmpdir.clone(),
+            is_guest: false,
+        }
     }
 
     /// The flags that a launcher hands on to the servers that it starts.

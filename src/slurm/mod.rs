@@ -37,6 +37,9 @@ use crate::{
     signals,
 };
 
+/// The hidden verb that `srun` starts on each node.
+pub const NODE_VERB: &str = "slurm-node";
+
 /// A node's prolog may be slow, but the others should not wait long for it.
 const START_LIMIT: Duration = Duration::from_secs(600);
 const STRAGGLER_LIMIT: Duration = Duration::from_secs(60);

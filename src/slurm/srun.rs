@@ -70,7 +70,7 @@ pub fn command(component: &Component, shared: &SharedArgs) -> Result<Command> {
     // Losing one server must not end the others.
     srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]);
     srun.args(["--job-name=plimsoll", "--export=ALL", "--input=all", "--quiet"]);
-    srun.arg(env::current_exe()?).arg("slurm-node").args(shared.for_servers());
+    srun.arg(plimsoll_worker::executable_path()?).arg(super::NODE_VERB).args(shared.for_servers());
 
     for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
         let is_option = OPTION_VARIABLES.iter().any(|start| name.starts_with(start));

@@ -16,7 +16,7 @@ use super::verb::Place;
 use crate::args::StepArgs;
 
 /// A stable sort into ranges.
-pub(super) fn sorted_by(keys: KeySpec, reducer: Reducer) -> ShuffleSpec {
+pub(crate) fn sorted_by(keys: KeySpec, reducer: Reducer) -> ShuffleSpec {
     ShuffleSpec {
         keys,
         ties: Ties::InputOrder,
@@ -71,7 +71,7 @@ pub(super) fn loading_spec(
     }
 }
 
-pub(super) fn unwritten(layout: Layout) -> OutputSpec {
+pub(crate) fn unwritten(layout: Layout) -> OutputSpec {
     StepArgs::default().output(Target::Unwritten(layout))
 }
 

@@ -6,7 +6,7 @@
 mod compression;
 mod count;
 mod dedup;
-mod inner;
+pub(crate) mod inner;
 mod join;
 mod run;
 mod shuf;

@@ -3,10 +3,11 @@
 use std::{env, fmt, io};
 
 use clap::ValueEnum;
-use tracing::{Event, Subscriber, level_filters::LevelFilter};
+use tracing::{Event, Subscriber, level_filters::LevelFilter, subscriber::NoSubscriber};
 use tracing_subscriber::{
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
     registry::LookupSpan,
+    util::SubscriberInitExt,
 };
 
 use super::streams::Messages;
@@ -20,8 +21,21 @@ pub enum LogFormat {
 
 /// Warnings read as any other message of the command.
 pub fn show_warnings() {
+    warnings().init();
+}
+
+/// The same for one thread of a user's program, unless that has a subscriber of its own.
+pub fn with_warnings_shown<T>(work: impl FnOnce() -> T) -> T {
+    if tracing::dispatcher::get_default(|current| current.is::<NoSubscriber>()) {
+        tracing::subscriber::with_default(warnings(), work)
+    } else {
+        work()
+    }
+}
+
+fn warnings() -> impl Subscriber + Send + Sync {
     let builder = tracing_subscriber::fmt().with_max_level(level(LevelFilter::WARN));
-    builder.log_internal_errors(false).with_writer(|| Messages).event_format(Brief).init();
+    builder.log_internal_errors(false).with_writer(|| Messages).event_format(Brief).finish()
 }
 
 pub fn start_server_log(format: LogFormat) {

@@ -68,7 +68,7 @@ pub fn run(args: StreamingArgs) -> Result<ExitCode> {
             tracing::warn!("-{option} has no effect");
         }
     }
-    let mut shared: JobArgs = args::from_environment()?;
+    let mut shared: JobArgs = args::from_environment(Vec::new())?;
     (shared.resume, shared.fresh) = (arguments.has("resume"), arguments.has("fresh"));
     if shared.resume && shared.fresh {
         return Err(Error::usage("--resume and --fresh contradict each other"));

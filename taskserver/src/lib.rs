@@ -4,6 +4,7 @@ mod admission;
 mod board;
 mod descriptors;
 pub mod http;
+mod idle_workers;
 mod local;
 mod monitor;
 mod net;

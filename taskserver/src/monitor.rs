@@ -16,7 +16,7 @@ use plimsoll_format::codec::decoder_bytes;
 use plimsoll_memory::{Reservation, mapped_bytes};
 use plimsoll_worker::Watch;
 
-use crate::{platform, probe::own_memory_bytes, server::ServerState};
+use crate::{platform, server::ServerState};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -57,7 +57,7 @@ impl Monitor {
     pub fn new(node: &Arc<ServerState>) -> Self {
         let now = node.now();
         let mut own = node.buf.reservation();
-        own.set(own_memory_bytes() + OWN_MARGIN_BYTES);
+        own.set(node.own_bytes() + OWN_MARGIN_BYTES);
         Self {
             node: Arc::downgrade(node),
             own,
@@ -74,7 +74,7 @@ impl Monitor {
         // A job that is over by then has paid nothing for being watched.
         thread::sleep(RAMP_PAUSE);
         while let Some(node) = self.node.upgrade() {
-            let own_bytes = own_memory_bytes();
+            let own_bytes = node.own_bytes();
             let paid_by_tasks = mapped_bytes() + decoder_bytes();
             self.own.set(own_bytes.saturating_sub(paid_by_tasks) + OWN_MARGIN_BYTES);
             self.left_files.set(node.tasks.lock().left_bytes());
@@ -111,8 +111,15 @@ impl Monitor {
             let charge = tasks.admission.measure(*ticket, bytes, now);
             tasks.programs.entry(*ticket).and_modify(|(_, reservation)| reservation.set(charge));
         }
-        if now < self.last_busy + IDLE_AFTER || tasks.admission.running() > 0 {
+        if now < self.last_busy + IDLE_AFTER
+            || tasks.admission.running() > 0
+            || !tasks.idle_workers.is_empty()
+        {
             node.read_roster(tasks);
+        }
+        tasks.idle_workers.end_surplus(tasks.admission.capacity.cores, now);
+        while tasks.admission.is_pressed(&node.buf.ledger(), now) && tasks.idle_workers.end_oldest()
+        {
         }
         while let Some((ticket, reason)) = tasks.admission.victim(&node.buf.ledger(), now) {
             tracing::info!(%reason, "stopping a task");
@@ -137,6 +144,7 @@ impl Monitor {
     /// Notes whether tasks are getting on, and which of the files that they left are gone.
     fn watch_tasks(&mut self, node: &ServerState) {
         let mut tasks = node.tasks.lock();
+        tasks.idle_workers.measure();
         tasks.left_files.retain_mut(|(_, file)| file.is_still_held());
         let watches: Vec<_> = tasks.programs.values().map(|(watch, _)| watch.clone()).collect();
         drop(tasks);

@@ -24,7 +24,8 @@ use plimsoll_common::{
     },
 };
 use plimsoll_engine::task::Limits;
-use plimsoll_memory::{Budget, Disk, Pool, Reservation};
+use plimsoll_format::codec::decoder_bytes;
+use plimsoll_memory::{Budget, Disk, Pool, Reservation, mapped_bytes};
 use plimsoll_wire::{protocol::NodeView, session::CloseReason};
 use plimsoll_worker::{Launcher, MemoryFile, Watch};
 
@@ -32,6 +33,7 @@ use crate::{
     admission::{Admission, Capacity, Decision, Request, Ticket},
     board::Board,
     descriptors,
+    idle_workers::{Idle, IdleWorkers},
     monitor::Monitor,
     platform,
     probe::{self, Machine, Overrides, Probe, own_memory_bytes},
@@ -39,6 +41,8 @@ use crate::{
     session::JobSession,
 };
 
+/// A guest's heap and stacks cannot be told from its host's, and count as no more than this.
+const GUEST_BYTES: u64 = 24 << 20;
 /// How long a drained server waits for its jobs to close.
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
 const HISTORY_PAUSE: Duration = Duration::from_millis(200);
@@ -51,6 +55,8 @@ pub struct ServerOptions {
     pub overrides: Overrides,
     /// Replaces the config's `mr_task_tmpdir`.
     pub tmpdir: Option<PathBuf>,
+    /// The server lives in a user's own program, whose data is not the job's.
+    pub is_guest: bool,
 }
 
 #[derive(Clone)]
@@ -59,6 +65,7 @@ pub struct Server(pub(crate) Arc<ServerState>);
 pub(crate) struct ServerState {
     pub name: String,
     pub tmpdir: PathBuf,
+    pub is_guest: bool,
     pub buf: Pool,
     pub shm: Pool,
     pub disk: Arc<Disk>,
@@ -91,6 +98,7 @@ pub(crate) struct Tasks {
     pub admission: Admission,
     /// The tasks that run programs, and what those are charged.
     pub programs: BTreeMap<Ticket, (Watch, Reservation)>,
+    pub idle_workers: IdleWorkers,
     pub roster: Roster,
     /// Files in tmpfs that ended tasks have written. They count until their job ends.
     pub left_files: Vec<(JobId, MemoryFile)>,
@@ -115,7 +123,7 @@ impl Tasks {
 
 impl Server {
     pub fn start(options: ServerOptions) -> Result<Self> {
-        let ServerOptions { config, overrides, tmpdir } = options;
+        let ServerOptions { config, overrides, tmpdir, is_guest } = options;
         let probe = Probe::new(overrides);
         let name = probe::node_name();
         let machine = probe.machine_within(config.node_limits(&name));
@@ -126,9 +134,11 @@ impl Server {
         plimsoll_memory::sweep(&tmpdir);
         let (available_bytes, descriptors) = (u64::MAX, descriptors::for_tasks(cores));
         let admission = Admission::new(Capacity { cores, ram_bytes, available_bytes, descriptors });
+        let buf = Pool::new("buf", settings.buf);
         let tasks = Tasks {
             admission,
             programs: BTreeMap::new(),
+            idle_workers: IdleWorkers::new(buf.reservation()),
             roster: Roster::new(&probe.grant(&machine)),
             left_files: Vec::new(),
             counts: TaskCounts::default(),
@@ -137,7 +147,8 @@ impl Server {
         let node = Arc::new(ServerState {
             name,
             tmpdir: std::path::absolute(tmpdir)?,
-            buf: Pool::new("buf", settings.buf),
+            is_guest,
+            buf,
             shm: Pool::new("shm", settings.shm),
             disk: Arc::default(),
             launcher: Launcher::new(),
@@ -166,7 +177,7 @@ impl Server {
 
     /// Keeps the last hour of figures from now on, for a status port.
     pub fn keep_history(&self) -> Result<()> {
-        self.0.note_measured(own_memory_bytes());
+        self.0.note_measured(self.0.own_bytes());
         let observe = |node: &ServerState| {
             let status = node.status();
             node.history.lock().observe(&status, now_ms());
@@ -191,6 +202,11 @@ impl Server {
         });
         *reload_error = outcome.as_ref().err().map(Error::to_string);
         outcome
+    }
+
+    /// Ends the workers that wait for a task.
+    pub fn end_idle_workers(&self) {
+        while self.0.tasks.lock().idle_workers.end_oldest() {}
     }
 
     /// Takes no more tasks, and waits for those that run.
@@ -327,11 +343,27 @@ impl ServerState {
     }
 
     /// Takes a core and memory for a task, or says at once why not.
-    pub fn admit(&self, request: Request, watch: &Watch) -> Result<(Ticket, Budget)> {
+    /// `watch` gets an idle worker of the key that the task needs, if there is one.
+    pub fn admit(
+        &self,
+        mut request: Request,
+        worker_key: Option<u128>,
+        watch: &Watch,
+    ) -> Result<(Ticket, Budget)> {
         let mut tasks = self.tasks.lock();
         let turn = tasks.roster.take_turn();
         self.read_roster(&mut tasks);
+        let idle = worker_key.and_then(|key| tasks.idle_workers.take(key));
+        request.worker_bytes = idle.as_ref().map_or(0, |idle| idle.bytes);
+        while tasks.admission.lacks_room(&request, &self.buf.ledger(), self.now())
+            && tasks.idle_workers.end_oldest()
+        {}
         let admitted = self.admit_in_turn(&mut tasks, request, watch);
+        match idle {
+            Some(idle) if admitted.is_err() => tasks.idle_workers.add(idle),
+            Some(idle) => watch.hold_worker(idle.watch.take_worker().expect("it holds one")),
+            None => {}
+        }
         self.publish(&mut tasks);
         drop(turn);
         let left_bytes = tasks.left_bytes();
@@ -373,13 +405,19 @@ impl ServerState {
     /// Gives back a task's core. A task that may do better alone is handed back rather than failed.
     pub fn finish<T>(
         &self,
-        job: JobId,
-        ticket: Ticket,
+        (job, ticket): (JobId, Ticket),
+        worker_key: Option<u128>,
         watch: &Watch,
         result: Result<T>,
     ) -> Result<T> {
+        let idle = worker_key.and_then(|key| Idle::left_by(watch, key, self.now()));
+        // A task that was stopped for its memory gives all of that back.
+        let idle = idle.filter(|_| watch.check().is_ok());
         let mut tasks = self.tasks.lock();
         tasks.programs.remove(&ticket);
+        if let Some(idle) = idle {
+            tasks.idle_workers.add(idle);
+        }
         let files = watch.take_memory_files();
         tasks.left_files.extend(files.into_iter().map(|file| (job, file)));
         let failure = result.as_ref().err().map(Error::kind);
@@ -448,6 +486,12 @@ impl ServerState {
         error
     }
 
+    /// What this process holds for the server.
+    pub fn own_bytes(&self) -> u64 {
+        let all = own_memory_bytes();
+        if self.is_guest { all.min(mapped_bytes() + decoder_bytes() + GUEST_BYTES) } else { all }
+    }
+
     pub fn note_measured(&self, bytes: u64) {
         self.measured_bytes.store(bytes, Relaxed);
         self.peak_bytes.fetch_max(bytes, Relaxed);
@@ -455,6 +499,6 @@ impl ServerState {
 
     /// For a job that ends before the monitor's first look.
     pub fn note_own_peak(&self) {
-        self.peak_bytes.fetch_max(own_memory_bytes(), Relaxed);
+        self.peak_bytes.fetch_max(self.own_bytes(), Relaxed);
     }
 }

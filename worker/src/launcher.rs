@@ -26,7 +26,7 @@ use super::{
     session::Session,
     supervisor::Supervisor,
 };
-use crate::processes;
+use crate::executable::executable;
 
 const FEED_BUFFER_BYTES: usize = 32 << 10;
 
@@ -100,7 +100,7 @@ impl Launcher {
     }
 
     /// Hands the program to a guard, and returns Plimsoll's ends of its pipes.
-    fn start(&self, program: &Program) -> io::Result<(Guard, Streams)> {
+    pub(crate) fn start(&self, program: &Program) -> io::Result<(Guard, Streams)> {
         let variables = program.settings.env.iter().chain(program.env);
         let request = Request {
             command: program.command.clone(),
@@ -185,21 +185,24 @@ pub fn is_secret(variable: &OsStr) -> bool {
     variable.as_bytes().starts_with(b"PLIMSOLL_SECRET")
 }
 
-struct Guard {
+pub(crate) struct Guard {
     process: Child,
-    socket: Arc<UnixStream>,
+    pub socket: Arc<UnixStream>,
 }
 
 impl Guard {
     /// These settings keep to `posix_spawn`: a fork would copy the page tables of every buffer.
     fn spawn() -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(processes::own_executable()?);
+        let mut command = Command::new(executable()?);
         command.arg0(OsStr::from_bytes(guard::NAME.to_bytes())).arg(guard::ARGUMENT);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         for (name, _) in env::vars_os().filter(|(name, _)| is_secret(name)) {
             command.env_remove(name);
         }
+        // Docker images set this for their logs. It would cost a program a system call for each
+        // record, and Python's standard error is prompt without it. `--env` can still set it.
+        command.env_remove("PYTHONUNBUFFERED");
         Ok(Self { process: command.process_group(0).spawn()?, socket: Arc::new(socket) })
     }
 
@@ -207,7 +210,7 @@ impl Guard {
         let _ = self.socket.shutdown(Shutdown::Both);
     }
 
-    fn pid(&self) -> Pid {
+    pub fn pid(&self) -> Pid {
         Pid::from_raw(self.process.id() as i32)
     }
 }

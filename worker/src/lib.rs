@@ -12,6 +12,7 @@
 //! apart because it must act when Plimsoll no longer can: after a SIGKILL.
 
 mod command;
+mod executable;
 mod guard;
 mod hints;
 mod launcher;
@@ -19,6 +20,7 @@ mod link;
 mod memory_files;
 mod pipes;
 mod processes;
+mod resident;
 mod session;
 mod shell;
 mod status;
@@ -34,9 +36,11 @@ use plimsoll_common::step::{Command, ProgramSettings};
 
 pub use self::{
     command::describe,
+    executable::{executable_for_children, executable_path, set_executable},
     guard::{guard_main, is_guard},
     launcher::{Launcher, is_secret},
     memory_files::MemoryFile,
+    resident::{IdleWorker, Worker},
     trail::Trail,
     watch::Watch,
 };

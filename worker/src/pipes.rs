@@ -28,7 +28,7 @@ use crate::processes;
 
 const USUAL_PIPE_BYTES: usize = 64 << 10;
 /// Linux lets one user's pipes hold 64 MiB, which is two of these on each of 128 cores.
-const LARGE_PIPE_BYTES: usize = 256 << 10;
+pub(super) const LARGE_PIPE_BYTES: usize = 256 << 10;
 /// The stalls after which a stream counts as long.
 const LONG_STREAM_STALLS: u32 = 8;
 /// A shorter one costs more in timer slack and waking than it saves.

@@ -19,6 +19,7 @@ use plimsoll_common::{
 
 use super::session::Session;
 use crate::{
+    IdleWorker,
     memory_files::{MemoryFile, MemoryFiles},
     processes::{self, Meter},
 };
@@ -35,6 +36,8 @@ struct Shared {
     stopped: OnceLock<Error>,
     since_first_program: Mutex<Option<Stopwatch>>,
     sessions: Mutex<Vec<Arc<Session>>>,
+    /// The worker that the task has yet to use, or has finished with.
+    worker: Mutex<Option<IdleWorker>>,
     memory: Mutex<Memory>,
     cpu_time: AtomicU64,
     reports: Mutex<Reports>,
@@ -91,6 +94,14 @@ impl Watch {
         bytes
     }
 
+    pub fn hold_worker(&self, worker: IdleWorker) {
+        *self.0.worker.lock() = Some(worker);
+    }
+
+    pub fn take_worker(&self) -> Option<IdleWorker> {
+        self.0.worker.lock().take()
+    }
+
     /// The files in tmpfs that the programs have left.
     pub fn take_memory_files(&self) -> Vec<MemoryFile> {
         self.0.memory.lock().files.take()
@@ -106,6 +117,8 @@ impl Watch {
 
     fn members(&self) -> Vec<Pid> {
         let mut members: Vec<_> = self.0.sessions.lock().iter().map(|each| each.guard).collect();
+        members.extend(self.0.worker.lock().as_ref().map(IdleWorker::guard));
+        members.dedup();
         for guard in members.clone() {
             members.extend(processes::descendants(guard));
         }

@@ -21,7 +21,10 @@ use crate::{
 };
 
 pub(super) fn operator(shuffle: &ShuffleSpec) -> Box<dyn Key + '_> {
-    Box::new(ByFields(shuffle))
+    match &shuffle.reducer {
+        Reducer::Calls(reduce) => Box::new(super::calls::ByEntries(&reduce.grouping)),
+        _ => Box::new(ByFields(shuffle)),
+    }
 }
 
 struct ByFields<'a>(&'a ShuffleSpec);

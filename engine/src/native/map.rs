@@ -17,6 +17,7 @@ pub(super) fn operator(mapper: &Mapper) -> Box<dyn Map + '_> {
     match mapper {
         Mapper::Identity => Box::new(Identity),
         Mapper::Keyed(map) => Box::new(super::keyed::Load(map)),
+        Mapper::Calls(map) => Box::new(super::calls::Calls(map)),
         Mapper::Words => Box::new(Words),
         Mapper::Program(command) => Box::new(Program(command)),
     }

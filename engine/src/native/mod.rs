@@ -1,5 +1,6 @@
 //! Plimsoll's own operators: the built-in ones, and those that pipe records through a program.
 
+mod calls;
 mod columns;
 mod combine;
 mod feed;

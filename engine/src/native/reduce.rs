@@ -22,6 +22,7 @@ pub(super) fn operator(shuffle: &ShuffleSpec) -> Box<dyn Reduce + '_> {
         Reducer::Identity | Reducer::Deferred(_) => Box::new(Identity),
         Reducer::Repeats => Box::new(super::keyed::ListRepeats),
         Reducer::Join(join) => Box::new(super::keyed::Join(join)),
+        Reducer::Calls(reduce) => Box::new(super::calls::Groups(reduce)),
         Reducer::First => Box::new(First(shuffle)),
         Reducer::Aggregate(aggregate) => total(aggregate),
         Reducer::Program(command) => Box::new(Program(command)),

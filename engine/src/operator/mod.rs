@@ -38,6 +38,11 @@ pub trait Operator: Sync {
         false
     }
 
+    /// The key of the worker that it needs, if the other process is one.
+    fn worker_key(&self) -> Option<u128> {
+        None
+    }
+
     /// Whether the same input is sure to give the same output.
     fn is_repeatable(&self) -> bool {
         !self.runs_outside()
@@ -60,6 +65,14 @@ pub struct ShuffleOperators<'a> {
 impl Operators<'_> {
     /// How many other processes `work` may run at once.
     pub fn outside_processes(&self, work: &Work) -> usize {
+        self.used_by(work).iter().filter(|operator| operator.runs_outside()).count()
+    }
+
+    pub fn worker_key(&self, work: &Work) -> Option<u128> {
+        self.used_by(work).iter().find_map(|operator| operator.worker_key())
+    }
+
+    fn used_by(&self, work: &Work) -> Vec<&dyn Operator> {
         let mut used: Vec<&dyn Operator> = Vec::new();
         if let Work::Map { .. } = work {
             used.push(&*self.map);
@@ -77,6 +90,6 @@ impl Operators<'_> {
                 used.push(&*shuffle.reduce);
             }
         }
-        used.iter().filter(|operator| operator.runs_outside()).count()
+        used
     }
 }

@@ -23,6 +23,11 @@ pub trait Reduce: Operator {
     fn record_copies(&self) -> usize {
         0
     }
+
+    /// The memory that it needs besides those and one buffer for its output.
+    fn extra_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// The stretch of a merge that belongs to one part of the output.

@@ -1,9 +1,11 @@
 //! Picks keys from sorted runs, from which the planner chooses key ranges.
 
 use plimsoll_common::{
+    calls::Grouping,
     step::{Reducer, ShuffleSpec},
     task::{BOUNDARY_BYTES, Sample},
 };
+use plimsoll_functions::key;
 
 use crate::{keys::KeyEncoder, partial::Partial, record::Record};
 
@@ -21,6 +23,8 @@ pub(super) struct Sampler {
     groups: Option<(KeyEncoder, usize)>,
     /// Records are shares of several totals, and ranges must keep those of one key together.
     has_partials: bool,
+    /// An order follows the key of each record, and ranges must keep those of one key together.
+    has_order: bool,
     /// One reducer must see every key, and without samples there is one range.
     is_off: bool,
 }
@@ -41,6 +45,8 @@ impl Sampler {
             phase: seed,
             groups,
             has_partials,
+            has_order: matches!(&shuffle.reducer, Reducer::Calls(reduce)
+                if matches!(reduce.grouping, Grouping::Function(_))),
             is_off,
         }
     }
@@ -78,6 +84,7 @@ impl Sampler {
                 &group
             }
             None if self.has_partials => Partial::read(record).map_or(&[][..], |share| share.keys),
+            None if self.has_order => &record.key()[..key::length(record.key())],
             None => record.key(),
         };
         self.samples.push(Sample { key: key[..key.len().min(BOUNDARY_BYTES)].to_vec(), weight });

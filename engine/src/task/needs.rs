@@ -104,6 +104,7 @@ impl Needs {
                 if let (Some(shuffle), ShuffleOutput::Parts(_)) = (shuffle, output) {
                     let longest = work.runs().map(|run| run.info.longest_record as usize).max();
                     fixed_bytes += shuffle.reduce.record_copies() * longest.unwrap_or(0);
+                    fixed_bytes += shuffle.reduce.extra_bytes();
                 }
                 let read_ahead = if remote { REMOTE_READ_AHEAD_BYTES } else { READ_AHEAD_BYTES };
                 let read_ahead = (sources.len() * read_ahead).min(limits.buffer_bytes);

@@ -15,5 +15,5 @@ mod value;
 pub use self::{
     fault::{Fault, is_one_array, one_array_error},
     scanner::Scanner,
-    value::{Kind, Value, write_string},
+    value::{Kind, Value, write_escaped, write_string},
 };

@@ -110,6 +110,17 @@ impl<'a> Value<'a> {
 /// Appends UTF-8 `content` as a JSON string.
 pub fn write_string(content: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
+    write_escaped(content, out);
+    out.push(b'"');
+}
+
+/// The same, without the quotes around it.
+pub fn write_escaped(content: &[u8], out: &mut Vec<u8>) {
+    // Most strings need no escape, and a test without an early exit becomes vector code.
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    if !content.iter().fold(false, |found, &byte| found | is_special(byte)) {
+        return out.extend_from_slice(content);
+    }
     for &byte in content {
         match byte {
             b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
@@ -120,5 +131,4 @@ pub fn write_string(content: &[u8], out: &mut Vec<u8>) {
             _ => out.push(byte),
         }
     }
-    out.push(b'"');
 }

@@ -50,27 +50,37 @@ pub(super) fn names(command: &Command, name: &OsStr) -> bool {
 /// The programs and scripts that a command names by a path, each with a hash of its content.
 /// Other files are left out, as the command may be the one that writes them.
 pub(super) fn scripts(command: &Command, spec: &StepSpec) -> Vec<(String, u128)> {
-    let hashed =
-        |word: PathBuf| Some((word.display().to_string(), hash_if_script(&expand(&word, spec))?));
+    let hashed = |word: PathBuf| {
+        // In single quotes, a dollar sign is part of the name.
+        let expanded = hash_if_script(&expand(&word, &spec.programs.env));
+        Some((word.display().to_string(), expanded.or_else(|| hash_if_script(&word))?))
+    };
     words(command).into_iter().filter_map(hashed).collect()
 }
 
-/// Replaces a leading `~`, `$NAME` or `${NAME}`, as the shell will.
-fn expand(path: &Path, spec: &StepSpec) -> PathBuf {
-    let mut parts = path.iter();
-    let variable = match parts.next().and_then(OsStr::to_str) {
-        Some("~") => Some("HOME"),
-        Some(first) => first.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])),
-        None => None,
+/// Replaces a leading `~`, and each `$NAME` or `${NAME}`, as the shell will.
+fn expand(path: &Path, given: &[(OsString, OsString)]) -> PathBuf {
+    let value_of = |name: &[u8]| {
+        let name = OsStr::from_bytes(name);
+        let own = given.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone());
+        own.or_else(|| env::var_os(name)).unwrap_or_default().into_vec()
     };
-    let value_of = |name: &str| {
-        let given = spec.programs.env.iter().rfind(|(given, _)| given == name);
-        given.map(|(_, value)| OsString::from(value)).or_else(|| env::var_os(name))
+    let (mut expanded, text) = match path.as_os_str().as_bytes() {
+        [b'~', rest @ ..] if rest.starts_with(b"/") => (value_of(b"HOME"), rest),
+        text => (Vec::new(), text),
     };
-    match variable.and_then(value_of) {
-        Some(value) => std::iter::once(value.as_os_str()).chain(parts).collect(),
-        None => path.to_owned(),
+    let mut pieces = text.split(|&byte| byte == b'$');
+    expanded.extend_from_slice(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let braced = piece.strip_prefix(b"{");
+        let piece = braced.unwrap_or(piece);
+        let length =
+            piece.iter().take_while(|&&it| it.is_ascii_alphanumeric() || it == b'_').count();
+        let (name, rest) = piece.split_at(length);
+        expanded.extend(value_of(name));
+        expanded.extend_from_slice(braced.and(rest.strip_prefix(b"}")).unwrap_or(rest));
     }
+    OsString::from_vec(expanded).into()
 }
 
 fn hash_if_script(path: &Path) -> Option<u128> {
@@ -93,4 +103,22 @@ fn starts_like_a_program(path: &Path) -> bool {
     let mut start = [0; 4];
     let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
     read.is_ok() && PROGRAM_MAGIC.iter().any(|magic| start.starts_with(magic))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_expanded_anywhere_in_a_path() {
+        let given = [("HOME", "/h"), ("V", "2"), ("V_DIR", "bin")];
+        let given = given.map(|(name, value)| (name.into(), value.into()));
+        for (path, expected) in [
+            ("~/$V_DIR/map.py", "/h/bin/map.py"),
+            ("./${V}_DIR/map-$V.py", "./2_DIR/map-2.py"),
+            ("a~/$NO_SUCH_VARIABLE$/b", "a~//b"),
+        ] {
+            assert_eq!(expand(Path::new(path), &given).as_os_str(), expected);
+        }
+    }
 }

@@ -16,7 +16,7 @@ const MAX_NAMED_INPUTS: usize = 1000;
 pub(super) fn of(pipeline: &Pipeline, files: &[StepFiles], folder: &OsStr) -> Vec<Identity> {
     let mut identities: Vec<Identity> = Vec::new();
     for (id, step) in pipeline.steps() {
-        let (spec, files) = (&step.spec, &files[id.index()]);
+        let (spec, files) = (&*step.spec.without_code(), &files[id.index()]);
         let mut maps = vec![(Subject::Settings, hash_map_settings(spec, folder))];
         for &source in pipeline.sources(id) {
             let name = pipeline.step(source).name.clone();
@@ -79,11 +79,11 @@ fn program_subjects(
     files: &StepFiles,
     own_commands: &[&Command],
 ) -> Vec<(Subject, u128)> {
-    if own_commands.is_empty() {
-        return Vec::new();
-    }
     let mut subjects =
         vec![(Subject::Settings, hash(&(&spec.programs.env, &spec.programs.ok_exit)))];
+    if own_commands.is_empty() {
+        return if matches!(spec.mapper, Mapper::Calls(_)) { subjects } else { Vec::new() };
+    }
     for file in &spec.programs.files {
         let is_own = own_commands.iter().any(|command| commands::names(command, &file.name));
         if is_own || !is_named_in(spec, &file.name) {

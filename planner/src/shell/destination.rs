@@ -58,6 +58,8 @@ pub(super) struct Claim<'a> {
     pub storage: &'a Storage,
     pub spooler: &'a Spooler,
     pub sender: &'a Sender,
+    /// What takes the place of standard output.
+    pub stdout: Option<&'a File>,
     pub has_task_nodes: bool,
     /// Whether even a device or FIFO must get nothing before the commit.
     pub defers_streams: bool,
@@ -124,9 +126,14 @@ impl Destination {
                 }))
             }
             Target::Stdout => {
-                let name = String::from("standard output");
-                let file =
-                    File::from(std::io::stdout().as_fd().try_clone_to_owned().context(|| &name)?);
+                let (name, file) = match claim.stdout {
+                    Some(file) => ("the result's scratch file", file.try_clone()),
+                    None => {
+                        let own = std::io::stdout().as_fd().try_clone_to_owned();
+                        ("standard output", own.map(File::from))
+                    }
+                };
+                let (name, file) = (name.to_owned(), file.context(|| name)?);
                 let target = StreamFile { file, name, is_staged: false, will_sync: false };
                 Self::Stdout(stream(target, Checksummer::default()))
             }

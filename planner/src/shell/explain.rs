@@ -56,7 +56,7 @@ impl Shell {
         let how = match (&self.surroundings.options.command_line, runs_programs) {
             (Some(command), true) => format!("to go on, run\n  {command} --resume"),
             (Some(command), false) => format!("the same command goes on from here:\n  {command}"),
-            (None, _) => "resume the job to go on".into(),
+            (None, _) => "to go on, set the session's resume to true".into(),
         };
         error.with_note(format_args!("saved {}; {how}", resume::describe(saved)))
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use plimsoll_common::{Context, Error, Result, ids::NodeId, io::ReadAt};
+use plimsoll_common::{Context, Error, ErrorKind, Result, ids::NodeId, io::ReadAt};
 use plimsoll_wire::session::Report;
 use tracing::{Dispatch, dispatcher};
 
@@ -87,6 +87,12 @@ impl Stopper {
     /// Stops the job. It saves its finished work, unless it has only just begun.
     pub fn interrupt(&self) {
         self.0.event(Event::Halt(Halt::Interrupted));
+    }
+
+    /// Ends the job as a closed pipe does: its reader has all that it wants.
+    pub fn dismiss(&self) {
+        let closed = Error::new(ErrorKind::Closed, "the reader has stopped");
+        self.0.event(Event::Halt(Halt::Failed(closed)));
     }
 
     /// Stops the job. It saves all its finished work.

@@ -45,6 +45,7 @@ impl Shell {
         let Surroundings { options, server, storage, mailbox, recorder, .. } = &surroundings;
         let (spooler, sender) = (server.planner_spooler(), mailbox.sender());
         let claim = Claim {
+            stdout: surroundings.options.stdout.as_deref(),
             storage,
             spooler: &spooler,
             sender: &sender,
@@ -134,7 +135,7 @@ fn open_job(
         folder_inode: std::fs::metadata(&storage.settings().folder)?.ino(),
         work_dir: work_dir.map(Into::into),
         replaces,
-        echo_stderr: options.replay.is_some() && abilities.shares_process,
+        echo_stderr: (options.echo_stderr || options.replay.is_some()) && abilities.shares_process,
     })
 }
 

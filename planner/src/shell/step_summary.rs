@@ -76,6 +76,7 @@ fn description(step: &StepPlan) -> Vec<(String, String)> {
     }
     match &step.spec.mapper {
         Mapper::Identity | Mapper::Keyed(_) => {}
+        Mapper::Calls(_) => row("Mapper", "a chain of calls".into()),
         Mapper::Words => row("Mapper", "@words".into()),
         Mapper::Program(command) => row("Mapper", describe(command)),
     }
@@ -95,6 +96,7 @@ fn describe_reducer(reducer: &Reducer) -> Option<String> {
         Reducer::Identity | Reducer::Deferred(_) | Reducer::Repeats | Reducer::Join(_) => {
             return None;
         }
+        Reducer::Calls(_) => "a chain of calls".into(),
         Reducer::First => "@first".into(),
         Reducer::Aggregate(Aggregate::Count) => "@count".into(),
         Reducer::Aggregate(Aggregate::Sum(_)) => "@sum".into(),

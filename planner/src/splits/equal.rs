@@ -4,7 +4,7 @@ use plimsoll_common::{
     Result,
     input::{RecordForm, Splitting},
     size::{KIB, MIB, Size},
-    step::{Mapper, StepSpec},
+    step::StepSpec,
 };
 use plimsoll_format::input::{GUESS_BYTES, is_seekable};
 
@@ -34,7 +34,7 @@ pub(super) struct Sizing {
 
 impl Sizing {
     pub fn new(spec: &StepSpec, cutting: Cutting) -> Self {
-        let by_program = matches!(spec.mapper, Mapper::Program(_));
+        let by_program = spec.mapper.runs_outside();
         let split_bytes = spec.tuning.split_bytes.map(|bytes| bytes.max(1));
         let min_bytes = if by_program { MIN_PROGRAM_SPLIT_BYTES } else { MIN_SPLIT_BYTES };
         Self {

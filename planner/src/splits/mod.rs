@@ -10,6 +10,7 @@ mod gauge;
 mod headers;
 mod indexed;
 mod keyed;
+mod numbering;
 mod packed;
 mod per_file;
 mod row;
@@ -105,6 +106,9 @@ impl SplitPlan {
     ) -> Result<Self> {
         if let Mapper::Keyed(_) = spec.mapper {
             return Self::of_keyed_parts(spec, files, cutting, storage, memory);
+        }
+        if let Mapper::Calls(map) = &mut spec.mapper {
+            numbering::count_records(map, &files, storage)?;
         }
         let budget = &Budget::new(memory.buffers().reservation());
         let maps_by_program = matches!(spec.mapper, Mapper::Program(_));
@@ -297,7 +301,7 @@ impl SplitPlan {
 fn needs_whole_groups(spec: &StepSpec, files: usize) -> bool {
     match (&spec.mapper, &spec.shuffle) {
         _ if spec.input.index.is_some() => false,
-        (Mapper::Words | Mapper::Keyed(_), _) => false,
+        (Mapper::Words | Mapper::Keyed(_) | Mapper::Calls(_), _) => false,
         (Mapper::Program(_), _) => files > 1 && !spec.programs.per_file,
         (Mapper::Identity, None) => files > 1,
         (Mapper::Identity, Some(shuffle)) => !matches!(shuffle.reducer, Reducer::Aggregate(_)),

@@ -22,11 +22,12 @@ pub(super) fn complete(spec: &mut StepSpec, header: &[u8]) -> Result<()> {
             },
         };
         let names = fields.values(header);
+        let is_read_by_name = matches!(spec.mapper, Mapper::Calls(_));
         let columns = Columns {
             fields,
             names,
-            are_picked: is_regrouped,
-            is_first_picked: is_regrouped,
+            are_picked: is_regrouped || is_read_by_name,
+            is_first_picked: is_regrouped || is_read_by_name,
             drops_empty_rows: false,
         };
         spec.input.table.columns = is_table.then_some(columns);

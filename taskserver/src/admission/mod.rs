@@ -49,6 +49,8 @@ pub(crate) struct Request {
     pub most_bytes: u64,
     /// For a task that runs a program: what the user declared, or zero.
     pub program_bytes: Option<u64>,
+    /// What the worker that it would take over holds already.
+    pub worker_bytes: u64,
     /// The most files, pipes and sockets that it holds open at once.
     pub descriptors: u64,
     /// False for a task whose output cannot be taken back.
@@ -236,6 +238,22 @@ impl Admission {
         Decision::Admit(Grant { ticket: Ticket(self.next_ticket), buffer_bytes, program_bytes })
     }
 
+    /// Whether the task would have more chance if idle workers made room.
+    pub fn lacks_room(&self, request: &Request, buf: &Ledger, now: Duration) -> bool {
+        let free = buf.marks().max.saturating_sub(buf.used() + self.promised_bytes());
+        let has_core = self.running.len() < self.capacity.cores as usize;
+        has_core && self.needed_bytes(request) > free.min(self.node_free(buf, now))
+            || self.is_exclusive(request)
+    }
+
+    /// Whether memory is wanted that idle workers could give: here, or by another process.
+    pub fn is_pressed(&self, buf: &Ledger, now: Duration) -> bool {
+        let owed = self.others.owed_bytes(now, now);
+        buf.used() > buf.marks().max
+            || buf.node_used() + owed > buf.node_marks().max
+            || buf.is_squeezed()
+    }
+
     fn needed_bytes(&self, request: &Request) -> u64 {
         request.min_bytes.saturating_add(self.expected_program_bytes(request))
     }
@@ -358,7 +376,8 @@ impl Admission {
     }
 
     fn expected_program_bytes(&self, request: &Request) -> u64 {
-        request.program_bytes.map_or(0, |declared| declared.max(self.appetite(request).bytes()))
+        let known = self.appetite(request).bytes().max(request.worker_bytes);
+        request.program_bytes.map_or(0, |declared| declared.max(known))
     }
 
     fn is_exclusive(&self, request: &Request) -> bool {

@@ -127,6 +127,7 @@ impl Attempt<'_> {
         let needs = Needs::of(step, &operators, &task.work, node.limits(), lent_bytes, has_peers);
         let programs = operators.outside_processes(&task.work);
         let runs_program = programs > 0;
+        let worker_key = operators.worker_key(&task.work);
         let request = Request {
             job: step.job,
             task: step.id.task(task.id),
@@ -134,11 +135,13 @@ impl Attempt<'_> {
             min_bytes: needs.min_bytes(),
             most_bytes: needs.most_bytes(),
             program_bytes: runs_program.then(|| step.spec.programs.memory_bytes.unwrap_or(0)),
+            worker_bytes: 0,
             descriptors: descriptors::of_task(programs),
-            stoppable: step.spec.output.target.layout() == Layout::Parts,
+            // A worker's part is held back until it is whole, also in a stream.
+            stoppable: step.spec.output.target.layout() == Layout::Parts || worker_key.is_some(),
             reads_pipe: reads_chunk(&task.work),
         };
-        let (ticket, budget) = node.admit(request, watch)?;
+        let (ticket, budget) = node.admit(request, worker_key, watch)?;
         let sizes = needs.sizes(budget.available() as u64);
         let log = session.own_folder.path().join(format!("task-{}-{}.log", task.id, task.attempt));
         if runs_program {
@@ -174,7 +177,7 @@ impl Attempt<'_> {
         // A fault of ours must cost one task, and not hang the job or end the server.
         let result = catch_unwind(AssertUnwindSafe(execute))
             .unwrap_or_else(|_| Err(Error::io("the task panicked; this is a fault in Plimsoll")));
-        let result = node.finish(step.job, ticket, watch, result);
+        let result = node.finish((step.job, ticket), worker_key, watch, result);
         let result = result.map_err(|error| self.keep_log(&log, error));
         if runs_program {
             session.logs.end(task.attempt);

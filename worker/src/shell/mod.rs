@@ -24,7 +24,7 @@ use bstr::ByteSlice;
 
 use self::pipelines::Pipelines;
 use super::status::{self, CUT_SHORT, NOTHING_FOUND_OR_CRASH};
-use crate::processes;
+use crate::executable_for_children;
 
 /// Makes a guard process a mere probe, which succeeds if nobody reads its standard output any more.
 pub(super) const PROBE_ARGUMENT: &str = "--task-guard-probe";
@@ -123,7 +123,7 @@ fn judge(is_piped: bool, is_search: bool) -> io::Result<Vec<u8>> {
     let mut text = b"case $? in ".to_vec();
     if is_piped {
         text.extend(format!("{CUT_SHORT}) ").into_bytes());
-        text.extend(quoted(processes::own_executable_for_children()?.as_os_str().as_bytes())?);
+        text.extend(quoted(executable_for_children()?.as_os_str().as_bytes())?);
         text.extend(format!(" {} && exit 0;; ", PROBE_ARGUMENT).into_bytes());
     }
     if is_search {

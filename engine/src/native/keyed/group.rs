@@ -12,7 +12,7 @@ use crate::{
 
 const LENGTH_BYTES: usize = 4;
 
-pub(super) struct Group<'a> {
+pub(in crate::native) struct Group<'a> {
     task: &'a TaskContext<'a>,
     /// The first rows, each after its length.
     buffer: Buffer,

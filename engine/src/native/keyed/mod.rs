@@ -15,4 +15,4 @@ mod part;
 mod repeats;
 mod store;
 
-pub(super) use self::{join::Join, load::Load, repeats::ListRepeats, store::Store};
+pub(super) use self::{group::Group, join::Join, load::Load, repeats::ListRepeats, store::Store};

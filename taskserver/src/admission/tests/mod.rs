@@ -71,6 +71,7 @@ fn request(job: u64, program_bytes: Option<u64>) -> Request {
         min_bytes: 2 * MIB,
         most_bytes: 32 * MIB,
         program_bytes,
+        worker_bytes: 0,
         descriptors: 10,
         stoppable: true,
         reads_pipe: false,

@@ -1,0 +1,27 @@
+"""The one exception of a job."""
+
+import linecache
+import re
+
+# A frame of a traceback that its source does not follow.
+BARE_FRAME = r'(?m)^( +)File "(.+)", line (\d+), in .+$(?!\n\1  )'
+
+
+class JobError(Exception):
+    """A job has failed. Nothing of its output has appeared.
+
+    Where a function of yours raised an exception, the message holds its traceback, the record, and
+    that record's file and line.
+    """
+
+    __module__ = "plimsoll"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(re.sub(BARE_FRAME, with_source, message))
+
+
+def with_source(frame: re.Match[str]) -> str:
+    """A worker cannot read a notebook's cell, or a script on another machine. This process can."""
+    indent, filename, line = frame.groups()
+    source = linecache.getline(filename, int(line)).strip()
+    return f"{frame[0]}\n{indent}  {source}" if source else frame[0]
