@@ -34,6 +34,7 @@ pub struct Display {
     shares_screen: bool,
     /// By the labels of their rows.
     bars: BTreeMap<String, ProgressBar>,
+    wait_line: Option<ProgressBar>,
     /// Set from the start for a filter, which leaves nothing on the screen.
     has_named_job: bool,
     /// What the job waits for with nothing running, and since when.
@@ -70,6 +71,7 @@ impl Display {
             on_terminal,
             shares_screen: false,
             bars: BTreeMap::new(),
+            wait_line: None,
             has_named_job: false,
             stall: None,
             announced_stalls: Vec::new(),
@@ -94,18 +96,19 @@ impl Display {
         let rows = rows(job);
         let wait = job.waiting.map(|wait| format!("waiting for {}", wait.subject()));
         let status = progress.status.as_deref().map(printable);
-        let remarks: Vec<_> = [job.time_left(), wait, status].into_iter().flatten().collect();
+        let remarks: Vec<_> = [job.time_left(), status].into_iter().flatten().collect();
         if self.on_terminal {
             if !std::mem::replace(&mut self.has_named_job, true) {
                 say(format_args!("plimsoll: job {}", job.id));
             }
             self.due = now + Duration::from_millis(100);
             self.draw(rows, &remarks, label_width(job));
+            self.draw_wait(wait);
         } else {
             // Ever rarer, so that a job of days leaves a log of pages.
             self.due = now + (now / 4).clamp(Duration::from_secs(5), Duration::from_secs(600));
             let parts = rows.iter().map(|row| format!("{} {}", row.label, row.text));
-            let parts: Vec<_> = parts.chain(remarks).collect();
+            let parts: Vec<_> = parts.chain(remarks).chain(wait).collect();
             say(format_args!("plimsoll: job {}: {}: {}", job.id, time(now), parts.join("; ")));
         }
     }
@@ -144,7 +147,22 @@ impl Display {
         }
     }
 
+    /// It has a line of its own, as it would not fit beside a bar.
+    fn draw_wait(&mut self, wait: Option<String>) {
+        match wait {
+            Some(text) => {
+                self.wait_line.get_or_insert_with(|| new_line("{wide_msg}")).set_message(text)
+            }
+            None => {
+                if let Some(line) = self.wait_line.take() {
+                    line.finish_and_clear();
+                }
+            }
+        }
+    }
+
     fn clear(&mut self) {
+        self.draw_wait(None);
         self.draw(Vec::new(), &[], 0);
     }
 }
@@ -188,10 +206,13 @@ fn label_width(job: &JobStatus) -> usize {
 }
 
 fn new_bar(label: String) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bar:24.cyan/dim} {wide_msg}");
+    new_line("{prefix} {bar:24.cyan/dim} {wide_msg}").with_prefix(label)
+}
+
+fn new_line(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template);
     let style = style.expect("the template is valid").progress_chars("━╸─");
-    let bar = BARS.get_or_init(MultiProgress::new).add(ProgressBar::new(1000));
-    bar.with_style(style).with_prefix(label)
+    BARS.get_or_init(MultiProgress::new).add(ProgressBar::new(1000)).with_style(style)
 }
 
 fn stdout_is_file() -> bool {

@@ -56,10 +56,11 @@ fn progress_is_plain_lines_in_a_log() {
 fn progress_is_bars_with_the_time_left_on_a_terminal() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n".repeat(8));
-    let job = "plimsoll run -i in -o out --cores 1 --split-size 2 --mapper 'sleep 0.2; cat'";
+    let job = "plimsoll run -i in -o out --split-size 2 --mapper 'sleep 0.2; cat' \
+               --cores 2 --memory 400M --task-memory 200M";
     let terminal = sandbox.command("script").args(["-qec", job, "/dev/null"]).env("TERM", "xterm");
     let screen = terminal.succeeds().text();
-    for phrase in ["━", "/8 tasks", "s left", "wrote out"] {
+    for phrase in ["━", "/8 tasks", "s left", "does not fit beside those that run", "wrote out"] {
         assert!(screen.contains(phrase), "{phrase} in {screen}");
     }
 }

@@ -32,7 +32,7 @@ function showSilence() {
   const isSilent = hasFailed || (!document.hidden && Date.now() - lastAnswer > STALE_AFTER_MS);
   const hasEnded = main.hasAttribute("data-closing");
   const time = new Date(lastAnswer).toLocaleTimeString();
-  const cause = hasEnded ? `The job ended, and took this page with it at ${time}` : `No answer since ${time}`;
+  const cause = hasEnded ? `The job ended at ${time}` : `No answer since ${time}`;
   const text = `${cause}. These figures are stale.`;
   if (isSilent && notice.textContent !== text) notice.textContent = text;
   notice.hidden = !isSilent;
