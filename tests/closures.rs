@@ -24,7 +24,7 @@ fn main() {
         // SAFETY: the process has no other thread yet.
         unsafe { env::set_var(variable, home.path()) };
     }
-    let tests: [(&str, Test); 8] = [
+    let tests: [(&str, Test); 9] = [
         ("random_chains_on_one_machine", random_chains_on_one_machine),
         ("random_chains_on_stock_servers", random_chains_on_stock_servers),
         ("serde_types_come_back_and_order_as_derived", serde_types_come_back_and_order_as_derived),
@@ -33,6 +33,7 @@ fn main() {
         ("a_panic_names_its_place_and_record", a_panic_names_its_place_and_record),
         ("bad_records_are_set_aside", bad_records_are_set_aside),
         ("workers_last_and_are_given_data", workers_last_and_are_given_data),
+        ("a_job_leaves_its_record", a_job_leaves_its_record),
     ];
     let trials = tests.map(|(name, test)| {
         let folder = home.path().join(name);
@@ -271,4 +272,30 @@ fn workers_last_and_are_given_data(_: &Path) {
         assert!(sums.iter().unwrap().map(Result::unwrap).eq(7..20_007));
     }
     assert_eq!(counter("models loaded").value(), 1);
+}
+
+fn a_job_leaves_its_record(_: &Path) {
+    let session =
+        Session::new(SessionOptions { name: Some("berths".into()), ..options() }).unwrap();
+    let ships = session.from_items(0..50_000_u32).map(|ship| {
+        if ship == 7 {
+            eprintln!("ship seven is late");
+        }
+        (if ship % 5 < 2 { 4242 } else { ship }, ship)
+    });
+    let ask = |verb| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
+        String::from_utf8(command.args([verb, "berths"]).output().unwrap().stdout).unwrap()
+    };
+    let hot_key_is_named = || {
+        let report = ask("report");
+        let row = report.split_once("<code>4242</code>").expect("the key is named").1;
+        let share = row.split_once("%<").unwrap().0.rsplit('>').next().unwrap();
+        assert!((37..=43).contains(&share.parse::<u32>().unwrap()), "{share}");
+    };
+    ships.count_by(|ship| ship.0).collect().unwrap();
+    assert!(ask("logs").contains("\nship seven is late\n"));
+    hot_key_is_named();
+    ships.group_by(|ship| ship.0, |_, ships| [ships.count()]).collect().unwrap();
+    hot_key_is_named();
 }

@@ -2,6 +2,7 @@
 //!
 //! It jumps a random number of bytes ahead, and takes the line or word that it lands in. A long one
 //! is hit more often, and so stands for fewer others. The jumps grow as samples are taken.
+//! The entries of a chain of calls can be found only from the start, so there it takes a batch's first.
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -9,8 +10,10 @@ use plimsoll_common::{
     hot_keys::{HotKey, HotKeys},
     input::RecordForm,
     keys::KeySpec,
+    step::Reducer,
 };
 use plimsoll_format::text::Text;
+use plimsoll_functions::entry;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{batch::Batch, context::TaskContext, keys::KeyEncoder, operator::Labeller};
@@ -21,6 +24,9 @@ const SAMPLES_IN_FIRST_TASKS: u64 = 1024;
 const SAMPLES_IN_OTHER_TASKS: u64 = 256;
 /// Jumps that are shorter skip few records.
 const SHORT_JUMP_BYTES: u64 = 8;
+const ENTRIES_PER_BATCH: usize = 32;
+/// At this many keys, those are forgotten that have less than twice the mean weight.
+const MAX_TALLIES: usize = 1500;
 const LONGEST_RECORD_BYTES: usize = 64 << 10;
 const SHOWN_BYTES: usize = 80;
 /// A key that was hit less often may be there by chance, unless few records were skipped.
@@ -36,6 +42,7 @@ pub(crate) struct KeySampler<'a> {
     labeller: Option<Labeller<'a>>,
     /// The rows are cut at line ends here. A piece of a quoted value is then a key of no account.
     is_csv: bool,
+    has_entries: bool,
     mean_jump_bytes: u64,
     samples_per_doubling: u64,
     samples: u64,
@@ -64,6 +71,10 @@ impl<'a> KeySampler<'a> {
         Self {
             labeller,
             is_csv: matches!(spec.input.form, RecordForm::Csv(_)),
+            has_entries: spec
+                .shuffle
+                .as_ref()
+                .is_some_and(|it| matches!(it.reducer, Reducer::Calls(_))),
             mean_jump_bytes: known_bytes / samples,
             samples_per_doubling: samples,
             samples: 0,
@@ -75,9 +86,33 @@ impl<'a> KeySampler<'a> {
     }
 
     pub fn see(&mut self, batch: &Batch<'_>) {
-        if self.labeller.is_none() || !(batch.block().is_lines() || self.is_csv) {
+        if self.labeller.is_none() {
             return;
         }
+        if self.has_entries {
+            self.see_entries(batch.block().bytes());
+        } else if batch.block().is_lines() || self.is_csv {
+            self.see_lines(batch);
+        }
+    }
+
+    fn see_entries(&mut self, bytes: &[u8]) {
+        let is_early = self.samples < self.samples_per_doubling;
+        let most =
+            if is_early { 4 * self.samples_per_doubling as usize } else { ENTRIES_PER_BATCH };
+        let (mut rest, mut keys) = (bytes, Vec::new());
+        while !rest.is_empty() && keys.len() < most {
+            let (key_bytes, payload_bytes) = entry::take_lengths(&mut rest);
+            keys.push(Text::within(rest, 0..key_bytes));
+            rest = &rest[key_bytes + payload_bytes..];
+        }
+        self.samples += keys.len() as u64;
+        for key in keys {
+            self.take(key, bytes.len() as f64 / (bytes.len() - rest.len()) as f64);
+        }
+    }
+
+    fn see_lines(&mut self, batch: &Batch<'_>) {
         let bytes = batch.block().bytes();
         let are_words = matches!(batch, Batch::Words(_));
         let ends = if are_words { WHITE_SPACE } else { b"\n" };
@@ -90,7 +125,9 @@ impl<'a> KeySampler<'a> {
                 end -= 1;
             }
             if start < end || !are_words {
-                self.take(Text::within(bytes, start..end));
+                // The chance of a hit: the next jump begins where this record ends.
+                let weight = self.mean_jump_bytes as f64 / (end - start + 1) as f64 + 0.5;
+                self.take(Text::within(bytes, start..end), weight.max(1.0));
             }
         }
         self.next -= bytes.len();
@@ -104,10 +141,8 @@ impl<'a> KeySampler<'a> {
         (xxh3_64(&self.samples.to_le_bytes()) % (2 * self.mean_jump_bytes + 1)) as usize
     }
 
-    fn take(&mut self, record: Text<'_>) {
-        // The chance of a hit: the next jump begins where this record ends.
-        let length = record.len() as f64 + 1.0;
-        let weight = (self.mean_jump_bytes as f64 / length + 0.5).max(1.0);
+    /// `weight` is how many records this one stands for.
+    fn take(&mut self, record: Text<'_>, weight: f64) {
         self.total_weight += weight;
         let Some(labeller) = &mut self.labeller else { return };
         if record.len() > LONGEST_RECORD_BYTES {
@@ -115,6 +150,10 @@ impl<'a> KeySampler<'a> {
         }
         self.label.clear();
         labeller(record, &mut self.label);
+        if self.tallies.len() >= MAX_TALLIES {
+            let least_weight = 2.0 * self.total_weight / MAX_TALLIES as f64;
+            self.tallies.retain(|_, tally| tally.weight >= least_weight);
+        }
         let tally = self.tallies.entry(xxh3_64(&self.label)).or_default();
         tally.hits += 1;
         tally.weight += weight;

@@ -74,6 +74,40 @@ pub fn length(bytes: &[u8]) -> usize {
     }
 }
 
+/// Appends the key that `bytes` start with, for a person to read. A long number is rounded.
+pub fn describe(bytes: &[u8], out: &mut Vec<u8>) {
+    let key = &bytes[..length(bytes)];
+    match key[0] {
+        NONE => out.extend_from_slice(b"None"),
+        ZERO => out.push(b'0'),
+        NEGATIVE | POSITIVE => out.extend_from_slice(read_number(key).to_string().as_bytes()),
+        STR | BYTES => out.extend_from_slice(&key[1..key.len() - 1]),
+        _ => {
+            out.push(b'(');
+            let mut position = 1;
+            while key[position] != END {
+                if position > 1 {
+                    out.extend_from_slice(b", ");
+                }
+                describe(&key[position..], out);
+                position += length(&key[position..]);
+            }
+            out.push(b')');
+        }
+    }
+}
+
+fn read_number(key: &[u8]) -> f64 {
+    let (sign, mask) = if key[0] == NEGATIVE { (-1.0, u8::MAX) } else { (1.0, 0) };
+    let exponent = u16::from_be_bytes([key[1] ^ mask, key[2] ^ mask]);
+    if exponent == INFINITE_EXPONENT {
+        return sign * f64::INFINITY;
+    }
+    let digits = key[3..].iter().rev().map(|byte| f64::from((byte ^ mask) >> 1));
+    let fraction = digits.fold(0.0, |lower, digit| (digit + lower) / 128.0);
+    sign * 2.0 * fraction * ((i64::from(exponent) - EXPONENT_BIAS) as f64).exp2()
+}
+
 fn write_other(value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
     match value {
         Value::Str(_) | Value::Int(_) => write(value, out)?,
@@ -231,6 +265,20 @@ mod tests {
             key(Value::Nested(Shape::Tuple, Items(b"\x82a\0"))),
         ];
         assert!(keys.is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn a_key_is_described_without_what_follows_it() {
+        for (value, expected) in [
+            (Value::Int(-1234567), "-1234567"),
+            (Value::Float(0.375), "0.375"),
+            (Value::Float(f64::INFINITY), "inf"),
+            (Value::Nested(Shape::Tuple, Items(b"\x81a\x82bc")), "(a, bc)"),
+        ] {
+            let mut text = Vec::new();
+            describe(&[key(value), key(Value::None)].concat(), &mut text);
+            assert_eq!(text, expected.as_bytes());
+        }
     }
 
     #[test]

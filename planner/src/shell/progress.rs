@@ -6,7 +6,6 @@ use plimsoll_common::{
     ids::TaskRef,
     progress::{StepProgress, StepState},
     size::MIB,
-    step::{Mapper, Reducer},
 };
 
 use crate::{
@@ -74,11 +73,10 @@ pub(super) fn of_job(plan: &Plan, steps: &[StepProgress]) -> Option<f64> {
         if is_reading_stream(step, progress) {
             return None;
         }
-        let mut phases =
-            vec![(progress.map, weight(matches!(step.spec.mapper, Mapper::Program(_))))];
+        let mut phases = vec![(progress.map, weight(step.spec.mapper.runs_outside()))];
         if let Some(shuffle) = step.spec.shuffle.as_ref().filter(|_| step.shape.cut != Cut::BySplit)
         {
-            phases.push((progress.shuffle, weight(matches!(shuffle.reducer, Reducer::Program(_)))));
+            phases.push((progress.shuffle, weight(shuffle.reducer.runs_outside())));
         }
         for (phase, weight) in phases {
             let is_done = progress.state == StepState::Done;

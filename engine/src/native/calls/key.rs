@@ -9,7 +9,7 @@ use crate::{
     context::TaskContext,
     decimal::Small,
     native::table::{Fold, Table},
-    operator::{BatchKeyer, Key, Operator, Sink},
+    operator::{BatchKeyer, Key, Labeller, Operator, Sink},
     record::{Keyed, RecordSink},
 };
 
@@ -26,6 +26,19 @@ impl Key for ByEntries<'_> {
         match sink {
             Sink::Sorted(sorter) => self.start_into(task, sorter),
             Sink::Unsorted(run) => self.start_into(task, run),
+        }
+    }
+
+    fn labeller<'a>(&'a self, _: &'a TaskContext<'a>) -> Option<Labeller<'a>> {
+        match self.0 {
+            Grouping::Total => Some(Box::new(|value, label| {
+                label.extend_from_slice(Value::read(&value).excerpt().as_bytes());
+            })),
+            Grouping::Function(_) | Grouping::Join { .. } => {
+                Some(Box::new(|bytes, label| key::describe(&bytes, label)))
+            }
+            // These keys are mere places in an order, or their records are folded already.
+            Grouping::Each | Grouping::First | Grouping::Fold(_) => None,
         }
     }
 
