@@ -90,6 +90,7 @@ class Peers:
             first_line("parallel"),
             f"DuckDB {importlib.metadata.version('duckdb-cli')}",
             f"Polars {importlib.metadata.version('polars')}",
+            f"chdb {importlib.metadata.version('chdb')}",
         ]
         info = Path("/proc/cpuinfo").read_text().splitlines()
         models = (line.split(": ")[1] for line in info if line.startswith("model name"))
@@ -110,6 +111,11 @@ class Peers:
             f"TO '{OUT}' (FORMAT csv, DELIMITER '\t', QUOTE '', ESCAPE '', HEADER false)"
         )
         return Contender("DuckDB", [str(self.duckdb_binary), "-c", sql], to_stdout=False)
+
+    def clickhouse(self, query: str, form: str = "TSVRaw") -> Contender:
+        sql = f"{query} INTO OUTFILE '{OUT}' FORMAT {form}"
+        words = [sys.executable, "-I", "-c", f"import chdb; chdb.query({sql!r})"]
+        return Contender("ClickHouse", words, to_stdout=False)
 
     def polars(self, job: str, source: Path) -> Contender:
         script = Path(__file__).with_name("polars_jobs.py")

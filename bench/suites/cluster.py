@@ -24,6 +24,7 @@ from bench.harness import (
     cost,
 )
 from bench.peers import OUT, Contender
+from bench.suites.events import events
 from bench.suites.headline import JOBS, some_words
 
 
@@ -89,13 +90,17 @@ def sort_on_two(bench: Bench) -> Row:
 
 def planner_share(packing: str, bench: Bench) -> Row:
     """The planner's part of all CPU time, where the nodes see the input and the output."""
-    job = JOBS["sort-urls"]
+    job, flags = JOBS["sort-urls"], ""
     source, expected = job.source(bench.data), job.expected(bench)
+    if packing == "csv":
+        source, flags = events(bench.data, "csv"), "--csv -s -k2,2"
+        # Only the last column is ever quoted.
+        expected = bench.expected(bench.peers.gnu_sort(source, "-s", "-t,", "-k2,2"))
     if packing == "gzip":
         source = bench.data.filtered(source, ".gz", "gzip -1")
     before = children_cpu_seconds()
     with servers(bench, [1, 1]) as nodes:
-        ours = replace(bench.plimsoll(f"sort -o {OUT}", source, *nodes), to_stdout=False)
+        ours = replace(bench.plimsoll(f"sort {flags} -o {OUT}", source, *nodes), to_stdout=False)
         planner = bench.run(ours, warm=bench.warms)
     total = children_cpu_seconds() - before
     bench.check(ours, expected)
@@ -142,6 +147,7 @@ def workloads() -> dict[str, Workload]:
         "sort-on-two": sort_on_two,
         "gzip-64-cores": gzip_files_on_many_cores,
         "planner-share": partial(planner_share, "plain"),
+        "planner-share-csv": partial(planner_share, "csv"),
         "planner-share-gzip": partial(planner_share, "gzip"),
         "simulated-makespan": partial(simulated, "makespan_over_ideal", 1, at_most(1.15)),
         "simulated-planner-load": partial(simulated, "planner_cores", 1, at_most(1, " cores")),

@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.data import BATCH_ROWS, SYMBOLS, Data, letters, one_of, row, texts
 from bench.harness import Bench, Row, Target, Workload, speedup
-from bench.peers import OUT, Contender
+from bench.peers import OUT, Contender, Peers
 
 EVENTS = 4_000_000
 USERS = 300_000
@@ -87,22 +87,18 @@ class Total:
         )
         return Contender("Polars", [sys.executable, "-I", "-c", program], to_stdout=False)
 
-    def clickhouse(self, source: Path) -> Contender:
+    def clickhouse(self, peers: Peers, source: Path) -> Contender:
         form = {"csv": "CSVWithNames", "jsonl": "JSONEachRow"}[self.form]
         table = f"file('{source}', {form}, '{self.key} String, cents Int64')"
-        sql = (
-            f"SELECT {self.key}, sum(cents) FROM {table} GROUP BY 1 ORDER BY 1 "
-            f"INTO OUTFILE '{OUT}' FORMAT TSV"
-        )
-        words = [sys.executable, "-I", "-c", f"import chdb; chdb.query({sql!r})"]
-        return Contender("ClickHouse", words, to_stdout=False)
+        query = f"SELECT {self.key}, sum(cents) FROM {table} GROUP BY 1 ORDER BY 1"
+        return peers.clickhouse(query, "TSV")
 
     def __call__(self, bench: Bench) -> Row:
         source = events(bench.data, self.form)
         flags = "--csv --header" if self.form == "csv" else "--jsonl"
         ours = bench.plimsoll(f"count {flags} -k {self.key} --sum cents", source)
         duckdb = self.duckdb(bench.peers.duckdb_binary, source)
-        peers = [duckdb, self.polars(source), self.clickhouse(source)]
+        peers = [duckdb, self.polars(source), self.clickhouse(bench.peers, source)]
         return speedup(bench.against_peers(ours, peers), goal=Target(2))
 
 

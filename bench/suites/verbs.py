@@ -17,6 +17,8 @@ from bench.suites.memory import within
 Batch = Callable[[np.random.Generator, int, int], Matrix]
 EVENTS, USERS = 4_000_000, 300_000
 LIMIT_MIB = 128
+# ClickHouse keeps the order of its input only on one thread. It still parses on several.
+IN_ORDER = "SETTINGS max_threads = 1"
 
 
 def scaled(data: Data, count: int) -> int:
@@ -105,26 +107,44 @@ def duckdb_join(peers: Peers, events: Path, users: Path) -> Contender:
     return peers.duckdb(events, query, "id: 'VARCHAR', time: 'BIGINT', page: 'VARCHAR', fee: 'INT'")
 
 
+def clickhouse_join(peers: Peers, events: Path, users: Path) -> Contender:
+    left = f"file('{events}', TSVRaw, 'id String, time Int64, page String, fee Int32')"
+    right = f"file('{users}', TSVRaw, 'id String, name String, country String')"
+    return peers.clickhouse(
+        f"SELECT * FROM {left} AS events JOIN {right} AS users USING id ORDER BY id, time"
+    )
+
+
+def clickhouse_lines(peers: Peers, source: Path, query: str) -> Contender:
+    """`query` has `{}` in place of the table, whose one column is `line`."""
+    return peers.clickhouse(query.format(f"file('{source}', LineAsString)"))
+
+
 def dedup_ids(bench: Bench) -> Row:
     source = ids(bench.data)
     query = (
         "SELECT line FROM (SELECT line, row_number() OVER () AS n FROM t) "
         "GROUP BY line ORDER BY min(n)"
     )
-    peers = [bench.peers.polars("dedup", source), bench.peers.duckdb(source, query)]
+    peers = [
+        bench.peers.polars("dedup", source),
+        bench.peers.duckdb(source, query),
+        clickhouse_lines(bench.peers, source, f"SELECT DISTINCT line FROM {{}} {IN_ORDER}"),
+    ]
     return speedup(bench.against_peers(bench.plimsoll("dedup", source), peers), goal=Target(3))
 
 
 def dedup_documents(bench: Bench) -> Row:
     source = documents(bench.data)
     ours = bench.plimsoll("dedup --jsonl -k text", source)
-    peers = [bench.peers.polars("dedup-json", source)]
+    query = f"SELECT line FROM {{}} LIMIT 1 BY JSONExtractString(line, 'text') {IN_ORDER}"
+    peers = [bench.peers.polars("dedup-json", source), clickhouse_lines(bench.peers, source, query)]
     return speedup(bench.against_peers(ours, peers), goal=Target(2))
 
 
 def join_events(bench: Bench) -> Row:
     events, users = events_and_users(bench.data)
-    peers = [gnu_join(bench.peers, events, users), duckdb_join(bench.peers, events, users)]
+    peers = [join(bench.peers, events, users) for join in (gnu_join, duckdb_join, clickhouse_join)]
     ours = bench.plimsoll("join", events, users)
     return speedup(bench.against_peers(ours, peers), goal=Target(3))
 
@@ -135,6 +155,7 @@ def shuf_urls(bench: Bench) -> Row:
         Contender("GNU", ["shuf", str(source)]),
         bench.peers.duckdb(source, "FROM t ORDER BY random()"),
         bench.peers.polars("shuf", source),
+        clickhouse_lines(bench.peers, source, "SELECT line FROM {} ORDER BY rand64()"),
     ]
     timings = bench.against_peers(bench.plimsoll("shuf", source), peers, ordered=False)
     return speedup(timings, goal=Target(3))
