@@ -36,6 +36,8 @@ pub struct InputSpec {
     pub splitting: Splitting,
     /// The mapper asks for each record's byte offset, so line ends are left as they are.
     pub offsets: bool,
+    /// The planner has found that reading the files again costs less than keeping a copy of them.
+    pub may_be_read_again: bool,
 }
 
 impl Default for InputSpec {
@@ -55,6 +57,7 @@ impl Default for InputSpec {
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
             splitting: Splitting::Equal,
             offsets: false,
+            may_be_read_again: false,
         }
     }
 }

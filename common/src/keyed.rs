@@ -8,10 +8,13 @@
 //! part   description (only in the first), frame..., trailer
 //! frame  length (u32), then whole records with their keys
 //! ```
+//!
+//! Plain files whose keys are cheap to find are not copied. The part then counts the records and
+//! names its split in place of frames, and later steps read that split again.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, io::ReadAt, keys::KeySpec};
+use crate::{Error, Result, input::Piece, io::ReadAt, keys::KeySpec};
 
 /// The size of one entry in `dedup`'s list of repeats. Entries sort as bytes.
 pub const LIST_ENTRY_BYTES: usize = 32;
@@ -32,7 +35,8 @@ pub enum Payload {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyedMap {
     pub action: KeyedAction,
-    /// The number of the first record of each split. The planner fills this in.
+    /// The number of the first record of each split, and then the count of all records. The planner
+    /// fills this in.
     pub first_numbers: Vec<u64>,
     /// The greatest of the parts' [`Trailer::longest_frame`], which the planner fills in too.
     pub longest_frame: u64,
@@ -106,6 +110,8 @@ pub struct Trailer {
     pub start: u64,
     pub end: u64,
     pub records: u64,
+    /// Whether the pieces of a split stand there, and no frames.
+    pub names_split: bool,
     /// Among the frames that hold one long record.
     pub longest_frame: u64,
     /// In a join, how many fields the part's first row that is not empty has besides its key.
@@ -115,7 +121,7 @@ pub struct Trailer {
 }
 
 impl Trailer {
-    const BYTES: usize = 48;
+    const BYTES: usize = 56;
 
     pub fn note_first_row(&mut self, row: &[u8], other_fields: usize) {
         self.other_fields = Some(other_fields as u64);
@@ -128,7 +134,8 @@ impl Trailer {
 
     pub fn to_bytes(self) -> Vec<u8> {
         let other_fields = self.other_fields.unwrap_or(u64::MAX);
-        [self.start, self.end, self.records, self.longest_frame, other_fields, self.key_marks]
+        let Self { start, end, records, names_split, longest_frame, key_marks, .. } = self;
+        [start, end, records, names_split.into(), longest_frame, other_fields, key_marks]
             .map(u64::to_le_bytes)
             .concat()
     }
@@ -137,14 +144,35 @@ impl Trailer {
         let offset = part_bytes.checked_sub(Self::BYTES as u64).ok_or_else(corrupt)?;
         let mut words = [[0; 8]; Self::BYTES / 8];
         part.read_exact_at(words.as_flattened_mut(), offset)?;
-        let [start, end, records, longest_frame, other_fields, key_marks] =
+        let [start, end, records, names_split, longest_frame, other_fields, key_marks] =
             words.map(u64::from_le_bytes);
         if start > end || end != offset {
             return Err(corrupt());
         }
         let other_fields = (other_fields != u64::MAX).then_some(other_fields);
-        Ok(Self { start, end, records, longest_frame, other_fields, key_marks })
+        let names_split = names_split != 0;
+        Ok(Self { start, end, records, names_split, longest_frame, other_fields, key_marks })
     }
+
+    /// The pieces that `part` names, if it holds no frames.
+    pub fn named_pieces(&self, part: &dyn ReadAt) -> Result<Option<Vec<Piece>>> {
+        if !self.names_split {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; (self.end - self.start) as usize];
+        part.read_exact_at(&mut bytes, self.start)?;
+        postcard::from_bytes(&bytes).map(Some).map_err(|_| corrupt())
+    }
+}
+
+/// What follows the description in a part that names its split.
+pub fn name_split(start: u64, pieces: &[Piece], records: u64) -> Vec<u8> {
+    let mut bytes = postcard::to_stdvec(pieces).expect("pieces have only known lengths");
+    let end = start + bytes.len() as u64;
+    bytes.extend(
+        Trailer { start, end, records, names_split: true, ..Trailer::default() }.to_bytes(),
+    );
+    bytes
 }
 
 pub fn corrupt() -> Error {

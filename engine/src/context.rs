@@ -107,6 +107,18 @@ impl TaskContext<'_> {
         })
     }
 
+    /// Reads `pieces` that an earlier step has read and checked in the same form.
+    pub(crate) fn read_input_again(
+        &self,
+        pieces: &[Piece],
+        mut take: impl FnMut(Block<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let input = &self.step.spec.input;
+        let reader =
+            SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)?;
+        self.read_blocks(reader.unchecked(), &mut take)
+    }
+
     fn read_blocks(
         &self,
         mut reader: SplitReader<'_>,

@@ -85,6 +85,7 @@ impl Keyer {
     }
 
     /// Keys a `text` whose first `key_len` bytes are a [`Self::plain`] key.
+    #[inline(always)]
     pub fn key_prefix<'a>(&'a mut self, text: Text<'a>, key_len: usize) -> Keyed<'a> {
         self.head.clear();
         self.write_partition(text, text.part(0..key_len));

@@ -83,8 +83,12 @@ impl<'a> Merger<'a> {
         prepare_all(&mut unopened, range)?;
         for mut reader in unopened {
             while reader.advance()?.is_some() {
-                if reader.record().key() >= &*range.start {
-                    readers.push(reader);
+                let key = reader.record().key();
+                if key >= &*range.start {
+                    // Where the input was in order, most runs have nothing in the range.
+                    if range.end.as_deref().is_none_or(|end| key < end) {
+                        readers.push(reader);
+                    }
                     break;
                 }
             }

@@ -1,12 +1,14 @@
 //! Writing records out: to a program, or to a part of the output.
 
-use std::io::Write;
+use std::{hint::select_unpredictable, io::Write};
 
 use plimsoll_common::Result;
 use plimsoll_format::{input::OutputFraming, text::Text};
 use plimsoll_memory::Buffer;
 
 use crate::context::TaskContext;
+
+const SHORT_BYTES: usize = 128;
 
 /// Frames records, and gathers them into large writes.
 pub struct RecordWriter<'a> {
@@ -40,6 +42,15 @@ impl<'a> RecordWriter<'a> {
 
     #[inline(always)]
     pub fn write(&mut self, text: Text<'_>) -> Result<()> {
+        self.write_if(true, text)
+    }
+
+    /// A short record is copied either way, which is cheaper than a branch that is hard to predict.
+    #[inline(always)]
+    pub fn write_if(&mut self, is_wanted: bool, text: Text<'_>) -> Result<()> {
+        if text.len() > SHORT_BYTES && !is_wanted {
+            return Ok(());
+        }
         let end = self.end + text.len() + 1;
         if let Some(terminator) = self.terminator
             && end <= self.buffer.len()
@@ -47,10 +58,10 @@ impl<'a> RecordWriter<'a> {
             let place = &mut self.buffer[self.end..];
             text.copy_to(place);
             place[text.len()] = terminator;
-            self.end = end;
+            self.end = select_unpredictable(is_wanted, end, self.end);
             return Ok(());
         }
-        self.write_slowly(&[&text])
+        if is_wanted { self.write_slowly(&[&text]) } else { Ok(()) }
     }
 
     /// Writes one record that is given in pieces.

@@ -56,6 +56,12 @@ impl Storage {
         })
     }
 
+    /// Whether `file` has a path in this machine's file system.
+    pub fn is_local_file(file: &InputFile) -> bool {
+        let is_path = matches!(Url::parse(file.location.0.as_bytes()), Ok(None));
+        is_path && file.dataset.is_none() && !file.location.is_stdin()
+    }
+
     /// `None` for a local path.
     pub(crate) fn remote(&self, location: &Location) -> Result<Option<(Arc<dyn Store>, Url)>> {
         let Some(url) = Url::parse(location.0.as_bytes())? else { return Ok(None) };

@@ -7,11 +7,12 @@ use plimsoll_common::{
     step::{Aggregate, Command, Reducer, ShuffleSpec},
     totals::TotalKind,
 };
+use plimsoll_format::text::Text;
 
 use super::{columns::FoldColumns, top::RowWriter, totals::fold_decimal};
 use crate::{
     context::TaskContext,
-    decimal::Decimal,
+    decimal::{Decimal, Small},
     keyer::Keyer,
     operator::{Operator, Part, Partition, Reduce},
     writer::RecordWriter,
@@ -118,14 +119,14 @@ impl Reduce for Total {
                 line.truncate(number_start(line));
                 total.write(line);
             }
-            if line.is_empty() { Ok(()) } else { writer.write(line, || number(line)) }
+            if line.is_empty() { Ok(()) } else { writer.write(line, || number(line[..].into())) }
         };
         records.for_each(|record, repeats| {
             if repeats {
                 if total.is_none() {
-                    total = number(&line)?;
+                    total = number(line[..].into())?;
                 }
-                match (&mut total, number(&record.text())?) {
+                match (&mut total, number(record.text())?) {
                     (Some(total), Some(value)) => fold_decimal(self.kind, total, value),
                     (None, value) => total = value,
                     (_, None) => {}
@@ -145,9 +146,13 @@ fn number_start(line: &[u8]) -> usize {
     line.iter().rposition(|&byte| byte == b'\t').map_or(0, |tab| tab + 1)
 }
 
-fn number(line: &[u8]) -> Result<Option<Decimal>> {
-    let text = &line[number_start(line)..];
-    match Decimal::parse_total(text) {
+#[inline(always)]
+fn number(line: Text<'_>) -> Result<Option<Decimal>> {
+    let text = line.part(number_start(&line)..line.len());
+    if let Some(number) = Small::parse_usual(text) {
+        return Ok(Some(number.into()));
+    }
+    match Decimal::parse_total(&text) {
         None if !text.is_empty() => Err(Error::io("a run holds a total that is no number")),
         number => Ok(number),
     }

@@ -75,8 +75,8 @@ impl SortBuffer {
         self.records += 1;
         self.text_bytes += record.text.len() as u64 + 1;
         let entry_start = bytes.len() - ENTRY_BYTES * self.records;
-        bytes[entry_start..][..ENTRY_BYTES]
-            .copy_from_slice(bytemuck::bytes_of(&Entry::new(start, record.key_len)));
+        let entry = Entry::new(bytes, start, record.key_len);
+        bytes[entry_start..][..ENTRY_BYTES].copy_from_slice(bytemuck::bytes_of(&entry));
         Ok(true)
     }
 

@@ -30,9 +30,12 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// The first word is loaded here, while the record is in the cache.
     #[inline(always)]
-    pub fn new(offset: usize, key_len: usize) -> Self {
-        Self { word: 0, offset: offset as u32, key_len: key_len as u32 }
+    pub fn new(data: &[u8], offset: usize, key_len: usize) -> Self {
+        let mut entry = Self { word: 0, offset: offset as u32, key_len: key_len as u32 };
+        entry.load(data, 0);
+        entry
     }
 
     #[inline(always)]
@@ -40,6 +43,13 @@ impl Entry {
         let left = self.key_len as usize - depth;
         self.word = leading_word(data, self.offset as usize + depth, left.min(WORD_BYTES))
             | left.min(WORD_BYTES + 1) as u64;
+    }
+
+    /// How many of the next `most` bytes from `depth` agree with the padded `other`.
+    #[inline(always)]
+    fn shared_with(&self, other: &[u8], data: &[u8], depth: usize, most: usize) -> usize {
+        let own = &data[self.offset as usize + depth..];
+        common_prefix(other, own, most.min(self.key_len as usize - depth))
     }
 
     fn key_continues(&self) -> bool {
@@ -60,9 +70,12 @@ struct Group {
 
 /// Sorts `entries` by their keys in the padded `data`. `scratch` is as long as `entries`.
 pub(super) fn sort(data: &[u8], entries: &mut [Entry], scratch: &mut [Entry]) {
-    let depth = load_past_prefix(data, entries, 0);
+    // Much input is in order already. For any other, this ends after a few comparisons.
+    if entries.is_sorted_by_key(|entry| entry.key_from(data, 0)) {
+        return;
+    }
     // A stack of our own, as keys can nest deeper than the thread's would allow.
-    let mut groups = vec![Group { range: 0..entries.len(), depth }];
+    let mut groups = vec![Group { range: 0..entries.len(), depth: 0 }];
     let mut counts = vec![0; 1 << MAX_DIGIT_BITS];
     let mut packed = [0; PACKED_LIMIT];
     while let Some(Group { range, depth }) = groups.pop() {
@@ -108,10 +121,7 @@ fn find_difference(data: &[u8], group: &mut [Entry], mut depth: usize) -> Option
 #[inline]
 fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
     let (Some(&first), Some(last)) = (group.first(), group.last()) else { return depth };
-    let agreed = |entry: &Entry, most: usize| {
-        let rest = |entry: &Entry| &data[entry.offset as usize + depth..];
-        common_prefix(rest(&first), rest(entry), most.min(entry.key_len as usize - depth))
-    };
+    let first_key = &data[first.offset as usize + depth..];
     let fetch = |entry: &Entry, shared: usize| {
         let from = data.as_ptr().wrapping_add(entry.offset as usize + depth);
         prefetch(from);
@@ -120,13 +130,14 @@ fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
     for entry in group.iter().take(PREFETCH_DISTANCE) {
         fetch(entry, 0);
     }
-    let (mut shared, mut stale) = (agreed(last, first.key_len as usize - depth), 0);
+    let (mut shared, mut stale) =
+        (last.shared_with(first_key, data, depth, first.key_len as usize - depth), 0);
     for at in 0..group.len() {
         if let Some(ahead) = group.get(at + PREFETCH_DISTANCE) {
             fetch(ahead, shared);
         }
         if shared > 0
-            && let less = agreed(&group[at], shared)
+            && let less = group[at].shared_with(first_key, data, depth, shared)
             && less < shared
         {
             (shared, stale) = (less, at);

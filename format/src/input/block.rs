@@ -75,7 +75,16 @@ impl<'a> Block<'a> {
 
     /// Bytes that the caller cuts into records by itself.
     pub fn unframed(bytes: &'a [u8], piece: usize) -> Self {
-        Self::made(bytes, &Framing::Whole, piece, Origin::Program { lines_before: 0 })
+        Self::made(bytes, &Framing::Unframed, piece, Origin::Program { lines_before: 0 })
+    }
+
+    pub fn is_unframed(&self) -> bool {
+        matches!(self.framing, Framing::Unframed)
+    }
+
+    /// The same records, with another answer to [`Self::piece`].
+    pub fn of_piece(self, piece: usize) -> Self {
+        Self { piece, ..self }
     }
 
     /// The records in their framing: exactly what a mapper program is fed.
@@ -99,6 +108,19 @@ impl<'a> Block<'a> {
                 return Ok(());
             }
         }
+    }
+
+    pub fn count_records(&self) -> Result<u64> {
+        if self.is_lines() {
+            // The last line has been given its LF, if it lacked one.
+            return Ok(scan::count_lines(self.bytes));
+        }
+        let mut count = 0;
+        self.for_each_record(|_| {
+            count += 1;
+            Ok(())
+        })?;
+        Ok(count)
     }
 
     /// Visits each record twice over: without its framing, and in it.

@@ -131,7 +131,10 @@ impl StepGraph {
             Cut::Stream | Cut::BySplit => {
                 let range_bytes = STREAM_RANGE_BYTES.max(runs * MIN_BYTES_PER_RUN);
                 let for_memory = (total_bytes / range_bytes).min(MAX_STREAM_RANGES);
-                let for_cores = (total_bytes / MIN_RANGE_BYTES).min(4 * capacity);
+                // Several for each slot even out the end, unless they would mostly be seeking.
+                let worthwhile = total_bytes / (runs.max(1) * 4 * SLIVER_BYTES);
+                let for_cores =
+                    (total_bytes / MIN_RANGE_BYTES).min(worthwhile.clamp(capacity, 4 * capacity));
                 keys.distinct_ranges(for_memory.max(for_cores))
             }
         };

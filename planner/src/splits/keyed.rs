@@ -3,6 +3,8 @@
 //! What the planner learnt from the top of the user's input travels in the first part. So it is at
 //! hand also when a job resumes after that input has been read.
 
+use std::path::Path;
+
 use plimsoll_common::{
     Error, Result,
     file_list::FileList,
@@ -17,9 +19,11 @@ use plimsoll_format::{input::OutputFraming, row::RowCutter};
 use plimsoll_storage::Storage;
 use serde::{Deserialize, Serialize};
 
-use super::headers::Headers;
+use super::{headers::Headers, survey::Survey};
 
 const READING_THREADS: usize = 8;
+/// Each of them is opened here, to see whether it is compressed.
+const MAX_FILES_READ_AGAIN: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -29,6 +33,24 @@ struct Description {
     header: Vec<u8>,
     /// The row of column names, with which `header` ends.
     names: Option<Vec<u8>>,
+}
+
+/// Whether the step may leave its records in their files, for later steps to read there. Those
+/// fail if a file has changed meanwhile, as it would if the job's output were added to it.
+pub(super) fn may_read_again(survey: &Survey, spec: &StepSpec, files: &FileList) -> Result<bool> {
+    if spec.tuning.max_bad_records > 0
+        || spec.input.index.is_some()
+        || files.len() > MAX_FILES_READ_AGAIN
+        || survey.storage.is_among(Path::new("/dev/stdout"), files)
+    {
+        return Ok(false);
+    }
+    for file in files.iter() {
+        if file.size.is_none() || !Storage::is_local_file(&file) || survey.is_compressed(&file)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// What goes on top of the first keyed part that `spec` writes.
@@ -46,6 +68,8 @@ pub(super) fn describe(spec: &StepSpec, headers: &Headers) -> Vec<u8> {
 struct Source {
     description: Description,
     trailers: Vec<Trailer>,
+    /// Where each part's records are: in the part itself, or in the split that it names.
+    pieces: Vec<Vec<Piece>>,
 }
 
 /// Completes `spec` with what the parts say. Returns the splits, and the output's header.
@@ -69,14 +93,21 @@ pub(super) fn plan(
         map.longest_frame = map.longest_frame.max(trailer.longest_frame);
         number += trailer.records;
     }
+    map.first_numbers.push(number);
     let mut splits = Vec::new();
-    for part in &parts {
-        let mut pieces = vec![Piece::of_file(part, 0..part.size.unwrap_or(0))];
+    for pieces in sources.iter_mut().flat_map(|source| &mut source.pieces) {
+        let mut pieces = std::mem::take(pieces);
         // Each task finds its own stretch of the list.
         pieces.extend(list.iter().map(|list| Piece::of_file(list, 0..0)));
         splits.push(Split { pieces });
     }
 
+    if let (KeyedAction::Number, Some(shuffle), [only]) =
+        (map.action, &mut spec.shuffle, &sources[..])
+    {
+        // Records that are read again need their keys found again.
+        shuffle.keys = only.description.keys.clone();
+    }
     let reducer = spec.shuffle.as_mut().map(|shuffle| &mut shuffle.reducer);
     let (input, header) = match (reducer, &sources[..]) {
         (Some(Reducer::Join(join)), [right, left]) => complete_join(join, left, right)?,
@@ -89,12 +120,18 @@ pub(super) fn plan(
 
 impl Source {
     fn read(parts: &[InputFile], storage: &Storage) -> Result<Self> {
-        let read = |part: &InputFile| Trailer::read(&*storage.open(part)?, part.size.unwrap_or(0));
-        let trailers = parallel::try_map(parts, READING_THREADS, read)?;
+        let read = |part: &InputFile| {
+            let (data, size) = (storage.open(part)?, part.size.unwrap_or(0));
+            let trailer = Trailer::read(&*data, size)?;
+            let named = trailer.named_pieces(&*data)?;
+            Ok((trailer, named.unwrap_or_else(|| vec![Piece::of_file(part, 0..size)])))
+        };
+        let (trailers, pieces): (Vec<_>, Vec<_>) =
+            parallel::try_map(parts, READING_THREADS, read)?.into_iter().unzip();
         let mut bytes = vec![0; trailers[0].start as usize];
         storage.open(&parts[0])?.read_exact_at(&mut bytes, 0)?;
         let description = postcard::from_bytes(&bytes).map_err(|_| corrupt())?;
-        Ok(Self { description, trailers })
+        Ok(Self { description, trailers, pieces })
     }
 
     fn part_of_first_row(&self) -> Option<&Trailer> {

@@ -159,6 +159,7 @@ impl SplitPlan {
         };
         let Row { steps, has_guesses, held, .. } = row;
         let output_header = if spec.writes_keyed_parts() {
+            spec.input.may_be_read_again = keyed::may_read_again(&survey, spec, &files)?;
             keyed::describe(spec, &headers)
         } else {
             headers.on_top().to_vec()

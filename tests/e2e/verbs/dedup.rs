@@ -79,3 +79,18 @@ fn a_quoted_value_that_looks_like_rows_is_not_cut() {
     let output = sandbox.plimsoll("dedup --csv -k1,1 --map-tasks 9 in").succeeds().stdout;
     assert_same(output, [1, 2, 3].map(row).concat(), "long values");
 }
+
+#[test]
+fn many_records_lose_the_same_repeats_from_a_file_and_from_a_pipe() {
+    let (sandbox, mut rng) = (Sandbox::new(), seeded(7));
+    let lines: Vec<_> =
+        (0..200_000).map(|_| format!("{}\n", rng.random_range(0..90_000))).collect();
+    sandbox.write("a", lines.concat());
+    let mut seen = HashSet::new();
+    let expected: String = lines.iter().filter(|line| seen.insert(*line)).cloned().collect();
+    for job in ["plimsoll dedup --map-tasks 7 a", "cat a | plimsoll dedup"] {
+        assert_same(sandbox.shell(job).succeeds().stdout, &expected, job);
+    }
+    let job = "plimsoll dedup --map-tasks 7 a >> a && cat a";
+    assert_same(sandbox.shell(job).succeeds().stdout, lines.concat() + &expected, job);
+}

@@ -1,4 +1,4 @@
-//! The map side of a step that reads keyed parts. Each batch is one frame.
+//! The map side of a step that reads keyed parts. Each batch is one frame or block.
 
 use plimsoll_common::{
     Result,
@@ -6,23 +6,20 @@ use plimsoll_common::{
     keyed::{KeyedAction, KeyedMap, corrupt},
     summary::Counters,
 };
-use plimsoll_format::{input::Block, text::Text};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    copies::Copies,
-    part::{for_each_frame, for_each_record},
-    repeats::{NUMBER_BYTES, drop_listed},
+    numbered::Numberer,
+    part::{for_each_block, for_each_record},
+    repeats::drop_listed,
 };
 use crate::{
     batch::Batch,
     context::TaskContext,
+    keys::{KeyEncoder, PlainKey},
     operator::{BatchKeyer, Emit, Key, Map, Operator, Part, Sink},
     record::{Keyed, RecordSink},
 };
-
-/// The planner weighs records by their text. A longer key counts as text, though that takes a copy.
-const MAX_UNWEIGHED_KEY_BYTES: usize = 48;
 
 pub struct Load<'a>(pub &'a KeyedMap);
 
@@ -36,9 +33,7 @@ impl Map for Load<'_> {
         pieces: &[Piece],
         emit: &mut Emit<'_>,
     ) -> Result<()> {
-        for_each_frame(task, pieces, |frame| {
-            emit(&Batch::Records(Block::unframed(frame, number as usize)))
-        })
+        for_each_block(task, pieces, |block| emit(&Batch::Records(block.of_piece(number as usize))))
     }
 
     fn map_to_part(
@@ -82,67 +77,60 @@ impl Key for Load<'_> {
 struct FrameKeyer<'a, S> {
     map: &'a KeyedMap,
     order: RandomOrder,
+    plain: Option<PlainKey>,
     sink: &'a mut S,
     records: u64,
-    numbered_key: Vec<u8>,
-    copies: Copies,
+    numberer: Numberer,
 }
 
 impl<'a, S> FrameKeyer<'a, S> {
     fn new(task: &TaskContext<'_>, map: &'a KeyedMap, order: RandomOrder, sink: &'a mut S) -> Self {
+        let shuffle = task.step.spec.shuffle.as_ref();
         Self {
             map,
             order,
+            plain: shuffle.and_then(|shuffle| KeyEncoder::new(&shuffle.keys).plain()),
             sink,
             records: 0,
-            numbered_key: Vec::new(),
-            copies: Copies::new(task, 1),
+            numberer: Numberer::new(task, map.first_numbers.last().copied().unwrap_or(0)),
         }
     }
 }
 
 impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
     fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
-        let (frame, sink) = (batch.block().bytes(), &mut *self.sink);
-        let first = first_number(self.map, batch.block().piece())?;
+        let (block, sink) = (batch.block(), &mut *self.sink);
+        let first = first_number(self.map, block.piece())?;
         let mut number = first + self.records;
         match self.map.action {
-            KeyedAction::Scatter { .. } => for_each_record(frame, |record, _| {
-                let key = self.order.place_of(number).to_be_bytes();
-                number += 1;
-                sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
-            })?,
-            KeyedAction::Number => {
-                // The spare bytes let the sort buffer copy a number in one step.
-                let mut padded = [0; 64];
-                for_each_record(frame, |record, key_start| {
-                    padded[..size_of::<u64>()].copy_from_slice(&number.to_be_bytes());
-                    let text =
-                        Text::within(&padded, size_of::<u64>() - NUMBER_BYTES..size_of::<u64>());
+            KeyedAction::Scatter { .. } => for_each_record(
+                block,
+                None,
+                #[inline(always)]
+                |record, _| {
+                    let key = self.order.place_of(number).to_be_bytes();
                     number += 1;
-                    let key_len = record.key_len - key_start;
-                    let start =
-                        if record.head.is_empty() { record.text.bytes() } else { record.head };
-                    if let Some(head) = start.get(key_start..record.key_len)
-                        && key_len <= MAX_UNWEIGHED_KEY_BYTES
-                    {
-                        return sink.push(Keyed { head, text, key_len });
-                    }
-                    self.copies.cover(key_len)?;
-                    self.numbered_key.clear();
-                    self.numbered_key.extend_from_slice(record.head);
-                    let in_text = key_start..record.key_len - record.head.len();
-                    self.numbered_key.extend_from_slice(&record.text[in_text]);
-                    self.numbered_key.extend_from_slice(&text);
-                    sink.push(Keyed { head: &[], text: (&self.numbered_key).into(), key_len })
-                })?;
-            }
-            KeyedAction::Forward | KeyedAction::DropListed => {
-                for_each_record(frame, |record, _| {
+                    sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
+                },
+            )?,
+            KeyedAction::Number => for_each_record(
+                block,
+                self.plain,
+                #[inline(always)]
+                |record, key_start| {
+                    number += 1;
+                    self.numberer.push((record, key_start), number - 1, sink)
+                },
+            )?,
+            KeyedAction::Forward | KeyedAction::DropListed => for_each_record(
+                block,
+                None,
+                #[inline(always)]
+                |record, _| {
                     number += 1;
                     sink.push(record)
-                })?
-            }
+                },
+            )?,
         }
         self.records = number - first;
         Ok(())

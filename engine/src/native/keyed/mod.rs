@@ -10,6 +10,7 @@ mod copies;
 mod group;
 mod join;
 mod load;
+mod numbered;
 mod objects;
 mod part;
 mod repeats;

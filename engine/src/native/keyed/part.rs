@@ -8,12 +8,13 @@ use plimsoll_common::{
     io::ReadAt,
     keyed::{Trailer, corrupt},
 };
-use plimsoll_format::text::Text;
+use plimsoll_format::{input::Block, text::Text};
 use plimsoll_memory::Buffer;
 
 use crate::{
     bytes::{copy_short, u32_at},
     context::TaskContext,
+    keys::PlainKey,
     record::{Keyed, check_length},
     run::{MAX_LENGTHS_BYTES, read_lengths, write_lengths},
 };
@@ -101,25 +102,33 @@ impl<'a> FrameWriter<'a> {
 }
 
 /// Opens the whole file of a piece, and gives its size.
-pub(super) fn open(
-    task: &TaskContext<'_>,
-    piece: Option<&Piece>,
-) -> Result<(Arc<dyn ReadAt>, u64)> {
-    match piece.map(|piece| &piece.source) {
-        Some(source @ Source::File(file)) => {
-            Ok((task.inputs.open(source)?, file.size.unwrap_or(0)))
-        }
+pub(super) fn open(task: &TaskContext<'_>, piece: &Piece) -> Result<(Arc<dyn ReadAt>, u64)> {
+    match &piece.source {
+        source @ Source::File(file) => Ok((task.inputs.open(source)?, file.size.unwrap_or(0))),
         _ => Err(corrupt()),
     }
 }
 
+/// Calls `take` with the stored records in `pieces`: frames of a part, or blocks of the user's files.
+pub(super) fn for_each_block(
+    task: &TaskContext<'_>,
+    pieces: &[Piece],
+    mut take: impl FnMut(Block<'_>) -> Result<()>,
+) -> Result<()> {
+    if pieces.iter().any(|piece| piece.source.dataset_file().is_some()) {
+        for_each_frame(task, pieces, |frame| take(Block::unframed(frame, 0)))
+    } else {
+        task.read_input_again(pieces, take)
+    }
+}
+
 /// Calls `take` with each frame of the part that a split starts with, and reports the progress.
-pub(super) fn for_each_frame(
+fn for_each_frame(
     task: &TaskContext<'_>,
     pieces: &[Piece],
     mut take: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let (part, part_bytes) = open(task, pieces.first())?;
+    let (part, part_bytes) = open(task, pieces.first().ok_or_else(corrupt)?)?;
     let trailer = Trailer::read(&*part, part_bytes)?;
     let mut buffer = task.budget.buffer(task.sizes.io_bytes)?;
     part.read_exact_at(&mut buffer[..FRAME_HEADER_BYTES], trailer.start)?;
@@ -143,13 +152,21 @@ pub(super) fn for_each_frame(
     Ok(())
 }
 
-/// Calls `take` with each record, and where its key starts.
+/// Calls `take` with each record, and where its key starts. One that was not copied into a frame
+/// has the key `plain`, or none.
 #[inline(always)]
 pub(super) fn for_each_record(
-    frame: &[u8],
+    block: &Block<'_>,
+    plain: Option<PlainKey>,
     mut take: impl FnMut(Keyed<'_>, usize) -> Result<()>,
 ) -> Result<()> {
-    let mut position = 0;
+    if !block.is_unframed() {
+        return block.for_each_record(|text| {
+            let key = plain.map_or(0..0, |key| key.slice(text));
+            take(Keyed { head: &[], text, key_len: key.end }, key.start)
+        });
+    }
+    let (frame, mut position) = (block.bytes(), 0);
     while position < frame.len() {
         let ([head_len, text_len, key_len, key_start], count) = read_lengths(&frame[position..]);
         let text_start = position + count + head_len;

@@ -16,15 +16,17 @@ use plimsoll_common::{
 use plimsoll_format::input::OutputFraming;
 use plimsoll_memory::Buffer;
 
-use super::part::{self, for_each_frame, for_each_record};
+use super::{
+    numbered::SeenKeys,
+    part::{self, for_each_block, for_each_record},
+};
 use crate::{
     context::TaskContext,
     operator::{Operator, Part, Partition, Reduce},
     writer::RecordWriter,
 };
 
-/// The size of a record's number: its page and its offset in that, both big-endian.
-pub(super) const NUMBER_BYTES: usize = 6;
+/// The last two bytes of a number are its offset in its page.
 const PAGE_NUMBERS: u64 = 1 << 16;
 const ENTRY_OFFSETS: usize = 14;
 /// So many pages can have an entry that is being filled. They fit the room of a run's writer.
@@ -62,7 +64,7 @@ impl OpenEntry {
     }
 }
 
-/// Reads keys whose text ends in their record's number. Equal keys come in input order.
+/// Reads [numbered](super::numbered) keys. Equal ones come in input order.
 pub struct ListRepeats;
 
 impl Operator for ListRepeats {}
@@ -79,21 +81,23 @@ impl Reduce for ListRepeats {
         let mut memory = task.budget.buffer(OPEN_ENTRIES * size_of::<OpenEntry>())?;
         memory.fill(0);
         let entries: &mut [OpenEntry] = bytemuck::cast_slice_mut(&mut memory);
-        records.for_each(|record, repeats| {
-            if !repeats {
-                return Ok(());
-            }
-            let &[page @ .., high, low] =
-                record.text().bytes().last_chunk::<NUMBER_BYTES>().ok_or_else(corrupt)?;
-            let open = &mut entries[u32::from_be_bytes(page) as usize % OPEN_ENTRIES];
-            if open.entry.page != page || usize::from(open.filled) % ENTRY_OFFSETS == 0 {
-                open.close(&mut writer)?;
-                open.entry = Entry { page, offsets: [[high, low]; ENTRY_OFFSETS] };
-            }
-            open.entry.offsets[usize::from(open.filled)] = [high, low];
-            open.filled += 1;
-            Ok(())
-        })?;
+        let mut seen = SeenKeys::default();
+        records.for_each(
+            #[inline(always)]
+            |record, is_tied| {
+                let Some([page @ .., high, low]) = seen.repeat(record, is_tied)? else {
+                    return Ok(());
+                };
+                let open = &mut entries[u32::from_be_bytes(page) as usize % OPEN_ENTRIES];
+                if open.entry.page != page || usize::from(open.filled) % ENTRY_OFFSETS == 0 {
+                    open.close(&mut writer)?;
+                    open.entry = Entry { page, offsets: [[high, low]; ENTRY_OFFSETS] };
+                }
+                open.entry.offsets[usize::from(open.filled)] = [high, low];
+                open.filled += 1;
+                Ok(())
+            },
+        )?;
         for open in entries {
             open.close(&mut writer)?;
         }
@@ -101,24 +105,28 @@ impl Reduce for ListRepeats {
     }
 }
 
-/// Copies the keyed part in `pieces[0]` without the records that `pieces[1]` lists.
+/// Copies the stored records in `pieces`, without those that the last piece lists.
 pub(super) fn drop_listed(
     task: &TaskContext<'_>,
     first_number: u64,
     pieces: &[Piece],
     part: &mut Part<'_>,
 ) -> Result<()> {
-    let mut list = SortedList::open(task, pieces.get(1), first_number / PAGE_NUMBERS)?;
+    let (list, pieces) = pieces.split_last().ok_or_else(corrupt)?;
+    let mut list = SortedList::open(task, list, first_number / PAGE_NUMBERS)?;
     let mut writer = RecordWriter::new(task, part)?;
     let mut number = first_number;
-    for_each_frame(task, pieces, |frame| {
-        for_each_record(frame, |record, _| {
-            if !list.contains(number)? {
-                writer.write(record.text)?;
-            }
-            number += 1;
-            Ok(())
-        })
+    for_each_block(task, pieces, |block| {
+        for_each_record(
+            &block,
+            None,
+            #[inline(always)]
+            |record, _| {
+                writer.write_if(!list.contains(number)?, record.text)?;
+                number += 1;
+                Ok(())
+            },
+        )
     })?;
     writer.finish()
 }
@@ -135,7 +143,7 @@ struct SortedList {
 }
 
 impl SortedList {
-    fn open(task: &TaskContext<'_>, piece: Option<&Piece>, first_page: u64) -> Result<Self> {
+    fn open(task: &TaskContext<'_>, piece: &Piece, first_page: u64) -> Result<Self> {
         const STRIDE: u64 = LIST_ENTRY_BYTES as u64;
         let (file, bytes) = part::open(task, piece)?;
         let (mut low, mut high) = (0, bytes / STRIDE);

@@ -6,7 +6,7 @@ use plimsoll_common::{
     Error, Result,
     input::Piece,
     json::PathsSeen,
-    keyed::{JoinKind, Payload, Side},
+    keyed::{JoinKind, Payload, Side, name_split},
     step::ShuffleSpec,
     summary::Counters,
     task::HashPartitions,
@@ -50,11 +50,21 @@ impl Map for Store<'_> {
         counters: &mut Counters,
     ) -> Result<()> {
         let description_bytes = if number == 0 { task.step.header.len() as u64 } else { 0 };
-        let mut frames = FrameWriter::new(task, part, description_bytes)?;
         let labeller =
             (self.payload != Payload::Record).then(|| key_sampler::by_fields(&self.shuffle.keys));
         let bytes = pieces.iter().map(|piece| piece.length).sum();
         let mut hot_keys = KeySampler::new(task, bytes, labeller);
+        if task.step.spec.input.may_be_read_again && self.is_cheap_to_key_again() {
+            let mut records = 0;
+            *counters.paths = self.for_each_batch(task, pieces, &mut hot_keys, |batch| {
+                records += batch.block().count_records()?;
+                Ok(())
+            })?;
+            counters.mapped_records = records;
+            counters.hot_keys = hot_keys.finish(records);
+            return Ok(part.write_all(&name_split(description_bytes, pieces, records))?);
+        }
+        let mut frames = FrameWriter::new(task, part, description_bytes)?;
         *counters.paths = match self.payload {
             Payload::Record => self.for_each_batch(task, pieces, &mut hot_keys, |batch| {
                 batch.for_each(|text| frames.push(Keyed { head: &[], text, key_len: 0 }))
@@ -77,6 +87,14 @@ impl Map for Store<'_> {
 }
 
 impl Store<'_> {
+    fn is_cheap_to_key_again(&self) -> bool {
+        match self.payload {
+            Payload::Record => true,
+            Payload::RecordAndKey => KeyEncoder::new(&self.shuffle.keys).plain().is_some(),
+            Payload::JoinRow(..) => false,
+        }
+    }
+
     fn store_with_keys(
         &self,
         task: &TaskContext<'_>,
