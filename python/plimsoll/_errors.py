@@ -1,6 +1,5 @@
 """The one exception of a job."""
 
-import linecache
 import re
 
 # A frame of a traceback that its source does not follow.
@@ -22,6 +21,8 @@ class JobError(Exception):
 
 def with_source(frame: re.Match[str]) -> str:
     """A worker cannot read a notebook's cell, or a script on another machine. This process can."""
+    import linecache
+
     indent, filename, line = frame.groups()
     source = linecache.getline(filename, int(line)).strip()
     return f"{frame[0]}\n{indent}  {source}" if source else frame[0]

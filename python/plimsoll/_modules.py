@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,6 +11,10 @@ from typing import NamedTuple
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 INSTALL_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+# A parser would take many times as long, and a match that is no import does no harm.
+IMPORT = (
+    r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[\s\\]+import|import[ \t]((?:\\\r?\n|[^\n;#])+))"
+)
 
 
 class Source(NamedTuple):
@@ -84,19 +89,11 @@ def files_under(name: str, path: str) -> Iterator[tuple[str, str]]:
 @functools.lru_cache(maxsize=4096)
 def read(path: str, modified: int) -> tuple[bytes, frozenset[str]]:
     """A module's source, and the top-level modules that it imports. `modified` renews the cache."""
-    import ast
-
     if os.path.isdir(path):
         return b"", frozenset()
     with open(path, "rb") as file:
         text = file.read()
-    try:
-        nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError):
-        # The worker that imports it will say so.
-        nodes = []
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [
-        node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
-    ]
-    return text, frozenset(name.partition(".")[0] for name in names)
+    names = []
+    for after_from, after_import in re.findall(IMPORT, text.decode(errors="replace")):
+        names += [after_from] if after_from else re.findall(r"(?:^|,)[\s\\]*(\w+)", after_import)
+    return text, frozenset(names)

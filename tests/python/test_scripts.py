@@ -203,3 +203,12 @@ def test_type_checkers_follow_a_record_down_a_chain():
     )
     types = re.findall(r'is "(.*)"', said.replace("builtins.", ""))
     assert types == ["list[tuple[str, int]]", "list[list[float]]", "list[int]"]
+
+
+def test_the_imports_of_an_own_module_are_found():
+    from plimsoll._modules import read
+
+    text = "import a.b as c, d\nfrom e.f import (g,\n h)\nfrom . import x\n"
+    text += "try: import i; import j, \\\n k\n"
+    Path("own.py").write_text(text)
+    assert read(str(Path("own.py").absolute()), 0)[1] == set("adeijk")
