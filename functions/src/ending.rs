@@ -161,7 +161,7 @@ impl<L: Language> Ending<L> {
                 &Record::Encoded(value) => writer.write(value, out)?,
                 Record::Object(object) => {
                     payload.clear();
-                    language.encode(object, Style::Plain, payload)?;
+                    language.encode(object, writer.style(), payload)?;
                     writer.write(Value::read(payload), out)?;
                 }
             },

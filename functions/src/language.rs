@@ -13,6 +13,8 @@ pub enum Style {
     Exact,
     /// Nothing in it is opaque, so it can be a key or be written out. It may come back simpler.
     Plain,
+    /// As plain, but a record whose fields have names keeps those.
+    Row,
 }
 
 /// What a function that gives any number of records is called with.
@@ -28,7 +30,7 @@ pub trait Language {
     type Object;
     type Function: Clone;
 
-    /// Takes the setup of a chain, before its functions are loaded.
+    /// Takes the setup of a job, before its functions are loaded.
     fn prepare(&self, setup: &[u8]) -> Result<()>;
 
     fn load(&self, code: &[u8]) -> Result<Self::Function>;

@@ -12,6 +12,7 @@ use std::{collections::BTreeMap, ffi::OsString};
 use plimsoll_common::{
     Error, Result,
     calls::{Chain, Grouping},
+    ids::JobId,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -61,6 +62,7 @@ impl Header {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
+    pub job: JobId,
     pub chain: Chain,
     /// Set where the records come in groups, for a function.
     pub grouping: Option<Grouping>,

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use plimsoll_common::{
     Context, Result,
     calls::{Code, Function, Grouping, WorkerSpec},
+    ids::JobId,
 };
 
 use crate::{
@@ -21,11 +22,6 @@ use crate::{
     groups::{self, Reduction},
     protocol::{self, Fault, GREETING, Header, Kind, Replies, Reply, Report, Start, Subject},
 };
-
-/// A worker keeps the functions that it has used last, up to this many.
-const KEPT_FUNCTIONS: usize = 64;
-/// Among them, those that hold much data. A loop may make a new one in each round.
-const KEPT_LARGE_FUNCTIONS: usize = 4;
 
 /// The worker's two pipes to its task server.
 pub struct Pipes {
@@ -76,7 +72,7 @@ impl Input {
 pub fn serve<L: Language>(language: &L, Pipes { input, mut output }: Pipes) -> Result<()> {
     output.write_all(GREETING)?;
     let input = Arc::new(Mutex::new(Input { pipe: input, has_ended: false }));
-    let mut library = Library::<L> { setup: None, functions: Vec::new() };
+    let mut library = Library::<L> { job: None, functions: Vec::new() };
     let mut replies = |reply: Reply<'_>| match reply {
         Reply::Records { bytes, count } => send(&mut output, Kind::Records, bytes, count),
         Reply::Report(report) => send(&mut output, Kind::Report, &protocol::encode(&report), 0),
@@ -98,17 +94,14 @@ pub fn serve<L: Language>(language: &L, Pipes { input, mut output }: Pipes) -> R
 
 fn run_task<L: Language>(
     language: &L,
-    Start { chain, grouping, assignment, job_folder }: &Start,
+    Start { job, chain, grouping, assignment, job_folder }: &Start,
     library: &mut Library<L>,
     input: &Arc<Mutex<Input>>,
     replies: &mut Replies<'_>,
 ) -> Result<()> {
     let job_folder = Path::new(job_folder);
-    library.begin_task(
-        language,
-        chain.worker.as_ref().ok_or_else(protocol::garbled)?,
-        job_folder,
-    )?;
+    let worker = chain.worker.as_ref().ok_or_else(protocol::garbled)?;
+    library.begin_task(language, *job, worker, job_folder)?;
     let mut load = |function: &Function| library.load(language, &function.code, job_folder);
     let mut runner = Runner::new(language, chain, assignment, &mut load)?;
     let reduction = match grouping {
@@ -132,38 +125,37 @@ fn send(pipe: &mut File, kind: Kind, body: &[u8], records: u64) -> Result<()> {
     Ok(pipe.write_all(body)?)
 }
 
-/// What a worker has loaded. A class is made only once because its function is kept here.
+/// The functions that a worker has loaded. Each job gets its own, so that what one job's functions
+/// have stored in their variables does not reach the next.
 struct Library<L: Language> {
-    setup: Option<Code>,
-    /// The one that was used longest ago is first.
+    job: Option<JobId>,
     functions: Vec<(Code, L::Function)>,
 }
 
 impl<L: Language> Library<L> {
-    fn begin_task(&mut self, language: &L, worker: &WorkerSpec, job_folder: &Path) -> Result<()> {
+    fn begin_task(
+        &mut self,
+        language: &L,
+        job: JobId,
+        worker: &WorkerSpec,
+        job_folder: &Path,
+    ) -> Result<()> {
         if std::env::set_current_dir(&worker.folder).is_err() {
             std::env::set_current_dir(job_folder).context(|| job_folder.display())?;
         }
-        if self.setup.as_ref() != Some(&worker.setup) {
+        if self.job != Some(job) {
+            self.functions.clear();
             language.prepare(&read_code(&worker.setup, job_folder)?)?;
-            self.setup = Some(worker.setup.clone());
-        }
-        let surplus = self.functions.len().saturating_sub(KEPT_FUNCTIONS);
-        self.functions.drain(..surplus);
-        let is_large = |(code, _): &(Code, L::Function)| matches!(code, Code::File(_));
-        while self.functions.iter().filter(|it| is_large(it)).count() > KEPT_LARGE_FUNCTIONS
-            && let Some(oldest) = self.functions.iter().position(is_large)
-        {
-            self.functions.remove(oldest);
+            self.job = Some(job);
         }
         Ok(())
     }
 
     fn load(&mut self, language: &L, code: &Code, job_folder: &Path) -> Result<L::Function> {
-        let function = match self.functions.iter().position(|(known, _)| known == code) {
-            Some(position) => self.functions.remove(position).1,
-            None => language.load(&read_code(code, job_folder)?)?,
-        };
+        if let Some((_, function)) = self.functions.iter().find(|(known, _)| known == code) {
+            return Ok(function.clone());
+        }
+        let function = language.load(&read_code(code, job_folder)?)?;
         self.functions.push((code.clone(), function.clone()));
         Ok(function)
     }

@@ -8,7 +8,7 @@ use plimsoll_common::{
 };
 
 use crate::{
-    json_reader, json_writer,
+    Style, json_reader, json_writer,
     value::{Items, Shape, Value},
 };
 
@@ -22,6 +22,10 @@ pub(crate) struct TextWriter {
 impl TextWriter {
     pub fn new(form: TextForm) -> Self {
         Self { form, columns: None, cell: Vec::new() }
+    }
+
+    pub fn style(&self) -> Style {
+        if let TextForm::Csv { .. } = self.form { Style::Row } else { Style::Plain }
     }
 
     /// Call when all that was written has been taken back.
@@ -63,7 +67,16 @@ impl TextWriter {
                 let columns = choose_columns(&self.form, has_names.then_some(items))?;
                 if !columns.is_empty() {
                     let names = columns.iter().map(|name| Value::Str(name));
+                    let start = out.len();
                     write_cells(names, booleans, &mut self.cell, out)?;
+                    // A reader takes these for the separator of a header that has no comma.
+                    if columns.len() == 1
+                        && out[start] != b'"'
+                        && out[start..].find_byteset(b";\t").is_some()
+                    {
+                        out.insert(start, b'"');
+                        out.push(b'"');
+                    }
                     out.push(b'\n');
                 }
                 self.columns.insert(columns)
@@ -167,9 +180,9 @@ fn write_line(value: Value<'_>, booleans: Booleans, out: &mut Vec<u8>) -> Result
         }
         _ => write_scalar(value, booleans, out)?,
     }
-    if out[start..].find_byte(b'\n').is_some() {
+    if out[start..].find_byte(b'\n').is_some() || out[start..].ends_with(b"\r") {
         return Err(Error::input(
-            "a line holds a line break, and would be read back as two; remove it, or use \
+            "a line holds a line break, and would not be read back as it is; remove it, or use \
              write_jsonl",
         ));
     }
@@ -201,7 +214,7 @@ fn write_scalar(value: Value<'_>, booleans: Booleans, out: &mut Vec<u8>) -> Resu
         }
         Value::Nested(..) | Value::Opaque(_) | Value::Unsuited(_) => {
             return Err(Error::input(format_args!(
-                "{} has no form as a line or a cell; make it a string with map, or use write_jsonl",
+                "{} has no form as a line or a cell; make it a string with map",
                 value.kind()
             )));
         }

@@ -327,7 +327,7 @@ class Dataset(Generic[T]):
 
     def collect(self) -> list[T]:
         """All records, in a list."""
-        return self._run(_native.Sink.records(None))
+        return self._run(_native.Sink.all())
 
     def take(self, n: int) -> list[T]:
         """The first `n` records. The job stops as soon as they are there.
@@ -337,7 +337,7 @@ class Dataset(Generic[T]):
         """
         if operator.index(n) < 0:
             raise ValueError(f"n must not be negative, but is {n}")
-        return self._run(_native.Sink.records(n), n) if n else []
+        return self._run(_native.Sink.some(n), n) if n else []
 
     def count(self) -> int:
         """The number of records."""
@@ -345,7 +345,7 @@ class Dataset(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         """The records one by one, while the job goes on. Leaving the loop stops the job."""
-        return self._start(_native.Sink.records(None))
+        return self._start(_native.Sink.some(None))
 
     def _start(self, sink: _native.Sink) -> _native.Results:
         return _session.current()._start(self._node, sink, self._needs)

@@ -4,6 +4,13 @@ import re
 
 # A frame of a traceback that its source does not follow.
 BARE_FRAME = r'(?m)^( +)File "(.+)", line (\d+), in .+$(?!\n\1  )'
+# The engine's messages name the flags of the command.
+ARGUMENTS = {
+    "--memory": "session(memory=...)",
+    "--max-bad-records": "session(max_bad_records=...)",
+    "--overwrite": "overwrite=True",
+    "--skip-lines": "read_csv(skip_lines=...)",
+}
 
 
 class JobError(Exception):
@@ -16,7 +23,11 @@ class JobError(Exception):
     __module__ = "plimsoll"
 
     def __init__(self, message: str) -> None:
-        super().__init__(re.sub(BARE_FRAME, with_source, message))
+        message = re.sub(BARE_FRAME, with_source, message)
+        for flag, argument in ARGUMENTS.items():
+            if flag in message and argument not in message:
+                message += f"\n  hint: in Python, {flag} is {argument}"
+        super().__init__(message)
 
 
 def with_source(frame: re.Match[str]) -> str:

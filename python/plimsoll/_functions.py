@@ -2,18 +2,31 @@
 
 import io
 import pickle
+import time
 import types
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plimsoll import _native, _records
+
+if TYPE_CHECKING:
+    from plimsoll._identity import Walk
+
+# A module that was saved later than this may differ from the one that the program has loaded.
+STARTED = time.time()
 
 
 class Needs(NamedTuple):
     """What a worker must have to run a dataset's functions and to read its records."""
 
-    classes: tuple[type, ...] = ()
+    classes: tuple[tuple[type, int], ...] = ()
+    """Each with the identity that it had when a call was given it."""
     imported: frozenset[str] = frozenset()
+
+    @staticmethod
+    def of(walk: "Walk") -> "Needs":
+        classes = [(cls, type(walk)().identity(cls)) for cls in dict.fromkeys(walk.classes)]
+        return Needs(tuple(classes), frozenset(walk.imported))
 
     def with_those_of(self, others: Iterable["Needs"]) -> "Needs":
         classes, imported = self
@@ -35,13 +48,15 @@ class Packer:
 
         if not callable(function):
             raise TypeError(f"expected a function, but got {function!r}")
-        try:
-            code = _cloud.dumps(function)
-        except Exception as error:
-            raise not_picklable(function, error) from error
         walk = Walk()
         identity = walk.identity(function)
-        self.needs.append(Needs(tuple(walk.classes), frozenset(walk.imported)))
+        try:
+            code = _cloud.dumps(function, by_number=walk.classes)
+            for cls in walk.classes:
+                _cloud.dumps(cls)
+        except Exception as error:
+            raise not_picklable(function, error) from error
+        self.needs.append(Needs.of(walk))
         return _native.Function(identity, code)
 
     def key(
@@ -109,7 +124,7 @@ class ItemPickler:
             return None
         walk = Walk()
         identity = walk.identity(list(self.named))
-        self.needs = Needs(tuple(walk.classes), frozenset(walk.imported))
+        self.needs = Needs.of(walk)
         return identity
 
 

@@ -9,6 +9,7 @@ import copyreg
 import dis
 import hashlib
 import os
+import re
 import sys
 import types
 from collections.abc import Iterable, Iterator
@@ -24,8 +25,10 @@ CODE_FIELDS = (
 )
 # What a class holds that changes nothing, or that Python adds as the class is used.
 IGNORED_ATTRIBUTES = frozenset(
-    ["__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"]
+    ["__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"]
 )
+# An environment variable that a module's source reads.
+VARIABLE = rb"(?:environ|getenv)\W+(?:get\W+)?(\w+)"
 
 
 class Walk:
@@ -33,9 +36,12 @@ class Walk:
 
     def __init__(self) -> None:
         self.classes: list[type] = []
-        """Those of `__main__`, which a worker cannot import."""
+        """Those that a worker cannot import."""
         self.imported: set[str] = set()
         self.uses_own_module = False
+        self.reads_environment = False
+        self.texts: set[str] = set()
+        """Strings in the code, any of which may name a variable."""
         self.hash = hashlib.blake2b(repr(sys.version_info[:2]).encode(), digest_size=16)
         # Each object is held, so that no other gets its id.
         self.seen: dict[int, tuple[int, object]] = {}
@@ -48,7 +54,14 @@ class Walk:
         if self.uses_own_module or any(map(_modules.is_own, self.imported)):
             sources = _modules.own_sources(self.imported)
             self.add([(name, source.text) for name, source in sources.items()])
+            for source in sources.values():
+                self.add_variables(map(bytes.decode, re.findall(VARIABLE, source.text)))
+        if self.reads_environment:
+            self.add_variables(self.texts)
         return int.from_bytes(self.hash.digest(), "little")
+
+    def add_variables(self, names: Iterable[str]) -> None:
+        self.add([(name, os.environ[name]) for name in sorted(set(names) & set(os.environ))])
 
     def write(self, text: str) -> None:
         self.hash.update(text.encode("utf-8", "surrogatepass") + b"\0")
@@ -112,6 +125,9 @@ class Walk:
 
     def add_code(self, code: types.CodeType) -> None:
         self.imported.update(operands(code, "IMPORT_NAME"))
+        self.uses_own_module |= not {"import_module", "__import__"}.isdisjoint(code.co_names)
+        self.reads_environment |= not {"environ", "getenv"}.isdisjoint(code.co_names)
+        self.texts.update(constant for constant in code.co_consts if isinstance(constant, str))
         self.add_all("code", [getattr(code, field, None) for field in CODE_FIELDS])
 
     def add_function(self, function: types.FunctionType) -> None:
@@ -123,12 +139,15 @@ class Walk:
             name for name in set(operands(code, "LOAD_GLOBAL", "LOAD_NAME")) if name in namespace
         )
         parts = [code, function.__defaults__, function.__kwdefaults__, vars(function)]
-        self.add_all("function", parts)
+        self.add_all(f"function {function.__name__}", [*parts, function.__doc__])
+        self.texts.update(namespace[name] for name in names if isinstance(namespace[name], str))
         self.add_all("globals", [(name, namespace[name]) for name in names])
         self.add_all("closure", map(content, function.__closure__ or ()))
 
     def add_class(self, cls: type) -> None:
         outermost = getattr(sys.modules["__main__"], cls.__qualname__.partition(".")[0], None)
+        if cls.__module__ == "__main__" or "<locals>" in cls.__qualname__:
+            self.classes.append(cls)
         if cls.__module__ == "__main__" and isinstance(outermost, type):
             self.classes.append(outermost)
         members = [item for item in vars(cls).items() if item[0] not in IGNORED_ATTRIBUTES]

@@ -6,8 +6,8 @@ import pickle
 import sys
 from typing import NamedTuple
 
-from plimsoll import _modules, _native
-from plimsoll._functions import Needs
+from plimsoll import _classes, _modules, _native
+from plimsoll._functions import STARTED, Needs
 
 VERSION = "{}.{}".format(*sys.version_info)
 
@@ -48,12 +48,14 @@ class Launch(NamedTuple):
     setup: bytes
     identity: int
     """A worker cannot forget a module, so it is not used again once one has changed."""
+    drift: int
+    """Stands for the classes and modules that may have changed since functions were given."""
 
 
 class Setup(NamedTuple):
     path: list[str]
     sources: dict[str, _modules.Source]
-    classes: bytes | None
+    classes: list[_classes.PackedClass]
 
 
 def launch(needs: Needs, python: str | None) -> Launch:
@@ -62,25 +64,26 @@ def launch(needs: Needs, python: str | None) -> Launch:
     pythons = [python] if python else [sys.executable, f"python{VERSION}", "python3"]
     path = [os.path.abspath(folder) for folder in sys.path]
     sources = _modules.own_sources(needs.imported)
-    identity = hashlib.blake2b(repr(path).encode(), digest_size=16)
-    for name, source in sources.items():
-        identity.update(name.encode() + b"\0" + source.text + b"\0")
+    classes = {cls: _classes.pack(cls) for cls in dict(needs.classes)}
+    drifted: list[object] = [
+        classes[cls].identity for cls, given in needs.classes if classes[cls].identity != given
+    ]
+    drifted += [
+        it.text for it in sources.values() if it.text and os.stat(it.path).st_mtime > STARTED
+    ]
     # With one seed, hash() of a string and the order of a set are the same in all workers.
     env = [("PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED", "0"))]
     return Launch(
         command=["/bin/sh", "-c", CHOOSE_PYTHON, script, *pythons],
         env=env,
-        setup=pickle.dumps(Setup(path, sources, pack_classes(needs.classes))),
-        identity=int.from_bytes(identity.digest(), "little"),
+        setup=pickle.dumps(Setup(path, sources, list(classes.values()))),
+        identity=digest((path, sources)),
+        drift=digest(drifted) if drifted else 0,
     )
 
 
-def pack_classes(classes: tuple[type, ...]) -> bytes | None:
-    if not classes:
-        return None
-    from plimsoll import _cloud
-
-    return _cloud.dumps(classes)
+def digest(value: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=16).digest(), "little")
 
 
 def find_executable() -> str:

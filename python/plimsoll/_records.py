@@ -1,5 +1,6 @@
 """Records that are of no built-in type."""
 
+import functools
 import pickle
 import sys
 import types
@@ -25,10 +26,12 @@ def dumps(record: object, first_choice: Callable[[object], bytes] = pickle.dumps
         ) from None
 
 
-def plain(value: Any) -> object:
+def plain(value: Any, is_row: bool) -> object:
     """The value in built-in types, for a key or an output file. Failing that, the value."""
     if isinstance(value, str):
         return str.__str__(value)
+    if is_row and isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
     for built_in in BUILT_IN_TYPES:
         if isinstance(value, built_in):
             return built_in(value)
@@ -49,3 +52,7 @@ def make_code(
     make: Callable[..., types.CodeType], arguments: tuple[object, ...], filename: str
 ) -> types.CodeType:
     return make(*arguments).replace(co_filename=filename)
+
+
+def make_cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)

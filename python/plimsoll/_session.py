@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from plimsoll import _native
 from plimsoll._functions import Needs
 
 is_in_worker = False
-# Jobs run in the last of these.
+# In the order of their opening.
 open_sessions: list["Session"] = []
 
 
@@ -38,6 +39,7 @@ class Session:
         _native.set_executable(find_executable())
         self._native = _native.Session(settings)
         self._python = python
+        self._thread: threading.Thread | None = threading.current_thread()
 
     @property
     def bad_records(self) -> list[BadRecord]:
@@ -59,6 +61,7 @@ class Session:
         return self._native.start(node, sink, launch(needs, self._python))
 
     def __enter__(self) -> "Session":
+        self._thread = threading.current_thread()
         if self not in open_sessions:
             open_sessions.append(self)
         return self
@@ -129,13 +132,21 @@ def session(
     }
     new = Session(settings, python)
     for earlier in open_sessions:
-        earlier._native.end_idle_workers()
+        if earlier._thread in (new._thread, None):
+            earlier._native.end_idle_workers()
     open_sessions.append(new)
     return new
 
 
 def current() -> Session:
-    return open_sessions[-1] if open_sessions else session()
+    """The last that this thread has opened, or else the main thread, or else the default one."""
+    for thread in (threading.current_thread(), threading.main_thread(), None):
+        for each in reversed(open_sessions.copy()):
+            if each._thread is thread:
+                return each
+    default = session()
+    default._thread = None
+    return default
 
 
 @atexit.register

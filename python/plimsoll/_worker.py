@@ -1,5 +1,6 @@
 """A worker's side of things. The loop is in Rust, and calls the functions here."""
 
+import gc
 import importlib.machinery
 import importlib.util
 import io
@@ -10,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from plimsoll import _modules, _native, _session
+from plimsoll import _classes, _modules, _native, _session
 
 SHOWN_CHARACTERS = 1000
 
@@ -69,19 +70,41 @@ class ShippedLoader(importlib.machinery.SourceFileLoader):
 FINDER = ShippedFinder()
 
 
+class Objects:
+    """The one object of each class that stands for a function. They last from job to job."""
+
+    def __init__(self) -> None:
+        self.by_class: dict[type, Callable[..., Any]] = {}
+        self.used_in_job: set[type] = set()
+
+    def of(self, cls: type) -> Callable[..., Any]:
+        self.used_in_job.add(cls)
+        if cls not in self.by_class:
+            # A new model takes the room of those that only earlier jobs have used.
+            for earlier in self.by_class.keys() - self.used_in_job:
+                del self.by_class[earlier]
+            gc.collect()
+            self.by_class[cls] = cls()
+        return self.by_class[cls]
+
+
+OBJECTS = Objects()
+
+
 def prepare(setup: bytes) -> None:
+    """Starts a job."""
     path, FINDER.sources, classes = pickle.loads(setup)
     sys.path[:] = dict.fromkeys([*filter(os.path.exists, path), *sys.path])
-    # Records name their classes, and these are looked for in `__main__`.
-    for cls in pickle.loads(classes) if classes else ():
-        setattr(sys.modules["__main__"], cls.__name__, cls)
+    OBJECTS.used_in_job.clear()
+    if _classes.load(classes):
+        OBJECTS.by_class.clear()
 
 
 def load(code: bytes) -> Callable[..., Any]:
     """A class whose objects can be called is made once. Any other class is called like `int`."""
     function: Callable[..., Any] = pickle.loads(code)
     if isinstance(function, type) and any("__call__" in vars(base) for base in function.__mro__):
-        function = function()
+        return OBJECTS.of(function)
     return function
 
 

@@ -120,7 +120,7 @@ impl<'py> Encoder<'py> {
         } else if style == Style::Exact {
             self.write_pickle(object, out)?;
         } else {
-            let plain = self.plain.call1((object,))?;
+            let plain = self.plain.call1((object, style == Style::Row && depth == 0))?;
             if plain.is(object) {
                 Value::Unsuited(object.get_type().name()?.to_str()?.as_bytes()).write(out);
             } else {

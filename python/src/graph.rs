@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use plimsoll::api::{self, ItemWriter, Shuffle};
+use plimsoll::api::{self, CsvOptions, ItemWriter, Shuffle};
 use plimsoll_common::{
     calls::{self, Call, Code, Field, Selector, Source},
     keyed::JoinKind,
@@ -50,14 +50,21 @@ fn checked(node: api::Node) -> PyResult<Node> {
 #[pymethods]
 impl Node {
     #[staticmethod]
-    fn files(form: &str, locations: Vec<OsString>, separator: Option<u8>) -> PyResult<Self> {
+    fn files(
+        form: &str,
+        locations: Vec<OsString>,
+        separator: Option<u8>,
+        skipped_lines: u64,
+    ) -> PyResult<Self> {
         let source = match form {
             "lines" => Source::Lines,
             "jsonl" => Source::JsonLines,
             "csv" => Source::Rows,
             _ => Source::Files,
         };
-        api::Node::files(source, locations, separator).map(Self).map_err(call_error)
+        api::Node::files(source, locations, CsvOptions { separator, skipped_lines })
+            .map(Self)
+            .map_err(call_error)
     }
 
     /// `pickler` pickles what is of no built-in type, and then tells the identity of its classes.
@@ -82,6 +89,10 @@ impl Node {
 
     fn flat_map(&self, function: &Function) -> PyResult<Self> {
         checked(self.0.call(Call::FlatMap(function.0.clone())))
+    }
+
+    fn read(&self, reader: &Function) -> PyResult<Self> {
+        checked(self.0.read(reader.0.clone()))
     }
 
     fn filter(&self, function: &Function) -> PyResult<Self> {

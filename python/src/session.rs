@@ -44,6 +44,7 @@ struct Launch {
     env: Vec<(OsString, OsString)>,
     setup: Vec<u8>,
     identity: u128,
+    drift: u128,
 }
 
 #[pymethods]
@@ -74,6 +75,7 @@ impl Session {
             env: launch.env,
             setup: launch.setup.into(),
             identity: launch.identity,
+            drift: launch.drift,
             booleans: Booleans::Capitalized,
         };
         let results = self.session.start(&node.0, sink.0.clone(), workers).map_err(job_error)?;
@@ -119,8 +121,13 @@ pub struct Sink(api::Sink);
 #[pymethods]
 impl Sink {
     #[staticmethod]
-    fn records(limit: Option<u64>) -> Self {
-        Self(api::Sink::Records { limit })
+    fn all() -> Self {
+        Self(api::Sink::All)
+    }
+
+    #[staticmethod]
+    fn some(limit: Option<u64>) -> Self {
+        Self(api::Sink::Some { limit })
     }
 
     #[staticmethod]

@@ -4,8 +4,9 @@
 //! then become one chain: in the map tasks that read the flow's files, or in the reducers of the
 //! shuffle before it.
 
-use std::{collections::HashMap, ffi::OsString, path::Path, sync::Arc};
+use std::{collections::HashMap, ffi::OsString, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
+use bstr::ByteSlice;
 use plimsoll_common::{
     Result,
     calls::{
@@ -26,7 +27,7 @@ use plimsoll_common::{
 };
 
 use super::{
-    graph::{Node, Origin, Persisted, Shuffle},
+    graph::{CsvOptions, Node, Origin, Persisted, Shuffle},
     stored::Stored,
 };
 use crate::steps::inner::{sorted_by, unwritten};
@@ -44,6 +45,8 @@ pub struct Workers {
     pub setup: Arc<[u8]>,
     /// Workers are shared among jobs for which this is the same.
     pub identity: u128,
+    /// Stands for what functions use that has changed since they were given. It is mostly zero.
+    pub drift: u128,
     pub booleans: Booleans,
 }
 
@@ -56,8 +59,10 @@ pub enum Sink {
         compression: Option<Compression>,
         overwrite: bool,
     },
-    /// The caller reads the records, or at least the first `limit` of them.
-    Records { limit: Option<u64> },
+    /// The caller reads all records.
+    All,
+    /// The caller may stop at any record, and stops after `limit` of them at the latest.
+    Some { limit: Option<u64> },
     /// The caller reads numbers that add up to the count.
     Count,
 }
@@ -126,7 +131,8 @@ impl Sink {
     pub(super) fn into_parts(self) -> ((End, Option<u64>), OutputSpec) {
         let stream = OutputSpec { target: Target::Stdout, ..unwritten(Layout::OneFile) };
         match self {
-            Self::Records { limit } => ((End::Values, limit), stream),
+            Self::All => ((End::Values, None), stream),
+            Self::Some { limit } => ((End::Values, limit), stream),
             Self::Count => ((End::Count, None), stream),
             Self::Folder { location, form, suffix, compression, overwrite } => {
                 let output = OutputSpec {
@@ -172,9 +178,26 @@ impl Compiler<'_> {
 
     fn new_flows(&mut self, node: &Node) -> Result<Vec<Flow>> {
         let flow = match &node.0.origin {
-            Origin::Files { source, locations, separator } => {
-                let locations = locations.iter().map(Location::from).collect();
-                self.reading(*source, InputSpec { locations, ..input_of(*source, *separator) })
+            Origin::Files { source, locations, folder, csv } => {
+                let has_moved = std::env::current_dir()? != *folder;
+                let locate = |name: &OsString| {
+                    let is_url = name.as_bytes().contains_str("://");
+                    let is_path = !is_url && !Location::from(name).is_stdin();
+                    if has_moved && is_path { folder.join(name).into() } else { name.into() }
+                };
+                let locations = locations.iter().map(locate).collect();
+                self.reading(*source, InputSpec { locations, ..input_of(*source, *csv) })
+            }
+            Origin::Read(parent) => {
+                let mut flows = self.flows(parent)?;
+                if self.given.max_bad_records == 0 {
+                    return Ok(flows);
+                }
+                // In one chain with its reader, a bad record would take all of its file along.
+                for flow in &mut flows {
+                    flow.step.spec.tuning.max_bad_records = 0;
+                }
+                self.store(flows)?
             }
             Origin::Items(items) => {
                 let mut flow = self.reading_stored(items.stored(self.given.scratch_root)?);
@@ -299,7 +322,9 @@ impl Compiler<'_> {
                 self.complete(flow, (end, None))?
             }
             _ => {
-                let mut forward = self.reading(Source::Stored, input_of(Source::Stored, None)).step;
+                let mut forward = self
+                    .reading(Source::Stored, input_of(Source::Stored, CsvOptions::default()))
+                    .step;
                 for (flow, end) in keyed {
                     forward.from.push(self.close(flow, (end, None), unwritten(Layout::Parts))?);
                 }
@@ -316,7 +341,8 @@ impl Compiler<'_> {
 
     /// Has steps make the flows' records, and returns the flow that reads them back.
     fn store(&mut self, flows: Vec<Flow>) -> Result<Flow> {
-        let mut stored = self.reading(Source::Stored, input_of(Source::Stored, None));
+        let mut stored =
+            self.reading(Source::Stored, input_of(Source::Stored, CsvOptions::default()));
         for flow in flows {
             stored.may_be_opaque |= flow.may_be_opaque;
             stored.step.from.push(self.close(
@@ -330,7 +356,7 @@ impl Compiler<'_> {
 
     fn reading_stored(&mut self, stored: Arc<Stored>) -> Flow {
         let locations = vec![stored.path.clone().into()];
-        let input = InputSpec { locations, ..input_of(Source::Stored, None) };
+        let input = InputSpec { locations, ..input_of(Source::Stored, CsvOptions::default()) };
         let flow =
             Flow { may_be_opaque: stored.may_be_opaque, ..self.reading(Source::Stored, input) };
         self.files.push(stored);
@@ -382,6 +408,7 @@ impl Compiler<'_> {
         functions.extend(grouping.as_mut().and_then(Grouping::function_mut));
         let needs_worker = !functions.is_empty() || looks_inside && may_be_opaque;
         for function in functions {
+            function.identity ^= self.given.workers.drift;
             self.move_to_file_if_large(&mut function.code, &mut step.spec.programs)?;
         }
         if needs_worker {
@@ -438,13 +465,13 @@ impl Compiler<'_> {
     }
 }
 
-fn input_of(source: Source, separator: Option<u8>) -> InputSpec {
+fn input_of(source: Source, CsvOptions { separator, skipped_lines }: CsvOptions) -> InputSpec {
     let text = InputSpec { cleaning: Cleaning::Windows, ..InputSpec::default() };
     match source {
         Source::Lines | Source::JsonLines => text,
         Source::Rows => InputSpec {
             form: RecordForm::Csv(Dialect::new(separator.unwrap_or(b','))),
-            header: Header { first_record: true, ..Header::default() },
+            header: Header { first_record: true, skipped_lines, ..Header::default() },
             table: Table { follows_header: separator.is_none(), ..Table::default() },
             ..text
         },

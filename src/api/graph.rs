@@ -1,6 +1,6 @@
 //! What a user's calls have asked for. Nothing here runs anything.
 
-use std::{ffi::OsString, sync::Arc};
+use std::{env, ffi::OsString, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use plimsoll_common::{
@@ -24,14 +24,34 @@ pub(super) struct Inner {
 }
 
 pub(super) enum Origin {
-    Files { source: Source, locations: Vec<OsString>, separator: Option<u8> },
+    /// `folder` was the current one when the files were named.
+    Files {
+        source: Source,
+        locations: Vec<OsString>,
+        folder: PathBuf,
+        csv: CsvOptions,
+    },
     Items(Items),
     Call(Node, Call),
+    /// The records of a function that reads files. Each counts as one record of the input.
+    Read(Node),
     Pipe(Node, OsString),
     Shuffle(Node, Shuffle),
-    Join { sides: [(Node, Selector); 2], kind: JoinKind, marks_present: bool },
+    Join {
+        sides: [(Node, Selector); 2],
+        kind: JoinKind,
+        marks_present: bool,
+    },
     Union(Node, Node),
     Persisted(Mutex<Persisted>),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct CsvOptions {
+    /// Without one, the header shows it.
+    pub separator: Option<u8>,
+    /// The lines above the header.
+    pub skipped_lines: u64,
 }
 
 pub enum Shuffle {
@@ -70,21 +90,25 @@ pub(super) enum Persisted {
 }
 
 impl Node {
-    /// `separator` is for CSV, whose header shows it otherwise.
-    pub fn files(source: Source, locations: Vec<OsString>, separator: Option<u8>) -> Result<Self> {
+    pub fn files(source: Source, locations: Vec<OsString>, csv: CsvOptions) -> Result<Self> {
         if locations.is_empty() {
             return Err(Error::usage("no input is named"));
         }
-        if separator.is_some_and(|byte| b"\"\r\n".contains(&byte) || !byte.is_ascii()) {
+        if csv.separator.is_some_and(|byte| b"\"\r\n".contains(&byte) || !byte.is_ascii()) {
             return Err(Error::usage(
                 "a separator is one ASCII character, and no quote or line end",
             ));
         }
-        Ok(Self::new(Origin::Files { source, locations, separator }))
+        Ok(Self::new(Origin::Files { source, locations, folder: env::current_dir()?, csv }))
     }
 
     pub fn call(&self, call: Call) -> Self {
         Self::new(Origin::Call(self.clone(), call))
+    }
+
+    /// The records that `reader` gives for each of these, which name what it is to read.
+    pub fn read(&self, reader: Function) -> Self {
+        Self::new(Origin::Read(self.call(Call::FlatMap(reader))))
     }
 
     pub fn pipe(&self, command: OsString) -> Self {
@@ -140,7 +164,10 @@ impl Origin {
     pub fn parents(&self) -> Vec<Node> {
         match self {
             Self::Files { .. } | Self::Items(_) => Vec::new(),
-            Self::Call(parent, _) | Self::Pipe(parent, _) | Self::Shuffle(parent, _) => {
+            Self::Call(parent, _)
+            | Self::Read(parent)
+            | Self::Pipe(parent, _)
+            | Self::Shuffle(parent, _) => {
                 vec![parent.clone()]
             }
             Self::Join { sides, .. } => sides.iter().map(|(side, _)| side.clone()).collect(),

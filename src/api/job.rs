@@ -3,14 +3,14 @@
 use std::{
     collections::HashSet,
     fs::File,
-    sync::Arc,
+    sync::{Arc, Weak},
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex};
 use plimsoll_common::{
-    Context, Error, Result,
+    Context, Error, ErrorKind, Result,
     calls::End,
     step::{Layout, OutputSpec, Parts, Target},
     summary::JobSummary,
@@ -33,6 +33,8 @@ use crate::{
 
 /// Compiling goes as deep as the chain of calls.
 const STACK_BYTES: usize = 64 << 20;
+/// A persisted dataset that took less than this is as well made again.
+const WORTH_KEEPING: Duration = Duration::from_secs(2);
 
 /// Dropping it stops the job, and waits until it has.
 pub struct RunningJob {
@@ -126,17 +128,26 @@ struct SinkRun {
 
 impl SinkRun {
     fn run(&self, node: &Node, sink: Sink, stdout: Option<Arc<File>>) -> Result<()> {
-        self.make_persisted(node, &mut HashSet::new())?;
-        let (end, output) = sink.into_parts();
-        let is_resumed = self.session.0.options.saved_work == SavedWorkUse::Resume;
-        // A reader may stop at any record. That is no interruption that the next job should hear of.
-        let saves_nothing = stdout.is_some() && (!is_resumed || end.1.is_some());
-        let is_written = stdout.is_none();
-        let options = JobOptions {
-            stdout,
-            inputs_are_temporary: saves_nothing,
-            ..self.session.0.options.clone()
+        let mut persisted = Vec::new();
+        let made = self.make_persisted(node, &mut HashSet::new(), &mut persisted);
+        let result = made.and_then(|()| self.run_sink(node, sink, stdout));
+        // After a failure the program may end, and be run again once it is mended.
+        let has_failed = result.as_ref().is_err_and(|error| error.kind() != ErrorKind::Closed);
+        for stored in persisted.iter().filter_map(Weak::upgrade) {
+            stored.spare(has_failed);
+        }
+        result
+    }
+
+    fn run_sink(&self, node: &Node, sink: Sink, stdout: Option<Arc<File>>) -> Result<()> {
+        // A reader that stops is no interruption that the next job should hear of.
+        let inputs_are_temporary = match sink {
+            Sink::Some { limit } => limit.is_some() || !self.is_resumed(),
+            _ => false,
         };
+        let (end, output) = sink.into_parts();
+        let is_written = stdout.is_none();
+        let options = JobOptions { stdout, inputs_are_temporary, ..self.session.0.options.clone() };
         let summary = self.run_job(self.compile(node, end, output)?, options)?;
         if is_written && !summary.was_current && !self.session.0.settings.quiet {
             terminal::say(Closing(&summary));
@@ -144,51 +155,58 @@ impl SinkRun {
         Ok(())
     }
 
-    /// Makes each persisted dataset that `node` needs and that is not yet there.
-    fn make_persisted(&self, node: &Node, seen: &mut HashSet<usize>) -> Result<()> {
+    fn is_resumed(&self) -> bool {
+        self.session.0.options.saved_work == SavedWorkUse::Resume
+    }
+
+    /// Makes each persisted dataset that `node` needs and that is not yet there, and lists all that
+    /// it needs.
+    fn make_persisted(
+        &self,
+        node: &Node,
+        seen: &mut HashSet<usize>,
+        needed: &mut Vec<Weak<Stored>>,
+    ) -> Result<()> {
         let parents = node.0.origin.parents();
         for parent in &parents {
             if seen.insert(parent.id()) {
-                self.make_persisted(parent, seen)?;
+                self.make_persisted(parent, seen, needed)?;
             }
         }
-        if let (Origin::Persisted(state), [parent]) = (&node.0.origin, &parents[..]) {
-            let stored = self.store(parent)?;
-            let mut state = state.lock();
-            // Where two threads have made it at once, all must go on to read the same.
-            if let Persisted::Pending(_) = *state {
-                *state = Persisted::Ready(stored);
-            }
+        let Origin::Persisted(state) = &node.0.origin else { return Ok(()) };
+        let made = parents.first().map(|parent| self.store(parent)).transpose()?;
+        let mut state = state.lock();
+        // Where two threads have made it at once, all must go on to read the same.
+        if let (Persisted::Pending(_), Some(made)) = (&*state, made) {
+            *state = Persisted::Ready(made);
+        }
+        if let Persisted::Ready(stored) = &*state {
+            needed.push(Arc::downgrade(stored));
         }
         Ok(())
     }
 
     fn store(&self, node: &Node) -> Result<Arc<Stored>> {
-        let shared = &self.session.0;
+        let (shared, start) = (&self.session.0, Instant::now());
         let mut compiled = self.compile(node, (End::Values, None), unwritten(Layout::Parts))?;
-        // A program that is resumed must find the folder again.
-        let is_resumed = shared.options.saved_work == SavedWorkUse::Resume;
-        let name = if is_resumed {
-            let steps = compiled.steps.iter().map(|step| (&step.from, step.spec.without_code()));
-            hash(&(std::env::current_dir()?.as_os_str(), steps.collect::<Vec<_>>()))
-        } else {
-            rand::random()
-        };
-        let folder = ScratchFolder::new(&shared.scratch_root, &format!("persisted-{name:032x}"));
-        let path = folder.create()?.join("records");
+        let steps = compiled.steps.iter().map(|step| (&step.from, step.spec.without_code()));
+        let identity = hash(&(std::env::current_dir()?.as_os_str(), steps.collect::<Vec<_>>()));
+        let mut stored = Stored::claim(&shared.scratch_root, identity)?;
+        stored.may_be_opaque = compiled.may_be_opaque;
+        let stored = Arc::new(stored);
         let output = &mut compiled.steps.last_mut().expect("a job has a step").spec.output;
-        output.target = Target::Folder { location: path.clone().into(), overwrite: true };
+        output.target = Target::Folder { location: stored.path.clone().into(), overwrite: true };
         output.parts = Parts::All;
-        let stored = Arc::new(Stored { folder, path, may_be_opaque: compiled.may_be_opaque });
-        if is_resumed {
-            stored.folder.keep()?;
+        if self.is_resumed() {
+            stored.keep()?;
             shared.kept.lock().push(stored.clone());
         }
-        self.run_job(
-            compiled,
-            JobOptions { inputs_are_temporary: !is_resumed, ..shared.options.clone() },
-        )?;
-        Ok(stored)
+        let result = self.run_job(compiled, shared.options.clone());
+        if start.elapsed() > WORTH_KEEPING && !self.is_resumed() {
+            stored.keep()?;
+        }
+        stored.spare(result.is_err());
+        result.map(|_| stored)
     }
 
     fn compile(

@@ -13,7 +13,7 @@ mod stored;
 
 pub use self::{
     compile::{Sink, Workers},
-    graph::{Node, Shuffle},
+    graph::{CsvOptions, Node, Shuffle},
     job::RunningJob,
     results::{Next, Results},
     rust::{Counter, Dataset, Folder, Group, Key, Record, Records, counter},

@@ -104,7 +104,7 @@ impl Session {
     /// Says that the program has done all its jobs, so nothing need be kept for resuming it.
     pub fn finish(&self) {
         for stored in self.0.kept.lock().drain(..) {
-            stored.folder.stop_keeping();
+            stored.spare(false);
         }
     }
 
@@ -137,6 +137,9 @@ impl Session {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.server.end_idle_workers();
+        for stored in self.kept.get_mut() {
+            stored.spare(true);
+        }
     }
 }
 

@@ -1,10 +1,13 @@
 //! Records that lie in scratch space between jobs: a user's items, and persisted datasets.
 
 use std::{
-    fs::File,
+    fs::{File, TryLockError},
     io::Write,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::SystemTime,
 };
 
@@ -26,9 +29,42 @@ pub(super) struct Stored {
     pub path: PathBuf,
     /// A function made its records, so some may be of types that only a worker can read.
     pub may_be_opaque: bool,
+    /// Locked while a persisted dataset uses the folder.
+    _claim: Option<File>,
+    is_spared: AtomicBool,
 }
 
 impl Stored {
+    /// A folder for a persisted dataset. The next run of the program gets the same one, but two
+    /// datasets that live at once never do.
+    pub fn claim(root: &Path, identity: u128) -> Result<Self> {
+        for number in 0.. {
+            let folder = ScratchFolder::new(root, &format!("persisted-{identity:032x}-{number}"));
+            let claim = File::create(folder.create()?.join("claim"))?;
+            if !matches!(claim.try_lock(), Err(TryLockError::WouldBlock)) {
+                let (path, is_spared) = (folder.path().join("records"), AtomicBool::new(false));
+                return Ok(Self {
+                    folder,
+                    path,
+                    may_be_opaque: false,
+                    _claim: Some(claim),
+                    is_spared,
+                });
+            }
+        }
+        unreachable!("a process holds only so many files")
+    }
+
+    /// Lets the folder outlast a process that is killed.
+    pub fn keep(&self) -> Result<()> {
+        self.folder.keep()
+    }
+
+    /// Whether a folder that is kept also stays when this is dropped.
+    pub fn spare(&self, is_spared: bool) {
+        self.is_spared.store(is_spared, Relaxed);
+    }
+
     /// The file has the same name and time whenever it has the same content, so a job that reads
     /// it can be resumed.
     pub fn of_content(root: &Path, name: &str, content: &[u8], salt: u128) -> Result<Self> {
@@ -37,7 +73,15 @@ impl Stored {
         if !path.exists() {
             write_once(&path, content).context(|| path.display())?;
         }
-        Ok(Self { folder, path, may_be_opaque: false })
+        Ok(Self { folder, path, may_be_opaque: false, _claim: None, is_spared: false.into() })
+    }
+}
+
+impl Drop for Stored {
+    fn drop(&mut self) {
+        if !self.is_spared.load(Relaxed) {
+            self.folder.stop_keeping();
+        }
     }
 }
 
@@ -110,13 +154,14 @@ impl Items {
     /// Writes them under `root`, the first time that a job needs them.
     pub fn stored(&self, root: &Path) -> Result<Arc<Stored>> {
         let mut state = self.state.lock();
-        let stored = match &*state {
+        let mut stored = match &*state {
             State::Written(stored) => return Ok(stored.clone()),
             State::InMemory(frames) => {
                 Stored::of_content(root, "items", frames, self.classes.unwrap_or(0))?
             }
         };
-        let stored = Arc::new(Stored { may_be_opaque: self.classes.is_some(), ..stored });
+        stored.may_be_opaque = self.classes.is_some();
+        let stored = Arc::new(stored);
         *state = State::Written(stored.clone());
         Ok(stored)
     }

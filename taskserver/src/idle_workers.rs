@@ -5,9 +5,6 @@ use std::time::Duration;
 use plimsoll_memory::Reservation;
 use plimsoll_worker::Watch;
 
-/// A worker that has had no task for this long is ended.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
-
 pub(crate) struct Idle {
     key: u128,
     /// Holds the worker, and measures it.
@@ -64,9 +61,9 @@ impl IdleWorkers {
     }
 
     /// Ends those that have waited too long, and those beyond one for each core.
-    pub fn end_surplus(&mut self, cores: u32, now: Duration) {
+    pub fn end_surplus(&mut self, cores: u32, longest_wait: Duration, now: Duration) {
         while self.workers.len() > cores as usize
-            || self.workers.first().is_some_and(|oldest| now > oldest.since + LONGEST_WAIT)
+            || self.workers.first().is_some_and(|oldest| now > oldest.since + longest_wait)
         {
             self.end_oldest();
         }

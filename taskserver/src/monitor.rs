@@ -30,6 +30,10 @@ const BUSY_LOOKS: u32 = 3;
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// After this long without a task, cached buffers and idle guards are let go.
 const IDLE_AFTER: Duration = Duration::from_secs(2);
+/// A worker that has had no task for this long is ended. A server does not learn when the session
+/// that it belongs to is over, but a session ends its own server's workers.
+const WORKER_WAIT: Duration = Duration::from_secs(30);
+const GUEST_WORKER_WAIT: Duration = Duration::from_secs(600);
 /// Stacks and heap that no measurement has seen yet.
 const OWN_MARGIN_BYTES: u64 = 2 * MIB;
 
@@ -117,7 +121,8 @@ impl Monitor {
         {
             node.read_roster(tasks);
         }
-        tasks.idle_workers.end_surplus(tasks.admission.capacity.cores, now);
+        let longest_wait = if node.is_guest { GUEST_WORKER_WAIT } else { WORKER_WAIT };
+        tasks.idle_workers.end_surplus(tasks.admission.capacity.cores, longest_wait, now);
         while tasks.admission.is_pressed(&node.buf.ledger(), now) && tasks.idle_workers.end_oldest()
         {
         }

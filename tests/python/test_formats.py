@@ -176,6 +176,7 @@ def test_lines_and_csv_are_read_back():
     ("sink", "records", "cause"),
     [
         ("write_lines", ["a\nb"], "line break"),
+        ("write_lines", ["a\r"], "line break"),
         ("write_lines", [("a\tb", 1)], "holds a tab"),
         ("write_lines", [{"a": 1}], "a dict has no form"),
         ("write_jsonl", [float("nan")], "no number NaN"),
@@ -224,3 +225,30 @@ def test_a_program_in_a_chain():
     assert words.count_by().collect() == [("W0", 6667), ("W1", 6667), ("W2", 6666)]
     with pytest.raises(JobError, match="exit status 3"):
         from_items(["a"]).pipe("exit 3").collect()
+
+
+def test_a_bad_row_of_parquet_takes_no_other_with_it():
+    pyarrow.parquet.write_table(
+        pyarrow.table({"n": range(3000)}), "in.parquet", row_group_size=2000
+    )
+    with plimsoll.session(max_bad_records=5, quiet=True) as session:
+        assert plimsoll.read_parquet("in.parquet").map(lambda row: 1 / row["n"]).count() == 2999
+    assert [bad.record for bad in session.bad_records] == ["{'n': 0}"]
+
+
+def test_an_input_stays_the_one_that_was_named(monkeypatch):
+    Path("other").mkdir()
+    Path("in.csv").write_text("Harbour dues,,\nport,fee,\nHull,2,\n")
+    Path("other/in.csv").write_text("Other dues\nport\nCork\n")
+    ports = plimsoll.read_csv("in.csv", skip_lines=1).map(lambda row: row["port"])
+    with pytest.raises(JobError, match="skip_lines"):
+        plimsoll.read_csv("in.csv").count()
+    monkeypatch.chdir("other")
+    assert ports.collect() == ["Hull"]
+
+
+def test_csv_keeps_the_names_of_tuples_and_odd_headers():
+    from_items([collections.namedtuple("Row", "a b")("x", "y")]).write_csv("out")
+    assert joined("out") == "a,b\nx,y\n"
+    from_items([{"a;b": "1;2"}]).write_csv("out", overwrite=True)
+    assert plimsoll.read_csv("out").collect() == [{"a;b": "1;2"}]

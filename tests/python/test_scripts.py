@@ -88,7 +88,7 @@ def test_mending_the_last_function_keeps_the_work_before_it(variant, serve):
     persist = ".persist()" if variant == "persisted" else ""
     parts = {"preamble": "", "change": "", "persist": persist, "sink": sink}
     settings = nodes + "resume=True"
-    failed = run_script(RESUMED.format(**parts, total="len(words)", settings=settings), False)
+    failed = run_script(RESUMED.format(**parts, total="len(words)", settings=nodes), False)
     assert "has no len()" in failed.stderr
 
     parts |= {"preamble": "import re  # Every line moves.\n", "total": "len(list(words))"}
@@ -212,3 +212,37 @@ def test_the_imports_of_an_own_module_are_found():
     text += "try: import i; import j, \\\n k\n"
     Path("own.py").write_text(text)
     assert read(str(Path("own.py").absolute()), 0)[1] == set("adeijk")
+
+
+def test_a_resumed_job_follows_the_environment_and_the_source_that_ran(monkeypatch):
+    Path("helper.py").write_text("def f(n): return 1")
+    script = """
+        import os, pathlib, sys
+        sys.dont_write_bytecode = True
+        import helper
+        if os.path.exists("edit"):
+            pathlib.Path("helper.py").write_text("def f(n): return 22")
+        with plimsoll.session(resume=True):
+            numbers = plimsoll.from_items([0]).map(helper.f).map(lambda n: (n, os.environ["UNIT"]))
+            numbers.write_lines("out", overwrite=True)
+        """
+    monkeypatch.setenv("UNIT", "feet")
+    Path("edit").touch()
+    run_script(script)
+    Path("edit").unlink()
+    Path("helper.py").write_text("def f(n): return 1")
+    for unit in ("feet", "fathoms"):
+        monkeypatch.setenv("UNIT", unit)
+        run_script(script)
+        assert joined("out") == f"1\t{unit}\n"
+    assert run_script(script).stderr == ""
+
+
+def test_a_persisted_dataset_is_not_replaced_by_its_twin():
+    with plimsoll.session(resume=True, quiet=True):
+        datasets = []
+        for text in ("old", "newer"):
+            Path("in.txt").write_text(text)
+            datasets.append(plimsoll.read_lines("in.txt").persist())
+            datasets[-1].count()
+        assert [dataset.collect() for dataset in datasets] == [["old"], ["newer"]]

@@ -1,5 +1,6 @@
 """Workers: how long they last, what they may do, and the memory that they hold."""
 
+import concurrent.futures
 import itertools
 import os
 import signal
@@ -254,3 +255,76 @@ def test_a_notebook():
     content = {message["msg_type"]: message["content"] for message in shown}
     assert content["execute_result"]["data"]["text/plain"] == "True"
     assert "return 10 // ship.tons" in content["error"]["evalue"]
+
+
+def test_what_a_function_stores_does_not_reach_the_next_job():
+    seen = set()
+    firsts = from_items([1, 1, 2]).filter(lambda n: n not in seen and not seen.add(n))
+    with plimsoll.session(cores=1, quiet=True):
+        assert firsts.collect() == firsts.collect() == [1, 2]
+
+
+def test_a_class_is_as_it_was_when_the_job_started():
+    run_script("""
+        class Scale:
+            factor = 2
+
+            def __init__(self):
+                self.factor = Scale.factor
+
+            def __call__(self, n):
+                return n * self.factor * Scale.factor
+
+        with plimsoll.session(cores=1, resume=True):
+            scaled = plimsoll.from_items([1]).map(Scale)
+            for Scale.factor in (3, 5, 3):
+                scaled.write_lines("out", overwrite=True)
+                assert plimsoll.read_lines("out").collect() == [str(Scale.factor**2)]
+        """)
+
+
+def test_a_new_model_takes_the_room_of_the_last():
+    with plimsoll.session(cores=1, memory="200M", quiet=True):
+        for size in range(60_000_000, 60_000_005):
+
+            class Model:
+                def __init__(self, size=size):
+                    self.weights = b"w" * size
+
+                def __call__(self, n):
+                    time.sleep(0.2)
+                    return len(self.weights)
+
+            assert from_items([0]).map(Model).collect() == [size]
+
+
+def test_each_thread_keeps_its_own_session():
+    both_open, seen = threading.Barrier(2), {}
+
+    def run_job(name):
+        with plimsoll.session(env={"NAME": name}, quiet=True):
+            both_open.wait()
+            [seen[name]] = from_items(["NAME"]).map(os.getenv)
+            both_open.wait()
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(run_job, "ab"))
+    assert seen == {"a": "a", "b": "b"}
+
+
+def test_cached_functions_of_a_script_travel():
+    run_script("""
+        import functools
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        class Number(int):
+            @functools.cached_property
+            def fibonacci(self):
+                return fibonacci(self)
+
+        numbers = plimsoll.from_items([80]).map(Number).map(lambda n: n.fibonacci)
+        assert numbers.collect() == [23416728348467685]
+        """)

@@ -8,7 +8,7 @@ use plimsoll_common::{
 };
 
 use super::{Record, closures, encode::encode};
-use crate::api::{ItemWriter, Node, Session};
+use crate::api::{CsvOptions, ItemWriter, Node, Session};
 
 /// Records of type `T`, and how to make them. Nothing runs until a sink asks for them.
 ///
@@ -60,7 +60,7 @@ impl Session {
     }
 
     fn read<T>(&self, source: Source, input: &OsStr) -> Dataset<T> {
-        let node = Node::files(source, vec![input.into()], None);
+        let node = Node::files(source, vec![input.into()], CsvOptions::default());
         Dataset { session: self.clone(), node, of: PhantomData }
     }
 }

@@ -62,12 +62,12 @@ impl<T: Record> Dataset<T> {
 
     /// All records, in memory.
     pub fn collect(&self) -> Result<Vec<T>> {
-        self.iter()?.collect()
+        self.start(Sink::All)?.collect()
     }
 
     /// The first `count` records. The job stops as soon as they are there.
     pub fn take(&self, count: usize) -> Result<Vec<T>> {
-        self.start(Sink::Records { limit: Some(count.max(1) as u64) })?.take(count).collect()
+        self.start(Sink::Some { limit: Some(count.max(1) as u64) })?.take(count).collect()
     }
 
     /// The number of records.
@@ -77,7 +77,7 @@ impl<T: Record> Dataset<T> {
 
     /// The records one by one, while the job goes on. Dropping the iterator stops the job.
     pub fn iter(&self) -> Result<Records<T>> {
-        self.start(Sink::Records { limit: None })
+        self.start(Sink::Some { limit: None })
     }
 
     fn write(&self, folder: Folder, form: TextForm, suffix: Option<&str>) -> Result<()> {

@@ -50,6 +50,7 @@ pub(super) fn workers(session: &Session) -> Result<Workers> {
         env: Vec::new(),
         setup: identity.to_le_bytes().into(),
         identity,
+        drift: 0,
         booleans: Booleans::Lowercase,
     })
 }

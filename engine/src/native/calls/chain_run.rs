@@ -59,7 +59,7 @@ impl<'a> ChainRun<'a> {
             Some(worker) => {
                 let (chain, grouping) = (chain.clone(), grouping.cloned());
                 let job_folder = task.home.folder.clone().into();
-                let start = Start { chain, grouping, assignment, job_folder };
+                let start = Start { job: task.step.job, chain, grouping, assignment, job_folder };
                 Backend::Worker(Box::new(Connection::open(task, worker, &start)?))
             }
             None => {

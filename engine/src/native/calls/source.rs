@@ -75,7 +75,8 @@ impl<'a> Rows<'a> {
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
             let name = pair[0].as_bstr();
             return Err(Error::input(format_args!(
-                "the header has two columns named {name:?}, and a record can hold only one"
+                "the header has two columns named {name:?}, and a record can hold only one; if it is a title, \
+                 pass over it with --skip-lines"
             )));
         }
         if let Some(name) = names.iter().find(|name| !name.is_utf8()) {
