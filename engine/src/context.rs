@@ -85,8 +85,7 @@ impl TaskContext<'_> {
         mut take: impl FnMut(Block<'_>) -> Result<()>,
     ) -> Result<()> {
         let input = &self.step.spec.input;
-        let reader =
-            SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)?;
+        let reader = self.reader(pieces)?;
         if self.step.spec.tuning.max_bad_records > 0 {
             let mut sieve = Sieve::new(self, pieces);
             let read =
@@ -113,10 +112,12 @@ impl TaskContext<'_> {
         pieces: &[Piece],
         mut take: impl FnMut(Block<'_>) -> Result<()>,
     ) -> Result<()> {
+        self.read_blocks(self.reader(pieces)?.unchecked(), &mut take)
+    }
+
+    fn reader<'a>(&'a self, pieces: &'a [Piece]) -> Result<SplitReader<'a>> {
         let input = &self.step.spec.input;
-        let reader =
-            SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)?;
-        self.read_blocks(reader.unchecked(), &mut take)
+        SplitReader::new(input, pieces, self.inputs, &self.budget, self.sizes.io_bytes)
     }
 
     fn read_blocks(
