@@ -20,6 +20,7 @@ INPUTS: dict[str, Callable[[Data], Path]] = {
     "totals": lambda data: events(data, "jsonl"),
     "sessions": lambda data: events_and_users(data)[0],
 }
+TEN_RECORDS = ROOT / "bench/functions/ten_records.py"
 PYTHON_GOALS = {"words": 2, "totals": 2, "sessions": 3}
 
 
@@ -75,14 +76,13 @@ def in_rust(job: str, bench: Bench) -> Row:
 
 
 def ten_records(bench: Bench) -> Row:
-    program = module("", python_with_plimsoll(), "ten_records")
+    program = Contender("", [python_with_plimsoll(), str(TEN_RECORDS)])
     best = min(bench.run(program) for _ in range(3 * bench.repeats))
     return Row(best.with_cpu(), "", best.seconds, goal=at_most(0.2, " s"))
 
 
 def ten_records_again(bench: Bench) -> Row:
-    program = module("", python_with_plimsoll(), "ten_records", 51)
-    bench.run(Contender("", program.words))
+    bench.run(Contender("", [python_with_plimsoll(), str(TEN_RECORDS), "51"]))
     seconds = float((bench.work / OUT).read_text())
     return Row(duration(seconds), "", seconds * 1000, goal=at_most(20, " ms"))
 

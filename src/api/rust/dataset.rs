@@ -37,13 +37,13 @@ impl Session {
 
     /// One record for each line of JSON.
     pub fn read_jsonl<T: Record>(&self, input: impl AsRef<OsStr>) -> Dataset<T> {
-        // From here on a record is a `T`, whatever else its line held.
-        self.read(Source::JsonLines, input.as_ref()).map(|record: T| record)
+        // Any closure makes the record a `T`, which drops whatever else its line held.
+        self.read(Source::JsonLines, input.as_ref()).filter(|_| true)
     }
 
     /// One record for each row of CSV. The header names the fields, and shows the separator.
     pub fn read_csv<T: Record>(&self, input: impl AsRef<OsStr>) -> Dataset<T> {
-        self.read(Source::Rows, input.as_ref()).map(|record: T| record)
+        self.read(Source::Rows, input.as_ref()).filter(|_| true)
     }
 
     /// The path and the bytes of each file.

@@ -50,7 +50,7 @@ impl<'a> IntoDeserializer<'a, SerdeError> for Decoder<'a> {
 
 #[inline]
 fn text(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(SerdeError::custom)
+    simdutf8::basic::from_utf8(bytes).map_err(SerdeError::custom)
 }
 
 fn entries<'a>(
