@@ -90,8 +90,8 @@ impl EventLog {
         self.summary.resumed_tasks = done.count() as u64;
         tracing::warn!(
             target: REPORTED,
-            "resuming the interrupted job: {} tasks are done",
-            self.summary.resumed_tasks
+            "resuming the interrupted job: {} already done",
+            plimsoll_common::text::count(self.summary.resumed_tasks, "task")
         );
     }
 

@@ -199,3 +199,18 @@ fn the_sample_script_outlives_a_node_that_fails_before_or_during_the_job() {
     assert_same(sandbox.joined("out"), expected.concat(), "the job that lost a node");
     assert_eq!(grants(sandbox), ["n0 2048", "n1 2048"]);
 }
+
+#[test]
+#[ignore = "needs Slurm, and the environment that tests/python/run makes"]
+fn a_python_script_runs_on_every_node_of_its_allocation() {
+    let slurm = Slurm::start();
+    let script = "import os, time, plimsoll\n\
+                  node = lambda _: time.sleep(0.001) or os.environ['SLURMD_NODENAME']\n\
+                  with plimsoll.session(slurm=True):\n\
+                  \x20   nodes = plimsoll.from_items(range(20_000)).map(node).count_by().collect()\n\
+                  print(*dict(nodes), sum(dict(nodes).values()))\n";
+    slurm.sandbox.write("job.py", script);
+    let python = concat!(env!("CARGO_TARGET_TMPDIR"), "/../python-tests/bin/python");
+    let log = slurm.submit("-N3", &format!("'{python}' job.py"));
+    assert!(log.contains("n0 n1 n2 20000"), "{log}");
+}
