@@ -4,6 +4,7 @@
 //! its keys hold, and see a bucket's region. A request asks for these with an extension.
 
 use std::{
+    error::Error as _,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -129,9 +130,21 @@ impl Transport {
         {
             return error;
         }
-        let cause = std::error::Error::source(&error).unwrap_or(&error);
+        let cause = error.source().unwrap_or(&error);
         not_retried(super::with_root_cause(cause))
     }
+}
+
+/// Hyper cancels a request whose connection closes before it is sent. `object_store` does not know
+/// that error, and would not try again.
+fn retry_if_unsent(error: HttpError) -> HttpError {
+    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+    let is_unsent = causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled));
+    if !is_unsent {
+        return error;
+    }
+    let message = super::with_root_cause(error.source().unwrap_or(&error));
+    HttpError::new_boxed(HttpErrorKind::Request, message.into())
 }
 
 fn not_retried(message: String) -> HttpError {
@@ -146,7 +159,7 @@ impl HttpService for Transport {
         if let Some(exact) = request.extensions_mut().remove::<ExactKey>() {
             exact.apply(&mut request)?;
         }
-        let response = self.send(request).await;
+        let response = self.send(request).await.map_err(retry_if_unsent);
         let response = response.map_err(|error| self.give_up_if_never_answered(error))?;
         self.has_answered.store(true, Relaxed);
 
