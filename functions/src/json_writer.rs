@@ -1,6 +1,6 @@
 //! Writes values as JSON.
 
-use std::io::Write;
+use std::{collections::HashSet, io::Write};
 
 use num_bigint::BigInt;
 use plimsoll_common::{Error, Result};
@@ -76,6 +76,9 @@ fn write_array(items: Items<'_>, out: &mut Vec<u8>) -> Result<()> {
 }
 
 fn write_object(items: Items<'_>, out: &mut Vec<u8>) -> Result<()> {
+    if items.pairs().any(|(name, _)| !matches!(name, Value::Str(_))) {
+        check_names_differ(items)?;
+    }
     out.push(b'{');
     for (position, (name, value)) in items.pairs().enumerate() {
         if position > 0 {
@@ -86,6 +89,19 @@ fn write_object(items: Items<'_>, out: &mut Vec<u8>) -> Result<()> {
         write(value, out)?;
     }
     out.push(b'}');
+    Ok(())
+}
+
+/// The keys `1` and `"1"` get one name in JSON, and a reader would keep only one of their values.
+fn check_names_differ(items: Items<'_>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for (name, _) in items.pairs() {
+        let mut written = Vec::new();
+        write_name(name, &mut written)?;
+        if !seen.insert(written) {
+            return Err(Error::input(format_args!("two keys of a dict are both {name} in JSON")));
+        }
+    }
     Ok(())
 }
 

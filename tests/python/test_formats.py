@@ -180,6 +180,7 @@ def test_lines_and_csv_are_read_back():
         ("write_lines", [("a\tb", 1)], "holds a tab"),
         ("write_lines", [{"a": 1}], "a dict has no form"),
         ("write_jsonl", [float("nan")], "no number NaN"),
+        ("write_jsonl", [{1: "a", "1": "b"}], "two keys"),
         ("write_jsonl", [{1}], "type set"),
         ("write_csv", [{"a": 1}, {"a": 1, "b": 2}], '"b" is not among the columns'),
         ("write_parquet", [{"a": 1}, {"a": "b"}], "Arrow"),
