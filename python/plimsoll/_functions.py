@@ -25,7 +25,9 @@ class Needs(NamedTuple):
 
     @staticmethod
     def of(walk: "Walk") -> "Needs":
-        classes = [(cls, type(walk)().identity(cls)) for cls in dict.fromkeys(walk.classes)]
+        from plimsoll._identity import Walk
+
+        classes = [(cls, Walk().identity(cls)) for cls in walk.classes]
         return Needs(tuple(classes), frozenset(walk.imported))
 
     def with_those_of(self, others: Iterable["Needs"]) -> "Needs":

@@ -35,8 +35,8 @@ class Walk:
     """Hashes objects, and notes what a worker needs for them."""
 
     def __init__(self) -> None:
-        self.classes: list[type] = []
-        """Those that a worker cannot import."""
+        self.classes: dict[type, None] = {}
+        """Those that a worker cannot import, each once and in the order found."""
         self.imported: set[str] = set()
         self.uses_own_module = False
         self.reads_environment = False
@@ -147,9 +147,9 @@ class Walk:
     def add_class(self, cls: type) -> None:
         outermost = getattr(sys.modules["__main__"], cls.__qualname__.partition(".")[0], None)
         if cls.__module__ == "__main__" or "<locals>" in cls.__qualname__:
-            self.classes.append(cls)
+            self.classes[cls] = None
         if cls.__module__ == "__main__" and isinstance(outermost, type):
-            self.classes.append(outermost)
+            self.classes[outermost] = None
         members = [item for item in vars(cls).items() if item[0] not in IGNORED_ATTRIBUTES]
         self.add_all(f"class {cls.__qualname__}", [type(cls), *cls.__bases__, *members])
 

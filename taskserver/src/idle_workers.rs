@@ -7,7 +7,7 @@ use plimsoll_worker::Watch;
 
 pub(crate) struct Idle {
     key: u128,
-    /// Holds the worker, and measures it.
+    /// Holds the worker, and measures it. Dropping it ends the worker.
     pub watch: Watch,
     pub bytes: u64,
     since: Duration,
@@ -54,8 +54,7 @@ impl IdleWorkers {
     pub fn end_oldest(&mut self) -> bool {
         let Some(oldest) = self.workers.first() else { return false };
         tracing::debug!(bytes = oldest.bytes, "ending an idle worker");
-        // The monitor may hold a clone of the watch, so the worker is taken out of it.
-        drop(self.workers.remove(0).watch.take_worker());
+        self.workers.remove(0);
         self.settle();
         true
     }

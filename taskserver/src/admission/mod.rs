@@ -210,7 +210,7 @@ impl Admission {
             return Decision::Wait(reason);
         }
         let program_bytes = self.expected_program_bytes(request);
-        let free = buf.marks().max.saturating_sub(buf.used() + self.promised_bytes());
+        let free = self.own_free(buf);
         if self.running.is_empty() {
             if let Some(error) = self.impossibility(request, buf) {
                 return Decision::Impossible(error);
@@ -240,7 +240,7 @@ impl Admission {
 
     /// Whether the task would have more chance if idle workers made room.
     pub fn lacks_room(&self, request: &Request, buf: &Ledger, now: Duration) -> bool {
-        let free = buf.marks().max.saturating_sub(buf.used() + self.promised_bytes());
+        let free = self.own_free(buf);
         let has_core = self.running.len() < self.capacity.cores as usize;
         has_core && self.needed_bytes(request) > free.min(self.node_free(buf, now))
             || self.is_exclusive(request)
@@ -268,6 +268,11 @@ impl Admission {
 
     fn waiting_since(&self, now: Duration) -> Duration {
         if now < self.wish.until { self.wish.since } else { now }
+    }
+
+    /// What is left under this process's maximum.
+    fn own_free(&self, buf: &Ledger) -> u64 {
+        buf.marks().max.saturating_sub(buf.used() + self.promised_bytes())
     }
 
     /// What is left under the node's maximum, once those who have waited longer have their room.
