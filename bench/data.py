@@ -113,7 +113,18 @@ def distinct(_: np.random.Generator, start: int) -> Matrix:
     return row(digits(numbers, 11), b"\n")
 
 
+def integers(rng: np.random.Generator, _: int) -> Matrix:
+    return row(digits(rng.integers(10**11, 10**12, BATCH_ROWS), 12), b"\n")
+
+
+def floats(rng: np.random.Generator, _: int) -> Matrix:
+    """Such as `-1.234567e+02`."""
+    return row(texts(np.char.mod("%e", rng.normal(0, 1000, BATCH_ROWS))), b"\n")
+
+
 SHAPES: dict[str, Shape] = {
+    "integers": integers,
+    "floats": floats,
     "random": lambda rng, _: row(letters(rng, 99, SYMBOLS), b"\n"),
     "urls": urls,
     "words": words,

@@ -117,6 +117,11 @@ class Peers:
         words = [sys.executable, "-I", "-c", f"import chdb; chdb.query({sql!r})"]
         return Contender("ClickHouse", words, to_stdout=False)
 
+    def clickhouse_lines(self, source: Path, query: str) -> Contender:
+        """`query` has `{}` in place of the table, whose one column is `line`."""
+        files = source / "*" / "*" if source.is_dir() else source
+        return self.clickhouse(query.format(f"file('{files}', LineAsString)"))
+
     def polars(self, job: str, source: Path) -> Contender:
         script = Path(__file__).with_name("polars_jobs.py")
         files = source / "*" / "*" if source.is_dir() else source
@@ -127,14 +132,37 @@ class Peers:
         return Contender("GNU", ["sort", "-S", "8G", f"--parallel={cores()}", *flags, str(source)])
 
     def sorts(self, source: Path) -> list[Contender]:
-        query = "FROM t ORDER BY line NULLS FIRST"
-        return [self.gnu_sort(source), self.duckdb(source, query), self.polars("sort", source)]
+        return [
+            self.gnu_sort(source),
+            self.duckdb(source, "FROM t ORDER BY line NULLS FIRST"),
+            self.polars("sort", source),
+            self.clickhouse_lines(source, "SELECT line FROM {} ORDER BY line"),
+        ]
 
     def numeric_sorts(self, source: Path) -> list[Contender]:
+        table = f"file('{source}', TSVRaw, 'url String, n Int32')"
         return [
             self.gnu_sort(source, "-k2,2n", "-k1,1"),
             self.duckdb(source, "FROM t ORDER BY n, url", "url: 'VARCHAR', n: 'INTEGER'"),
             self.polars("sort-numeric", source),
+            self.clickhouse(f"SELECT * FROM {table} ORDER BY n, url"),
+        ]
+
+    def integer_sorts(self, source: Path) -> list[Contender]:
+        return [
+            self.gnu_sort(source, "-n"),
+            self.duckdb(source, "FROM t ORDER BY n", "n: 'BIGINT'"),
+            self.polars("sort-integers", source),
+            self.clickhouse(f"SELECT n FROM file('{source}', TSVRaw, 'n Int64') ORDER BY n"),
+        ]
+
+    def float_sorts(self, source: Path) -> list[Contender]:
+        """Each keeps the text, since a float that is written back is spelt otherwise."""
+        return [
+            self.gnu_sort(source, "-g"),
+            self.duckdb(source, "FROM t ORDER BY line::DOUBLE"),
+            self.polars("sort-floats", source),
+            self.clickhouse_lines(source, "SELECT line FROM {} ORDER BY toFloat64(line)"),
         ]
 
     def word_counts(self, source: Path) -> list[Contender]:
@@ -142,13 +170,24 @@ class Peers:
             "SELECT word, count(*) FROM (SELECT unnest(string_split(line, ' ')) AS word FROM t) "
             "WHERE word <> '' GROUP BY word ORDER BY word"
         )
-        return [self.duckdb(source, query), self.polars("count-words", source)]
+        split = (
+            "SELECT word, count() FROM {} ARRAY JOIN splitByChar(' ', line) AS word "
+            "WHERE word <> '' GROUP BY word ORDER BY word"
+        )
+        return [
+            self.duckdb(source, query),
+            self.polars("count-words", source),
+            self.clickhouse_lines(source, split),
+        ]
 
     def line_counts(self, source: Path) -> list[Contender]:
         return [
             shell("GNU", f"{shlex.join(self.gnu_sort(source).words)} | {UNIQ_AS_TOTALS}"),
             self.duckdb(source, "SELECT line, count(*) FROM t GROUP BY line ORDER BY line"),
             self.polars("count-lines", source),
+            self.clickhouse_lines(
+                source, "SELECT line, count() FROM {} GROUP BY line ORDER BY line"
+            ),
         ]
 
     def script_jobs(self, source: Path) -> list[Contender]:

@@ -16,6 +16,11 @@ if job == "sort-numeric":
     schema = pl.Schema({"url": pl.String, "n": pl.Int32})
     table = pl.scan_csv(source, has_header=False, separator="\t", quote_char=None, schema=schema)
     result = table.sort("n", "url")
+elif job == "sort-integers":
+    schema = pl.Schema({"n": pl.Int64})
+    result = pl.scan_csv(source, has_header=False, quote_char=None, schema=schema).sort("n")
+elif job == "sort-floats":
+    result = pl.scan_lines(source).sort(pl.col("line").cast(pl.Float64))
 elif job == "dedup":
     result = pl.scan_lines(source).unique(maintain_order=True)
 elif job == "shuf":

@@ -9,7 +9,7 @@ from bench.data import GB, MB, Data
 from bench.harness import Bench, Row, Target, Workload, at_most, cost, speedup
 from bench.peers import OUT, WORD_MAPPER, WORD_REDUCER, Contender, Peers, cores, shell
 
-TWICE, THRICE = Target(2), Target(3)
+TWICE = Target(2)
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,7 @@ class Job:
     # Plimsoll's arguments, up to the input.
     arguments: list[str]
     peers: Callable[[Peers, Path], list[Contender]]
-    first: Target | None = TWICE
-    goal: Target | None = THRICE
+    goal: Target | None
 
     @property
     def is_ordered(self) -> bool:
@@ -34,7 +33,7 @@ class Job:
     def __call__(self, bench: Bench) -> Row:
         peers = self.peers(bench.peers, self.source(bench.data))
         timings = bench.against_peers(self.ours(bench), peers, self.is_ordered)
-        return speedup(timings, self.first, self.goal)
+        return speedup(timings, TWICE if self.goal else None, self.goal)
 
 
 def random_lines(data: Data) -> Path:
@@ -49,6 +48,29 @@ def some_words(data: Data) -> Path:
     return data.lines("words", 100 * MB)
 
 
+def many_words(data: Data) -> Path:
+    return data.lines("words", 500 * MB)
+
+
+def small_files(data: Data) -> Path:
+    return data.small_files(some_words(data), 20_000)
+
+
+def integers(data: Data) -> Path:
+    """20 million of them."""
+    return data.lines("integers", 260 * MB)
+
+
+def floats(data: Data) -> Path:
+    """10 million of them."""
+    return data.lines("floats", 135 * MB)
+
+
+def sorts_of_10gb(peers: Peers, source: Path) -> list[Contender]:
+    # Polars would hold the whole input several times over.
+    return [peer for peer in peers.sorts(source) if peer.name != "Polars"]
+
+
 def sorts_in_256m(_: Peers, source: Path) -> list[Contender]:
     # DuckDB passes such a limit, and Polars has none.
     return [Contender("GNU", ["sort", "-S", "256M", str(source)])]
@@ -58,15 +80,15 @@ COUNT_WORDS = ["count", "--words"]
 SCRIPT = ["run", "--mapper", WORD_MAPPER, "--reducer", WORD_REDUCER, "-o", OUT, "-i"]
 
 JOBS = {
-    "sort-random": Job(random_lines, ["sort"], Peers.sorts),
-    "sort-urls": Job(urls, ["sort"], Peers.sorts),
-    "sort-numeric": Job(urls, ["sort", "-k2,2n", "-k1,1"], Peers.numeric_sorts),
-    "sort-256M": Job(random_lines, ["sort", "--memory", "256M"], sorts_in_256m),
-    "count-words": Job(lambda data: data.lines("words", 500 * MB), COUNT_WORDS, Peers.word_counts),
-    "count-files": Job(
-        lambda data: data.small_files(some_words(data), 20_000), COUNT_WORDS, Peers.word_counts
-    ),
-    "script": Job(some_words, SCRIPT, Peers.script_jobs, goal=Target(2.5)),
+    "sort-random": Job(random_lines, ["sort"], Peers.sorts, Target(5)),
+    "sort-urls": Job(urls, ["sort"], Peers.sorts, Target(5)),
+    "sort-numeric": Job(urls, ["sort", "-k2,2n", "-k1,1"], Peers.numeric_sorts, Target(5)),
+    "sort-256M": Job(random_lines, ["sort", "--memory", "256M"], sorts_in_256m, Target(8)),
+    "sort-integers": Job(integers, ["sort", "-n"], Peers.integer_sorts, Target(2)),
+    "sort-floats": Job(floats, ["sort", "-g"], Peers.float_sorts, Target(2)),
+    "count-words": Job(many_words, COUNT_WORDS, Peers.word_counts, Target(3)),
+    "count-files": Job(small_files, COUNT_WORDS, Peers.word_counts, Target(6)),
+    "script": Job(some_words, SCRIPT, Peers.script_jobs, Target(2.8)),
 }
 
 
@@ -83,14 +105,15 @@ def ten_lines(bench: Bench) -> Row:
 
 
 def workloads() -> dict[str, Workload]:
-    return {**JOBS, "ten-lines": ten_lines}
+    huge = Job(lambda data: data.lines("random", 10 * GB), ["sort"], sorts_of_10gb, Target(3))
+    return {**JOBS, "sort-10GB": huge, "ten-lines": ten_lines}
 
 
 def on_real_text() -> dict[str, Workload]:
     return {
-        "sort": Job(Data.dictionary, ["sort"], Peers.sorts, None, None),
-        "count-words": Job(Data.dictionary, COUNT_WORDS, Peers.word_counts, None, None),
-        "script": Job(Data.dictionary, SCRIPT, Peers.script_jobs, None, None),
+        "sort": Job(Data.dictionary, ["sort"], Peers.sorts, None),
+        "count-words": Job(Data.dictionary, COUNT_WORDS, Peers.word_counts, None),
+        "script": Job(Data.dictionary, SCRIPT, Peers.script_jobs, None),
     }
 
 

@@ -1,4 +1,4 @@
-"""`dedup`, `shuf` and `join`: beside their peers, and on far more data than their memory."""
+"""`count`, `dedup`, `shuf` and `join`: beside their peers, and on far more data than their memory."""
 
 import json
 import shlex
@@ -115,9 +115,10 @@ def clickhouse_join(peers: Peers, events: Path, users: Path) -> Contender:
     )
 
 
-def clickhouse_lines(peers: Peers, source: Path, query: str) -> Contender:
-    """`query` has `{}` in place of the table, whose one column is `line`."""
-    return peers.clickhouse(query.format(f"file('{source}', LineAsString)"))
+def count_ids(bench: Bench) -> Row:
+    source = ids(bench.data)
+    timings = bench.against_peers(bench.plimsoll("count", source), bench.peers.line_counts(source))
+    return speedup(timings, goal=Target(3))
 
 
 def dedup_ids(bench: Bench) -> Row:
@@ -129,7 +130,7 @@ def dedup_ids(bench: Bench) -> Row:
     peers = [
         bench.peers.polars("dedup", source),
         bench.peers.duckdb(source, query),
-        clickhouse_lines(bench.peers, source, f"SELECT DISTINCT line FROM {{}} {IN_ORDER}"),
+        bench.peers.clickhouse_lines(source, f"SELECT DISTINCT line FROM {{}} {IN_ORDER}"),
     ]
     return speedup(bench.against_peers(bench.plimsoll("dedup", source), peers), goal=Target(3))
 
@@ -138,7 +139,7 @@ def dedup_documents(bench: Bench) -> Row:
     source = documents(bench.data)
     ours = bench.plimsoll("dedup --jsonl -k text", source)
     query = f"SELECT line FROM {{}} LIMIT 1 BY JSONExtractString(line, 'text') {IN_ORDER}"
-    peers = [bench.peers.polars("dedup-json", source), clickhouse_lines(bench.peers, source, query)]
+    peers = [bench.peers.polars("dedup-json", source), bench.peers.clickhouse_lines(source, query)]
     return speedup(bench.against_peers(ours, peers), goal=Target(2))
 
 
@@ -155,7 +156,7 @@ def shuf_urls(bench: Bench) -> Row:
         Contender("GNU", ["shuf", str(source)]),
         bench.peers.duckdb(source, "FROM t ORDER BY random()"),
         bench.peers.polars("shuf", source),
-        clickhouse_lines(bench.peers, source, "SELECT line FROM {} ORDER BY rand64()"),
+        bench.peers.clickhouse_lines(source, "SELECT line FROM {} ORDER BY rand64()"),
     ]
     timings = bench.against_peers(bench.plimsoll("shuf", source), peers, ordered=False)
     return speedup(timings, goal=Target(3))
@@ -183,6 +184,7 @@ def join_within(bench: Bench) -> Row:
 
 def workloads() -> dict[str, Workload]:
     return {
+        "count-ids": count_ids,
         "dedup-ids": dedup_ids,
         "dedup-documents": dedup_documents,
         "join": join_events,
