@@ -1,6 +1,6 @@
 //! The few byte-level steps that the hot loops share.
 
-use wide::u8x16;
+use plimsoll_format::{simd::agreement, text::Text};
 
 /// Room after the last byte of a buffer's data, so that a fixed-size load never needs a branch.
 pub(crate) const PADDING: usize = 64;
@@ -34,7 +34,13 @@ pub(crate) fn u32_at(bytes: &[u8], at: usize) -> u32 {
 /// The first `count` (at most 7) bytes from `at` as the top of a word. `bytes` must be padded.
 #[inline(always)]
 pub(crate) fn leading_word(bytes: &[u8], at: usize, count: usize) -> u64 {
-    u64::from_be_bytes(array_at(bytes, at)) & !(u64::MAX >> (8 * count))
+    top_bytes(u64::from_be_bytes(array_at(bytes, at)), count)
+}
+
+/// Clears all but the first `count` (at most 7) bytes.
+#[inline(always)]
+pub(crate) fn top_bytes(word: u64, count: usize) -> u64 {
+    word & !(u64::MAX >> (8 * count))
 }
 
 /// How many of the first `limit` bytes agree. Both slices must be padded past `limit`.
@@ -42,11 +48,7 @@ pub(crate) fn leading_word(bytes: &[u8], at: usize, count: usize) -> u64 {
 pub(crate) fn common_prefix(a: &[u8], b: &[u8], limit: usize) -> usize {
     let mut at = 0;
     loop {
-        let (a, b): ([u8; 32], [u8; 32]) = (array_at(a, at), array_at(b, at));
-        let half = |from| {
-            u8x16::from_array(array_at(&a, from)).simd_eq(u8x16::from_array(array_at(&b, from)))
-        };
-        let equal = half(0).to_bitmask() | half(16).to_bitmask() << 16;
+        let equal = agreement(&array_at(a, at), &array_at(b, at));
         at += equal.trailing_ones() as usize;
         if equal != u32::MAX || at >= limit {
             return at.min(limit);
@@ -78,9 +80,60 @@ pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
     match from.len() {
         0 => {}
         1 => to[0] = from[0],
+        2..4 => both_ends::<2>(to, from),
         4..8 => both_ends::<4>(to, from),
         8..16 => both_ends::<8>(to, from),
         16..=32 => both_ends::<16>(to, from),
         length => to[..length].copy_from_slice(from),
+    }
+}
+
+/// Appends the first `count` of `bytes`. One store of a fixed size, cut back, is cheaper than a copy
+/// of a varying size.
+#[inline(always)]
+pub(crate) fn append_first<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], count: usize) {
+    let end = out.len() + count;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+/// A copy of a text that can be added to. It keeps room after its end, so copies have a fixed size.
+#[derive(Default)]
+pub(crate) struct PaddedText {
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+impl PaddedText {
+    #[inline(always)]
+    pub fn text(&self) -> Text<'_> {
+        Text::within(&self.bytes, 0..self.len)
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, text: Text<'_>) {
+        self.len = 0;
+        text.copy_to(self.grow(text.len()));
+    }
+
+    #[inline(always)]
+    pub fn append(&mut self, bytes: &[u8]) {
+        copy_short(self.grow(bytes.len()), bytes);
+    }
+
+    #[inline(always)]
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Adds `count` bytes to the text, and returns them with the room that follows.
+    #[inline(always)]
+    fn grow(&mut self, count: usize) -> &mut [u8] {
+        let start = self.len;
+        self.len += count;
+        if self.bytes.len() < self.len + 2 * PADDING {
+            self.bytes.resize(self.len + 2 * PADDING, 0);
+        }
+        &mut self.bytes[start..]
     }
 }

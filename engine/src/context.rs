@@ -146,7 +146,7 @@ impl TaskContext<'_> {
         let mut memory =
             self.budget.buffer(RunReader::min_bytes(chain).max(self.sizes.io_bytes))?;
         let mut reader = RunReader::new(chain, extent, self.scratch, &mut memory);
-        while reader.advance()?.is_some() {
+        while reader.advance()? {
             take(reader.record())?;
         }
         Ok(())

@@ -125,8 +125,12 @@ impl Small {
         (self.units_at(scale), self.scale).cmp(&(other.units_at(scale), other.scale))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) {
+        // Where keys are many, most counts have one digit.
+        if let Self { units: digit @ 0..10, scale: 0 } = *self {
+            return out.push(b'0' + digit as u8);
+        }
         let mut digits = itoa::Buffer::new();
         write(self.units < 0, digits.format(self.units.unsigned_abs()), self.scale, out);
     }
@@ -221,13 +225,11 @@ impl Decimal {
         Some(Self::Large { units, scale })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Small(small) => small.write(out),
-            Self::Large { units, scale } => {
-                write(units.sign() == Sign::Minus, &units.magnitude().to_string(), *scale, out);
-            }
+            Self::Large { units, scale } => write_large(units, *scale, out),
         }
     }
 
@@ -245,7 +247,11 @@ impl Decimal {
     }
 }
 
-#[inline]
+#[cold]
+fn write_large(units: &BigInt, scale: u32, out: &mut Vec<u8>) {
+    write(units.sign() == Sign::Minus, &units.magnitude().to_string(), scale, out);
+}
+
 fn write(negative: bool, digits: &str, scale: u32, out: &mut Vec<u8>) {
     let scale = scale as usize;
     if negative {

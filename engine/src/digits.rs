@@ -32,18 +32,18 @@ impl<'a> Digits<'a> {
 
 #[inline]
 pub(crate) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
-    match text {
-        [b'-', rest @ ..] => (true, rest),
-        [b'+', rest @ ..] => (false, rest),
-        _ => (false, text),
-    }
+    // Signs often come at random, so this has no branch on them.
+    let first = text.first().copied().unwrap_or(0);
+    (first == b'-', &text[usize::from((first == b'-') | (first == b'+'))..])
 }
 
 /// Reads `e[SIGN]DIGITS` and returns what follows. Anything else is an exponent of 0.
+#[inline(always)]
 pub(crate) fn split_exponent(text: &[u8]) -> (i64, &[u8]) {
     split_marked_exponent(b'e', text)
 }
 
+#[inline(always)]
 pub(crate) fn split_marked_exponent(mark: u8, text: &[u8]) -> (i64, &[u8]) {
     let signed = match text {
         [first, signed @ ..] if first.to_ascii_lowercase() == mark => signed,

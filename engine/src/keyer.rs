@@ -106,16 +106,11 @@ impl Keyer {
     }
 
     /// Returns how much of the text belongs to the key.
+    #[inline(always)]
     fn encode(&mut self, text: Text<'_>, ties: Ties) -> usize {
-        if self.partitions.0 == 1 {
-            self.keys.encode(text, &mut self.head);
-        } else {
-            let mut key = std::mem::take(&mut self.hashed);
-            key.clear();
-            self.keys.encode(text, &mut key);
-            self.write_partition(text, (&key).into());
-            self.head.extend_from_slice(&key);
-            self.hashed = key;
+        self.keys.encode(text, &mut self.head);
+        if self.partitions.0 > 1 {
+            self.insert_partition(text);
         }
         match ties {
             Ties::InputOrder => 0,
@@ -125,6 +120,17 @@ impl Keyer {
                 0
             }
         }
+    }
+
+    /// Puts the partition in front of the encoded key.
+    #[inline(never)]
+    fn insert_partition(&mut self, text: Text<'_>) {
+        let mut key = std::mem::take(&mut self.hashed);
+        key.clear();
+        std::mem::swap(&mut key, &mut self.head);
+        self.write_partition(text, (&key).into());
+        self.head.extend_from_slice(&key);
+        self.hashed = key;
     }
 
     #[inline(always)]
@@ -138,14 +144,18 @@ impl Keyer {
                 Some(packed) => xxh3_64(&packed.to_le_bytes()),
                 None => xxh3_64(&key),
             },
-            Some(fields) => {
-                fields.encode(text, &mut self.head);
-                let hash = xxh3_64(&self.head);
-                self.head.clear();
-                hash
-            }
+            Some(fields) => hash_fields(fields, text, &mut self.head),
         };
         let partition = (u128::from(hash) * u128::from(self.partitions.0)) >> u64::BITS;
         self.partitions.write(partition as u32, &mut self.head);
     }
+}
+
+/// `scratch` is empty before and after.
+#[inline(never)]
+fn hash_fields(fields: &mut KeyEncoder, text: Text<'_>, scratch: &mut Vec<u8>) -> u64 {
+    fields.encode(text, scratch);
+    let hash = xxh3_64(scratch);
+    scratch.clear();
+    hash
 }

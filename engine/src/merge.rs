@@ -19,9 +19,9 @@ use plimsoll_common::{
 };
 
 use crate::{
-    bytes::{PADDING, common_prefix, leading_word},
+    bytes::{PADDING, array_at, common_prefix, top_bytes},
     record::Record,
-    run::{Extent, RunReader, Scratch},
+    run::{Change, Extent, RunReader, Scratch},
 };
 
 const COLUMN_BYTES: usize = 5;
@@ -40,7 +40,8 @@ const _: () = assert!((MAX_MERGE_LIMIT as u64) < READER_MASK);
 
 pub struct Merger<'a> {
     readers: Vec<RunReader<'a>>,
-    /// Node `n` has the children `2n` and `2n + 1`; reader `r` is the leaf `readers.len() + r`.
+    /// Node `n` has the children `2n` and `2n + 1`; reader `r` is the leaf `losers.len() + r`.
+    /// The leaves are a power of two, so that each path has the same, predictable length.
     losers: Vec<u64>,
     winner: u64,
 }
@@ -82,7 +83,7 @@ impl<'a> Merger<'a> {
         let mut unopened: Vec<_> = unopened.collect();
         prepare_all(&mut unopened, range)?;
         for mut reader in unopened {
-            while reader.advance()?.is_some() {
+            while reader.advance()? {
                 let key = reader.record().key();
                 if key >= &*range.start {
                     // Where the input was in order, most runs have nothing in the range.
@@ -93,17 +94,18 @@ impl<'a> Merger<'a> {
                 }
             }
         }
-        let mut merger = Self { losers: vec![0; readers.len()], readers, winner: 0 };
+        let losers = vec![0; readers.len().next_power_of_two()];
+        let mut merger = Self { losers, readers, winner: 0 };
         merger.winner = merger.build(1, range.end.is_some());
         Ok(merger)
     }
 
     /// Plays the first matches under `node`, with every key coded by its first column.
     fn build(&mut self, node: usize, has_end: bool) -> u64 {
-        if let Some(reader) = node.checked_sub(self.readers.len()) {
-            let first_column = || column(&self.readers[reader].record(), 0);
-            return reader as u64
-                | if has_end || reader as u64 != END_OF_RANGE { first_column() } else { ENDED };
+        if let Some(number) = node.checked_sub(self.losers.len()) {
+            let reader =
+                self.readers.get(number).filter(|_| has_end || number as u64 != END_OF_RANGE);
+            return number as u64 | reader.map_or(ENDED, |reader| column(&reader.record(), 0));
         }
         let (left, right) = (self.build(2 * node, has_end), self.build(2 * node + 1, has_end));
         let (winner, loser) = play(&self.readers, left, right);
@@ -129,21 +131,40 @@ impl<'a> Merger<'a> {
         let number = self.winner & READER_MASK;
         let reader = &mut self.readers[number as usize];
         let last_key_len = reader.record().key_len;
-        let mut winner = match reader.advance()? {
-            Some(shared) => code(&reader.record(), last_key_len, shared) | number,
-            None => ENDED | number,
-        };
+        let mut winner = match reader.advance_watching(changed_column)? {
+            // The keys differ in a byte that both have, which is the usual case.
+            Some((shared, word))
+                if shared
+                    < last_key_len.min(reader.record().key_len).min(COLUMNS * COLUMN_BYTES) =>
+            {
+                column_code(shared / COLUMN_BYTES, word, reader.record().key_len)
+            }
+            Some((shared, _)) => code(&reader.record(), last_key_len, shared),
+            None => ENDED,
+        } | number;
         // A repeated key wins again without a match: no earlier run can still hold it.
         if winner > READER_MASK {
-            let mut node = (self.readers.len() + number as usize) / 2;
+            let (readers, losers) = (&self.readers[..], &mut self.losers[..]);
+            let mut node = (losers.len() + number as usize) / 2;
             while node > 0 {
-                (winner, self.losers[node]) = play(&self.readers, winner, self.losers[node]);
+                (winner, losers[node]) = play(readers, winner, losers[node]);
                 node /= 2;
             }
         }
         self.winner = winner;
         Ok(())
     }
+}
+
+/// Where the next record first differs, and its eight bytes from the start of that column.
+///
+/// They are put together here, as a load across bytes that were just stored waits a long time.
+#[inline(always)]
+fn changed_column(Change { last, shared, rest }: Change<'_>) -> (usize, u64) {
+    let kept = shared as u32 % COLUMN_BYTES as u32;
+    let old = u64::from_le_bytes(array_at(last, shared - kept as usize));
+    let new = u64::from_le_bytes(array_at(rest, 0));
+    (shared, (old & !(u64::MAX << (8 * kept)) | new << (8 * kept)).swap_bytes())
 }
 
 /// Gives the winner and the loser of two keys coded against the same base.
@@ -192,7 +213,13 @@ fn code(record: &Record<'_>, base_key_len: usize, shared: usize) -> u64 {
 
 #[inline(always)]
 fn column(record: &Record<'_>, number: usize) -> u64 {
-    let at = number * COLUMN_BYTES;
-    let value = leading_word(record.padded, at, (record.key_len - at).min(COLUMN_BYTES));
+    let word = u64::from_be_bytes(array_at(record.padded, number * COLUMN_BYTES));
+    column_code(number, word, record.key_len)
+}
+
+/// `word` holds the bytes from the column's start, which may run past the end of the key.
+#[inline(always)]
+fn column_code(number: usize, word: u64, key_len: usize) -> u64 {
+    let value = top_bytes(word, (key_len - number * COLUMN_BYTES).min(COLUMN_BYTES));
     ((COLUMNS - number) as u64) << COLUMN_SHIFT | value >> (u64::BITS - COLUMN_SHIFT)
 }

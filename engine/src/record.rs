@@ -14,9 +14,11 @@
 use plimsoll_common::{Error, Result, size::Size};
 use plimsoll_format::text::Text;
 
+use crate::bytes::PADDING;
+
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    /// The record, followed by at least [`crate::bytes::PADDING`] bytes that mean nothing.
+    /// The record, followed by at least [`PADDING`] bytes that mean nothing.
     pub(crate) padded: &'a [u8],
     pub(crate) len: usize,
     pub(crate) key_len: usize,
@@ -24,6 +26,9 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    pub(crate) const EMPTY: Self =
+        Self { padded: &[0; PADDING], len: 0, key_len: 0, text_start: 0 };
+
     #[inline]
     pub fn key(&self) -> &'a [u8] {
         &self.padded[..self.key_len]

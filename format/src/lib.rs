@@ -4,6 +4,7 @@ pub mod codec;
 pub mod input;
 pub mod json;
 pub mod row;
+pub mod simd;
 pub mod text;
 
 /// The bytes of a source, decoded or not, read from front to back.

@@ -6,7 +6,8 @@
 use std::ops::{Deref, Range};
 
 use bstr::{BStr, ByteSlice};
-use wide::u8x16;
+
+use crate::simd::{Lanes, lanes, prelude::*};
 
 #[derive(Clone, Copy)]
 pub struct Text<'a> {
@@ -36,11 +37,11 @@ impl<'a> Text<'a> {
 
     /// The 16 bytes from `from` on. Those past the end of the text mean nothing.
     #[inline(always)]
-    pub fn lanes(self, from: usize) -> u8x16 {
+    pub fn lanes(self, from: usize) -> Lanes {
         let rest = &self.onward[from..];
         match rest.first_chunk() {
-            Some(lanes) => u8x16::from_array(*lanes),
-            None => u8x16::from_array(padded_with_zeros(rest).to_le_bytes()),
+            Some(bytes) => lanes(*bytes),
+            None => lanes(padded_with_zeros(rest).to_le_bytes()),
         }
     }
 
@@ -74,19 +75,28 @@ impl<'a> Text<'a> {
         Some(self.word() & mask | (self.len as u128 + 1) << 120)
     }
 
-    /// The value of a text of 1 to 16 digits, which are joined in pairs, fours and eights.
+    /// The value of a text of 1 to 16 digits.
     #[inline(always)]
     pub fn digits(self) -> Option<u64> {
-        const ONES: u128 = u128::MAX / 0xff;
-        let missing = 16usize.checked_sub(self.len).filter(|_| self.len > 0)?;
-        let values = (self.word() ^ (ONES * u128::from(b'0'))) << (8 * missing);
+        let (count, value) = self.leading_digits();
+        (count == self.len && count > 0).then_some(value)
+    }
+
+    /// How many digits start the text, up to 16, and their value.
+    #[inline(always)]
+    pub fn leading_digits(self) -> (usize, u64) {
+        const LOW_HALVES: u128 = u128::MAX / 0xff * 0x0f;
+        let word = self.word();
+        let count = digit_marks(lanes(word.to_le_bytes())).trailing_ones() as usize;
+        let count = count.min(self.len);
+        // Digits are joined in pairs, fours and eights.
         let join = |values: u64| {
             let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
             let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
             fours.wrapping_mul(10_000 << 32 | 1) >> 32
         };
-        let are_below_ten = (values | values.wrapping_add(ONES * 6)) & (ONES * 0xf0) == 0;
-        are_below_ten.then(|| join(values as u64) * 100_000_000 + join((values >> 64) as u64))
+        let values = (word & LOW_HALVES).unbounded_shl(128 - 8 * count as u32);
+        (count, join(values as u64) * 100_000_000 + join((values >> 64) as u64))
     }
 
     /// The first of `separators` at or after `from`, or the text's length.
@@ -106,8 +116,8 @@ impl<'a> Text<'a> {
     fn long_field_end<const N: usize>(self, mut from: usize, separators: [u8; N]) -> usize {
         while let Some(bytes) = self.onward[from..].first_chunk::<64>() {
             let mut found = 0;
-            for (number, lanes) in bytes.as_chunks().0.iter().enumerate() {
-                found |= u64::from(marks(u8x16::from_array(*lanes), separators)) << (16 * number);
+            for (number, bytes) in bytes.as_chunks().0.iter().enumerate() {
+                found |= u64::from(marks(lanes(*bytes), separators)) << (16 * number);
             }
             from += found.trailing_zeros() as usize;
             if found != 0 || from >= self.len {
@@ -167,9 +177,18 @@ pub(crate) fn padded_with_zeros(bytes: &[u8]) -> u128 {
 
 /// One bit for each of `lanes` that is among `bytes`.
 #[inline(always)]
-fn marks<const N: usize>(lanes: u8x16, bytes: [u8; N]) -> u32 {
-    let mark = |marks, byte| marks | lanes.simd_eq(u8x16::splat(byte));
-    bytes.into_iter().fold(u8x16::splat(0), mark).to_bitmask()
+fn marks<const N: usize>(lanes: Lanes, bytes: [u8; N]) -> u32 {
+    let mut marks = lanes.simd_eq(bytes[0]);
+    for &byte in &bytes[1..] {
+        marks |= lanes.simd_eq(byte);
+    }
+    marks.to_bitmask() as u32
+}
+
+/// One bit for each of `lanes` that is a digit.
+#[inline(always)]
+pub(crate) fn digit_marks(lanes: Lanes) -> u32 {
+    (lanes ^ b'0').simd_le(9).to_bitmask() as u32
 }
 
 impl<'a> From<&'a [u8]> for Text<'a> {

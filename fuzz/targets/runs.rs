@@ -60,7 +60,7 @@ fn read(disk: &Disk, run: RunRef, extents: &[Extent]) -> Result<Vec<Vec<u8>>> {
     for &extent in extents {
         let mut memory = vec![0; RunReader::min_bytes(&chain)];
         let mut reader = RunReader::new(&chain, extent, disk, &mut memory);
-        while reader.advance()?.is_some() {
+        while reader.advance()? {
             records.push(reader.record().text().to_vec());
         }
     }

@@ -1,6 +1,7 @@
 //! One owner's share of a pool, and the buffers that it pays for.
 
 use std::{
+    mem::ManuallyDrop,
     ops::{Deref, DerefMut},
     sync::Arc,
 };
@@ -63,7 +64,7 @@ impl Budget {
         drop(account);
         let lease = Lease { budget: self.clone(), bytes: footprint as u64 };
         let region = reused.map_or_else(|| region::map(footprint), Ok)?;
-        Ok(Buffer { region: Some(region), len: bytes, lease })
+        Ok(Buffer { region: ManuallyDrop::new(region), len: bytes, lease })
     }
 
     /// Counts memory that something else allocates, such as a codec's window.
@@ -152,8 +153,8 @@ impl Drop for Lease {
 
 /// Page-aligned bytes that a budget pays for.
 pub struct Buffer {
-    /// `None` only while being dropped.
-    region: Option<Region>,
+    region: ManuallyDrop<Region>,
+    /// At most the region's length.
     len: usize,
     lease: Lease,
 }
@@ -177,19 +178,24 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.region.as_ref().map_or(&[], |region| &region[..self.len])
+        // SAFETY: `Budget::buffer` sets both fields, with a region of at least `len` bytes, and
+        // neither changes. The loops over records come here too often to check that again.
+        unsafe { self.region.get_unchecked(..self.len) }
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        self.region.as_mut().map_or(&mut [], |region| &mut region[..self.len])
+        // SAFETY: as in `deref`.
+        unsafe { self.region.get_unchecked_mut(..self.len) }
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.lease.give_back(self.region.take());
+        // SAFETY: nothing uses the field after this.
+        let region = unsafe { ManuallyDrop::take(&mut self.region) };
+        self.lease.give_back(Some(region));
     }
 }

@@ -3,7 +3,7 @@
 mod words;
 
 use plimsoll_common::Result;
-use plimsoll_format::{input::Block, text::Text};
+use plimsoll_format::{input::Block, simd::with_avx2, text::Text};
 
 /// Some of a mapper's output.
 pub enum Batch<'a> {
@@ -19,12 +19,32 @@ impl<'a> Batch<'a> {
         block
     }
 
+    /// Where speed matters, mark `take` `#[inline(always)]`. See [`with_avx2`].
     #[inline(always)]
     pub fn for_each(&self, mut take: impl FnMut(Text<'_>) -> Result<()>) -> Result<()> {
+        self.for_each_group(&mut |bytes, spans| {
+            with_avx2(
+                #[inline(always)]
+                || {
+                    for &[start, end] in spans {
+                        take(bytes.part(start..end))?;
+                    }
+                    Ok(())
+                },
+            )
+        })
+    }
+
+    fn for_each_group(&self, take: &mut TakeGroup<'_>) -> Result<()> {
         match self {
-            Self::Records(block) => block.for_each_record(take),
-            Self::Words(block) if block.is_lines() => words::for_each(block.bytes().into(), take),
-            Self::Words(block) => block.for_each_record(|text| words::for_each(text, &mut take)),
+            Self::Records(block) => block.for_each_group(take),
+            Self::Words(block) if block.is_lines() => {
+                words::for_each_group(block.bytes().into(), take)
+            }
+            Self::Words(block) => block.for_each_record(|text| words::for_each_group(text, take)),
         }
     }
 }
+
+/// Takes some bytes, and where each of many records starts and ends in them.
+type TakeGroup<'a> = dyn FnMut(Text<'_>, &[[usize; 2]]) -> Result<()> + 'a;

@@ -1,16 +1,22 @@
 //! Finds the words of a text, 64 bytes at a time.
 
 use plimsoll_common::Result;
-use plimsoll_format::text::Text;
-use wide::u8x16;
+use plimsoll_format::{
+    simd::{Level, Simd, dispatch, prelude::*, u8x64},
+    text::Text,
+};
 
-use crate::bytes::array_at;
+use super::TakeGroup;
 
 const STEP: usize = 64;
 
-/// Calls `take` with each run of bytes between ASCII white space.
+/// Calls `take` with the runs of bytes between ASCII white space.
+pub(super) fn for_each_group(text: Text<'_>, take: &mut TakeGroup<'_>) -> Result<()> {
+    dispatch!(Level::new(), simd => find(simd, text, take))
+}
+
 #[inline(always)]
-pub(super) fn for_each(text: Text<'_>, mut take: impl FnMut(Text<'_>) -> Result<()>) -> Result<()> {
+fn find(simd: impl Simd, text: Text<'_>, take: &mut TakeGroup<'_>) -> Result<()> {
     // Edges are gathered for a whole stretch first, so that the loop that takes words is long
     // and its end is rarely mispredicted.
     const STRETCH: usize = 16 * STEP;
@@ -19,7 +25,7 @@ pub(super) fn for_each(text: Text<'_>, mut take: impl FnMut(Text<'_>) -> Result<
     let mut after_space = 1;
     for stretch in (0..=text.len()).step_by(STRETCH) {
         for at in (stretch..(stretch + STRETCH).min(text.len() + 1)).step_by(STEP) {
-            let spaces = space_mask(&text[at..]);
+            let spaces = space_mask(simd, &text[at..]);
             let mut changes = spaces ^ (spaces << 1 | after_space);
             after_space = spaces >> (STEP - 1);
             let mut next = count;
@@ -33,9 +39,7 @@ pub(super) fn for_each(text: Text<'_>, mut take: impl FnMut(Text<'_>) -> Result<
             }
         }
         let (words, open) = edges[..count].as_chunks();
-        for &[start, end] in words {
-            take(text.part(start..end))?;
-        }
+        take(text, words)?;
         (edges[0], count) = (open.first().copied().unwrap_or(0), open.len());
     }
     Ok(())
@@ -43,23 +47,20 @@ pub(super) fn for_each(text: Text<'_>, mut take: impl FnMut(Text<'_>) -> Result<
 
 /// One bit for each of the first 64 bytes. Those past the end count as spaces.
 #[inline(always)]
-fn space_mask(text: &[u8]) -> u64 {
+fn space_mask(simd: impl Simd, text: &[u8]) -> u64 {
     let bytes = text.first_chunk().copied().unwrap_or_else(|| {
         let mut last = [b' '; STEP];
         last[..text.len()].copy_from_slice(text);
         last
     });
-    [0, 16, 32, 48].into_iter().fold(0, |mask, at| {
-        let lane = u8x16::from_array(array_at(&bytes, at));
-        // Tab, LF, VT, FF and CR are the five bytes from 9.
-        let from_tab = lane - u8x16::splat(b'\t');
-        let controls = from_tab.min(u8x16::splat(4)).simd_eq(from_tab);
-        mask | u64::from((controls | lane.simd_eq(u8x16::splat(b' '))).to_bitmask()) << at
-    })
+    let lanes = u8x64::load_array(simd, bytes);
+    // Tab, LF, VT, FF and CR are the five bytes from 9.
+    ((lanes - b'\t').simd_le(4) | lanes.simd_eq(b' ')).to_bitmask()
 }
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_format::simd::{dispatch, levels};
     use rand::{Rng, SeedableRng, rngs::SmallRng};
 
     #[test]
@@ -73,14 +74,17 @@ mod tests {
             let text: Vec<u8> = (0..len[random.random_range(0..len.len())])
                 .map(|_| alphabet[random.random_range(0..alphabet.len())])
                 .collect();
-            let mut found = Vec::new();
-            super::for_each((&text).into(), |word| {
-                found.push(word.to_vec());
-                Ok(())
-            })
-            .unwrap();
             let split = text.split(|byte| b" \t\n\x0b\x0c\r".contains(byte));
-            assert_eq!(found, split.filter(|word| !word.is_empty()).collect::<Vec<_>>());
+            let expected: Vec<_> = split.filter(|word| !word.is_empty()).collect();
+            for level in levels() {
+                let mut found = Vec::new();
+                let take: &mut super::TakeGroup<'_> = &mut |_, words| {
+                    found.extend(words.iter().map(|&[start, end]| &text[start..end]));
+                    Ok(())
+                };
+                dispatch!(level, simd => super::find(simd, (&text).into(), take)).unwrap();
+                assert_eq!(found, expected, "{level:?}");
+            }
         }
     }
 }

@@ -36,8 +36,15 @@ impl CellReader {
 
     /// Appends the encoding of a cell in a numeric order. Returns false if it is no number.
     #[inline]
-    pub fn encode(&mut self, cell: &[u8], kind: OrderKind, out: &mut Vec<u8>) -> bool {
-        let Some(text) = plain_number(&self.rules, cell, &mut self.plain) else {
+    pub fn encode(&mut self, cell: Text<'_>, kind: OrderKind, out: &mut Vec<u8>) -> bool {
+        if kind != OrderKind::Human
+            && let Some(value) = cell.digits()
+            && !self.rules.is_missing(&cell)
+        {
+            number::encode_integer(false, value, out);
+            return true;
+        }
+        let Some(text) = plain_number(&self.rules, &cell, &mut self.plain) else {
             out.push(EMPTY);
             return true;
         };
@@ -165,7 +172,7 @@ impl NumberField {
             return number_text(json.scanner.get(record, 0), &mut self.plain);
         }
         self.cutter.start();
-        let cell = self.cutter.cut(record, &self.span);
+        let cell = self.cutter.cut(record, &self.span).bytes();
         match &self.rules {
             Some(rules) => plain_number(rules, cell, &mut self.plain),
             None => Some(cell),
@@ -181,7 +188,7 @@ impl NumberField {
         }
         self.cutter.start();
         let decimal_comma = self.rules.as_ref().is_some_and(|rules| rules.decimal_comma);
-        not_a_number(block, &record, self.cutter.cut(record, &self.span), decimal_comma)
+        not_a_number(block, &record, &self.cutter.cut(record, &self.span), decimal_comma)
     }
 }
 

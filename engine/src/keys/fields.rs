@@ -61,11 +61,15 @@ impl Cutter {
     }
 
     #[inline(always)]
-    pub fn cut<'a>(&'a mut self, record: Text<'a>, span: &Span) -> &'a [u8] {
+    pub fn cut<'a>(&'a mut self, record: Text<'a>, span: &Span) -> Text<'a> {
+        if *span == Span::default() && !self.is_csv() {
+            return record;
+        }
         let (text, start, end) = self.locate(record, span);
-        &text[start..end]
+        text.part(start..end)
     }
 
+    #[inline(always)]
     pub fn is_csv(&self) -> bool {
         matches!(self.form, Form::Csv(_))
     }
@@ -89,7 +93,7 @@ impl Cutter {
 
     /// The text that the span lies in, and its start and end there.
     #[inline(always)]
-    pub fn locate<'a>(&'a mut self, record: Text<'a>, span: &Span) -> (&'a [u8], usize, usize) {
+    pub fn locate<'a>(&'a mut self, record: Text<'a>, span: &Span) -> (Text<'a>, usize, usize) {
         let csv = self.is_csv();
         let fields = match span.end {
             Some(end) => span.start.field.max(end.field) + 1,
@@ -99,10 +103,18 @@ impl Cutter {
         while self.ends.len() < fields && self.next <= record.len() {
             self.find_field(record);
         }
-        let text = if csv { &self.unquoted } else { record.bytes() };
+        let text = if csv { Text::from(&self.unquoted) } else { record };
         let end_of = |field: usize| self.ends.get(field).copied().unwrap_or(text.len());
+        let start_of =
+            |field: usize| field.checked_sub(1).map_or(0, |before| end_of(before) + self.gap);
+        if let Some(end) = span.end
+            && (span.start.offset | end.offset == 0) & !span.start.skip_blanks
+        {
+            let start = start_of(span.start.field).min(text.len());
+            return (text, start, end_of(end.field).max(start));
+        }
         let place = |at: Position| {
-            let mut place = at.field.checked_sub(1).map_or(0, |before| end_of(before) + self.gap);
+            let mut place = start_of(at.field);
             if at.skip_blanks {
                 place += split_while(text.get(place..).unwrap_or_default(), is_blank).0.len();
             }
@@ -120,12 +132,12 @@ impl Cutter {
 
     #[inline(always)]
     fn find_field(&mut self, record: Text<'_>) {
-        let rest = &record[self.next..];
+        let rest = || &record[self.next..];
         let end = match &self.form {
             Form::Byte(separator) => record.field_end(self.next, [*separator]),
-            Form::Bytes(finder) => self.next + finder.find(rest).unwrap_or(rest.len()),
+            Form::Bytes(finder) => self.next + finder.find(rest()).unwrap_or(rest().len()),
             Form::Blanks => {
-                record.field_end(self.next + split_while(rest, is_blank).0.len(), BLANKS)
+                record.field_end(self.next + split_while(rest(), is_blank).0.len(), BLANKS)
             }
             Form::Csv(dialect) => return self.find_column(record, *dialect),
         };

@@ -134,14 +134,14 @@ impl JsonKeys {
         let (key, start) = (&self.keys[key], out.len());
         if key.ordering.kind.is_numeric() {
             let cell = number_text(value, &mut self.decoded).unwrap_or_default();
-            if !self.cells.encode(cell, key.ordering.kind, out) {
+            if !self.cells.encode(cell.into(), key.ordering.kind, out) {
                 return Err(KeyFault::NotANumber(value.text().to_vec()));
             }
         } else if value.kind() == Kind::String {
-            let content = prepare(value.decoded(&mut self.decoded), key, &mut self.scratch);
+            let content = prepare(value.decoded(&mut self.decoded).into(), key, &mut self.scratch);
             out.push(type_byte(Kind::String));
             match key.ordering.kind {
-                OrderKind::Random => text::encode(content, out),
+                OrderKind::Random => text::encode(&content, out),
                 _ => encode_key(content, key, out),
             }
         } else {

@@ -12,6 +12,7 @@ mod leading;
 mod month;
 mod number;
 mod plain;
+mod powers_of_ten;
 mod random;
 #[cfg(test)]
 mod tests;
@@ -46,6 +47,8 @@ pub struct KeyEncoder {
     prepared: Vec<u8>,
     cells: CellReader,
     is_table: bool,
+    /// Whether each key is encoded just as it stands in its record.
+    is_verbatim: bool,
     /// In a table without quotes, what stands between its cells.
     cell_separator: Option<Vec<u8>>,
     /// Several cells, without the words that mean an empty one.
@@ -69,6 +72,9 @@ impl KeyEncoder {
             prepared: Vec::new(),
             cells: CellReader::new(&spec.cells.clone().unwrap_or_default()),
             is_table: spec.cells.is_some(),
+            is_verbatim: spec.cells.is_none()
+                && !matches!(spec.fields, Fields::Json | Fields::Csv(_))
+                && !spec.keys.iter().any(needs_preparing),
             cell_separator: cell_separator(spec).map(<[u8]>::to_vec),
             joined: Vec::new(),
             bad_number: None,
@@ -83,13 +89,13 @@ impl KeyEncoder {
     }
 
     /// Appends bytes that are equal exactly when the keys compare equal.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&mut self, record: Text<'_>, out: &mut Vec<u8>) {
         self.encode_leading(self.keys.len(), record, out);
     }
 
     /// Appends what [`LeadingKey`] leaves to be encoded, and returns that key's length.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode_all_but_last(&mut self, record: Text<'_>, out: &mut Vec<u8>) -> usize {
         let last = self.keys.len() - 1;
         self.encode_leading(last, record, out);
@@ -97,7 +103,24 @@ impl KeyEncoder {
     }
 
     /// Appends the part of the encoding that the first `keys` keys make.
+    #[inline(always)]
     pub fn encode_leading(&mut self, keys: usize, record: Text<'_>, out: &mut Vec<u8>) {
+        if !self.is_verbatim {
+            return self.encode_rewritten(keys, record, out);
+        }
+        self.cutter.start();
+        for key in &self.keys[..keys] {
+            let start = out.len();
+            encode_key(self.cutter.cut(record, &key.span), key, out);
+            if key.ordering.reverse {
+                invert(&mut out[start..]);
+            }
+        }
+    }
+
+    /// For keys that are first decoded, unquoted, or stripped of what does not count.
+    #[inline(never)]
+    fn encode_rewritten(&mut self, keys: usize, record: Text<'_>, out: &mut Vec<u8>) {
         if let Some(json) = &mut self.json {
             if let Err(fault) = json.scan(record).and_then(|()| json.encode(keys, record, out)) {
                 self.json_fault.get_or_insert(fault);
@@ -113,9 +136,9 @@ impl KeyEncoder {
                 // Column by column, as a value may hold the separator: `"a,b",c` is not `a,"b,c"`.
                 let mut filled_end = start;
                 self.cutter.for_each_column(record, &key.span, |value| {
-                    let value = prepare(self.cells.value(value), key, &mut self.prepared);
+                    let value = prepare(self.cells.value(value).into(), key, &mut self.prepared);
                     out.push(1);
-                    text::encode(value, out);
+                    text::encode(&value, out);
                     if !value.is_empty() || !self.is_table {
                         filled_end = out.len();
                     }
@@ -134,12 +157,12 @@ impl KeyEncoder {
                 } else if !key.ordering.kind.is_numeric() {
                     let value = match &self.cell_separator {
                         Some(separator) if spans_fields(&key.span) => trim_end(
-                            self.cells.values(text, separator, &mut self.joined),
+                            self.cells.values(&text, separator, &mut self.joined),
                             separator,
                         ),
-                        _ => self.cells.value(text),
+                        _ => self.cells.value(&text),
                     };
-                    encode_key(prepare(value, key, &mut self.prepared), key, out);
+                    encode_key(prepare(value.into(), key, &mut self.prepared), key, out);
                 } else if !self.cells.encode(text, key.ordering.kind, out) {
                     self.bad_number.get_or_insert_with(|| text.to_vec());
                 }
@@ -186,7 +209,7 @@ impl KeyEncoder {
     /// Appends the text in `span`, without the words that mean an empty cell.
     #[inline]
     fn write_value(&mut self, span: &Span, record: Text<'_>, out: &mut Vec<u8>) {
-        let text = self.cutter.cut(record, span);
+        let text = self.cutter.cut(record, span).bytes();
         out.extend_from_slice(match &self.cell_separator {
             Some(separator) if spans_fields(span) => {
                 self.cells.values(text, separator, &mut self.joined)
@@ -232,7 +255,7 @@ impl KeyEncoder {
                 });
                 out.pop();
             } else {
-                let value = self.cells.value(self.cutter.cut(record, &span));
+                let value = self.cells.value(self.cutter.cut(record, &span).bytes());
                 label::write(value, (self.keys.len() > 1).then_some(separator), out);
             }
         }
@@ -274,13 +297,13 @@ pub fn encode_reversed(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// Drops the bytes that `key` ignores and folds case, in `buffer` if there is anything to do.
 #[inline(always)]
-fn prepare<'a>(text: &'a [u8], key: &Key, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-    if key.ordering.ignored.is_none() && !key.ordering.fold_case {
+fn prepare<'a>(text: Text<'a>, key: &Key, buffer: &'a mut Vec<u8>) -> Text<'a> {
+    if !needs_preparing(key) {
         return text;
     }
     buffer.clear();
     match key.ordering.ignored {
-        None => buffer.extend_from_slice(text),
+        None => buffer.extend_from_slice(&text),
         Some(Ignored::NonDictionary) => {
             buffer.extend(text.iter().filter(|&&b| b.is_ascii_alphanumeric() || is_blank(b)));
         }
@@ -291,19 +314,24 @@ fn prepare<'a>(text: &'a [u8], key: &Key, buffer: &'a mut Vec<u8>) -> &'a [u8] {
     if key.ordering.fold_case {
         buffer.make_ascii_uppercase();
     }
-    buffer
+    Text::from(&*buffer)
 }
 
 #[inline(always)]
-fn encode_key(text: &[u8], key: &Key, out: &mut Vec<u8>) {
+fn needs_preparing(key: &Key) -> bool {
+    key.ordering.ignored.is_some() || key.ordering.fold_case
+}
+
+#[inline(always)]
+fn encode_key(text: Text<'_>, key: &Key, out: &mut Vec<u8>) {
     match key.ordering.kind {
-        OrderKind::Bytes => text::encode(text, out),
+        OrderKind::Bytes => text::encode(&text, out),
         OrderKind::Numeric => number::encode(text, out),
-        OrderKind::Human => number::encode_human(text, out),
+        OrderKind::Human => number::encode_human(&text, out),
         OrderKind::General => float::encode(text, out),
-        OrderKind::Version => version::encode(text, out),
-        OrderKind::Month => month::encode(text, out),
-        OrderKind::Random => random::encode(key.salt, text, out),
+        OrderKind::Version => version::encode(&text, out),
+        OrderKind::Month => month::encode(&text, out),
+        OrderKind::Random => random::encode(key.salt, &text, out),
     }
 }
 

@@ -3,8 +3,11 @@
 //! A magnitude is a length byte, then twice the integer part in as few bytes as hold it, plus one
 //! if a fraction follows. A six-digit integer takes four bytes. A negative number is inverted.
 
+use plimsoll_format::text::Text;
+
 use super::{invert, is_blank};
 use crate::{
+    bytes::append_first,
     decimal::{Literal, MAX_EXPONENT},
     digits::{Digits, split_exponent, split_sign, split_while},
 };
@@ -15,23 +18,46 @@ const LONG: u8 = ZERO + 9;
 /// Twice a number of this many digits fits a `u64`.
 const SHORT_DIGITS: usize = 18;
 
-#[inline]
-fn read(key: &[u8]) -> (bool, Digits<'_>) {
-    match split_while(key, is_blank).1 {
-        [b'-', rest @ ..] => (true, Digits::read(rest)),
-        rest => (false, Digits::read(rest)),
+#[inline(always)]
+pub(super) fn encode(key: Text<'_>, out: &mut Vec<u8>) {
+    let blanks = split_while(&key, is_blank).0.len();
+    let negative = key.get(blanks) == Some(&b'-');
+    let unsigned = key.part(blanks + usize::from(negative)..key.len());
+    let (count, value) = unsigned.leading_digits();
+    if count < 16 && unsigned.get(count) != Some(&b'.') {
+        encode_integer(negative, value, out);
+    } else {
+        encode_any(negative, &unsigned, out);
     }
 }
 
-#[inline]
-pub(super) fn encode(key: &[u8], out: &mut Vec<u8>) {
-    let (negative, digits) = read(key);
-    encode_signed(negative, &digits, out);
+#[inline(never)]
+fn encode_any(negative: bool, unsigned: &[u8], out: &mut Vec<u8>) {
+    encode_signed(negative, &Digits::read(unsigned), out);
+}
+
+/// For up to 16 digits, whose encoding fits one word.
+#[inline(always)]
+pub(super) fn encode_integer(negative: bool, value: u64, out: &mut Vec<u8>) {
+    let (length, bytes) = shortest(2 * value);
+    let word = u64::from(ZERO + length) << 56 | bytes >> 8;
+    let word = word ^ u64::from(negative && value != 0).wrapping_neg();
+    append_first(out, word.to_be_bytes(), 1 + usize::from(length));
+}
+
+/// How many bytes hold `value`, and those as the top of a word.
+#[inline(always)]
+fn shortest(value: u64) -> (u8, u64) {
+    let unused = value.leading_zeros() / 8;
+    (8 - unused as u8, value.wrapping_shl(8 * unused))
 }
 
 /// The unit decides before the number does, so `2000K` is less than `1M`.
 pub(super) fn encode_human(key: &[u8], out: &mut Vec<u8>) {
-    let (negative, digits) = read(key);
+    let (negative, digits) = match split_while(key, is_blank).1 {
+        [b'-', rest @ ..] => (true, Digits::read(rest)),
+        rest => (false, Digits::read(rest)),
+    };
     let unit = match digits.rest.first() {
         _ if digits.iter().all(|digit| digit == b'0') => 0,
         Some(b'k') => 1,
@@ -82,13 +108,9 @@ pub(super) fn encode_magnitude(mut integer: &[u8], fraction: &[u8], out: &mut Ve
     let has_fraction = !fraction.is_empty();
     if integer.len() <= SHORT_DIGITS {
         let value = integer.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
-        let value = value * 2 + u64::from(has_fraction);
-        let unused = value.leading_zeros() / 8;
-        // One store of a fixed size, cut back, is cheaper than a copy of a varying size.
-        let mut bytes = [ZERO + 8 - unused as u8; 9];
-        bytes[1..].copy_from_slice(&value.wrapping_shl(unused * 8).to_be_bytes());
-        out.extend_from_slice(&bytes);
-        out.truncate(out.len() - unused as usize);
+        let (length, bytes) = shortest(2 * value + u64::from(has_fraction));
+        out.push(ZERO + length);
+        append_first(out, bytes.to_be_bytes(), length.into());
     } else {
         out.push(LONG);
         out.extend_from_slice(&(integer.len() as u64).to_be_bytes());

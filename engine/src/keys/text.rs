@@ -1,6 +1,6 @@
 //! Bytes in their own order: the text and a 0, with its own 0 and 1 written as `1 1` and `1 2`.
 
-use wide::u8x16;
+use plimsoll_format::simd::{lanes, prelude::*};
 
 #[inline]
 pub fn encode(text: &[u8], out: &mut Vec<u8>) {
@@ -16,9 +16,8 @@ pub fn encode(text: &[u8], out: &mut Vec<u8>) {
 pub(super) fn needs_escapes(text: &[u8], escape: u8) -> bool {
     let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte <= escape) };
     let chunks = text.as_chunks().0.iter();
-    let least =
-        chunks.fold(u8x16::from_array(*last), |least, chunk| least.min(u8x16::from_array(*chunk)));
-    least.min(u8x16::splat(escape)).simd_eq(least).to_bitmask() != 0
+    let least = chunks.fold(lanes(*last), |least, chunk| least.min(lanes(*chunk)));
+    least.simd_le(escape).any_true()
 }
 
 /// Writes each byte up to `escape` as two, of which neither is 0.

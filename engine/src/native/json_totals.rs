@@ -158,7 +158,7 @@ impl<S: RecordSink> Fold for Partials<'_, S> {
         fold_small(self.kind, total, value)
     }
 
-    fn hand_on(&mut self, key: &[u8], _: &[u8], total: Small) -> Result<()> {
-        self.push(key, Some(total.into()))
+    fn hand_on(&mut self, key: Text<'_>, _: &[u8], total: Small) -> Result<()> {
+        self.push(&key, Some(total.into()))
     }
 }

@@ -116,10 +116,13 @@ impl<S: RecordSink + Send> BatchKeyer for EachRecord<'_, S> {
                 sink.push(order.keep(batch.block().piece(), keyer.key(text)))
             })?;
         } else {
-            batch.for_each(|text| {
-                records += 1;
-                sink.push(keyer.key(text))
-            })?;
+            batch.for_each(
+                #[inline(always)]
+                |text| {
+                    records += 1;
+                    sink.push(keyer.key(text))
+                },
+            )?;
         }
         self.records += records;
         keyer.check_numbers(batch)

@@ -11,6 +11,7 @@ use plimsoll_format::text::Text;
 
 use super::{columns::FoldColumns, top::RowWriter, totals::fold_decimal};
 use crate::{
+    bytes::PaddedText,
     context::TaskContext,
     decimal::{Decimal, Small},
     keyer::Keyer,
@@ -61,7 +62,10 @@ fn copy_all(
     sink: &mut dyn Write,
 ) -> Result<()> {
     let mut writer = RecordWriter::new(task, sink)?;
-    records.for_each(|record, _| writer.write(record.text()))?;
+    records.for_each(
+        #[inline(always)]
+        |record, _| writer.write(record.text()),
+    )?;
     writer.finish()
 }
 
@@ -88,7 +92,8 @@ impl Reduce for First<'_> {
             })?;
         } else {
             records.for_each(
-                |record, repeats| if repeats { Ok(()) } else { writer.write(record.text()) },
+                #[inline(always)]
+                |record, repeats| writer.write_if(!repeats, record.text()),
             )?;
         }
         writer.finish()
@@ -111,37 +116,64 @@ impl Reduce for Total {
         part: &mut Part<'_>,
     ) -> Result<()> {
         let mut writer = RowWriter::new(task, part, self.top)?;
-        // The key's first line. It is parsed only if a second one comes.
-        let mut line = Vec::new();
-        let mut total = None;
-        let mut end_key = |line: &mut Vec<u8>, total: Option<Decimal>| {
-            if let Some(total) = total {
-                line.truncate(number_start(line));
-                total.write(line);
-            }
-            if line.is_empty() { Ok(()) } else { writer.write(line, || number(line[..].into())) }
-        };
-        records.for_each(|record, repeats| {
-            if repeats {
-                if total.is_none() {
-                    total = number(line[..].into())?;
+        let mut key = KeyTotal::default();
+        let mut has_key = false;
+        records.for_each(
+            #[inline(always)]
+            |record, repeats| {
+                if repeats {
+                    return key.fold(self.kind, record.text());
                 }
-                match (&mut total, number(record.text())?) {
-                    (Some(total), Some(value)) => fold_decimal(self.kind, total, value),
-                    (None, value) => total = value,
-                    (_, None) => {}
+                if std::mem::replace(&mut has_key, true) {
+                    key.write(&mut writer)?;
                 }
-            } else {
-                end_key(&mut line, total.take())?;
-                record.text().bytes().clone_into(&mut line);
-            }
-            Ok(())
-        })?;
-        end_key(&mut line, total)?;
+                key.line.set(record.text());
+                Ok(())
+            },
+        )?;
+        if has_key {
+            key.write(&mut writer)?;
+        }
         writer.finish()
     }
 }
 
+#[derive(Default)]
+struct KeyTotal {
+    /// The key's first line. It is parsed only if a second one comes.
+    line: PaddedText,
+    total: Option<Decimal>,
+    digits: Vec<u8>,
+}
+
+impl KeyTotal {
+    #[inline(always)]
+    fn fold(&mut self, kind: TotalKind, line: Text<'_>) -> Result<()> {
+        if self.total.is_none() {
+            self.total = number(self.line.text())?;
+        }
+        match (&mut self.total, number(line)?) {
+            (Some(total), Some(value)) => fold_decimal(kind, total, value),
+            (None, value) => self.total = value,
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write(&mut self, writer: &mut RowWriter<'_>) -> Result<()> {
+        if let Some(total) = self.total.take() {
+            self.digits.clear();
+            total.write(&mut self.digits);
+            self.line.truncate(number_start(&self.line.text()));
+            self.line.append(&self.digits);
+        }
+        let line = self.line.text();
+        writer.write(line, || number(line))
+    }
+}
+
+#[inline(always)]
 fn number_start(line: &[u8]) -> usize {
     line.iter().rposition(|&byte| byte == b'\t').map_or(0, |tab| tab + 1)
 }
@@ -149,10 +181,15 @@ fn number_start(line: &[u8]) -> usize {
 #[inline(always)]
 fn number(line: Text<'_>) -> Result<Option<Decimal>> {
     let text = line.part(number_start(&line)..line.len());
-    if let Some(number) = Small::parse_usual(text) {
-        return Ok(Some(number.into()));
+    match Small::parse_usual(text) {
+        Some(number) => Ok(Some(number.into())),
+        None => unusual_number(&text),
     }
-    match Decimal::parse_total(&text) {
+}
+
+#[cold]
+fn unusual_number(text: &[u8]) -> Result<Option<Decimal>> {
+    match Decimal::parse_total(text) {
         None if !text.is_empty() => Err(Error::io("a run holds a total that is no number")),
         number => Ok(number),
     }

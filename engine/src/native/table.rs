@@ -13,7 +13,7 @@ use plimsoll_format::text::Text;
 use plimsoll_memory::{Budget, Buffer};
 
 use crate::{
-    bytes::{array_at, prefetch, u32_at},
+    bytes::{prefetch, u32_at},
     context::TaskContext,
     decimal::Small,
 };
@@ -88,7 +88,7 @@ impl Slot {
 pub(super) trait Fold {
     /// `None` when the result is too large for the table. `first_byte` reads the key's.
     fn fold(&self, total: Small, value: Small, first_byte: impl Fn() -> u8) -> Option<Small>;
-    fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()>;
+    fn hand_on(&mut self, key: Text<'_>, label: &[u8], total: Small) -> Result<()>;
 }
 
 pub(super) struct Table<F> {
@@ -128,6 +128,9 @@ impl<F: Fold> Table<F> {
 
     #[inline(always)]
     pub fn add(&mut self, key: Text<'_>, value: Small) -> Result<()> {
+        if self.take_bypass() {
+            return self.fold.hand_on(key, &[], value);
+        }
         let Some(packed) = key.packed() else { return self.add_labelled(&key, &[], value) };
         let hash = self.hasher.hash_one(packed);
         self.enqueue(Slot::new([packed as u64, (packed >> 64) as u64], value, hash))
@@ -135,16 +138,15 @@ impl<F: Fold> Table<F> {
 
     /// Adds a key that prints as `label`. The first label of a key is the one kept.
     pub fn add_labelled(&mut self, key: &[u8], label: &[u8], value: Small) -> Result<()> {
-        if self.bypass > 0 && self.queue.is_empty() {
-            self.bypass -= 1;
-            return self.fold.hand_on(key, label, value);
+        if self.take_bypass() {
+            return self.fold.hand_on(key.into(), label, value);
         }
         if self.queued_entries.len() + key.len() + label.len() > MAX_QUEUED_BYTES {
             self.settle_queue()?;
             if key.len() + label.len() > MAX_QUEUED_BYTES {
                 let mut label = label.to_vec();
                 self.respell(key, &mut label)?;
-                return self.fold.hand_on(key, &label, value);
+                return self.fold.hand_on(key.into(), &label, value);
             }
         }
         let place = self.queued_entries.len() as u64;
@@ -154,6 +156,16 @@ impl<F: Fold> Table<F> {
         }
         let hash = self.hasher.hash_one(key);
         self.enqueue(Slot::new([hash, IN_ARENA | place], value, hash))
+    }
+
+    /// Whether the next key goes straight on.
+    #[inline(always)]
+    fn take_bypass(&mut self) -> bool {
+        if self.bypass == 0 || !self.queue.is_empty() {
+            return false;
+        }
+        self.bypass -= 1;
+        true
     }
 
     /// Call between batches. Gives back most of the table's memory if others wait for some.
@@ -382,8 +394,12 @@ fn entry(arena: &[u8], place: usize) -> (&[u8], &[u8]) {
 fn hand_on(fold: &mut impl Fold, slot: &Slot, arena: &[u8]) -> Result<()> {
     if let Some(place) = slot.place() {
         let (key, label) = entry(arena, place);
+        let key = Text::within(&arena[place + ENTRY_HEADER_BYTES..], 0..key.len());
         return fold.hand_on(key, label, slot.value());
     }
-    let bytes: [u8; 16] = array_at(slot.key.map(u64::to_le_bytes).as_flattened(), 0);
-    fold.hand_on(&bytes[..usize::from(bytes[Text::PACKED_BYTES]) - 1], &[], slot.value())
+    // The zeros make it long enough to be copied in one step.
+    let words = [slot.key[0], slot.key[1], 0, 0].map(u64::to_le_bytes);
+    let bytes = words.as_flattened();
+    let key = Text::within(bytes, 0..usize::from(bytes[Text::PACKED_BYTES]) - 1);
+    fold.hand_on(key, &[], slot.value())
 }

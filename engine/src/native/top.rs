@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, collections::BinaryHeap, io::Write};
 
 use plimsoll_common::Result;
-use plimsoll_format::input::OutputFraming;
+use plimsoll_format::{input::OutputFraming, text::Text};
 use plimsoll_memory::{Budget, Lease};
 
 use crate::{context::TaskContext, decimal::Decimal, writer::RecordWriter};
@@ -34,15 +34,15 @@ impl<'a> RowWriter<'a> {
     }
 
     /// Rows come in key order.
-    #[inline]
+    #[inline(always)]
     pub fn write(
         &mut self,
-        row: &[u8],
+        row: Text<'_>,
         first_total: impl FnOnce() -> Result<Option<Decimal>>,
     ) -> Result<()> {
         match &mut self.top {
-            Some(top) => top.offer(row, first_total()?),
-            None => self.writer.write(row.into()),
+            Some(top) => top.offer(&row, first_total()?),
+            None => self.writer.write(row),
         }
     }
 

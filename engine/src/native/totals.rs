@@ -13,7 +13,7 @@ use plimsoll_format::text::Text;
 use super::table::{Fold, Table};
 use crate::{
     batch::Batch,
-    bytes::PADDING,
+    bytes::PaddedText,
     context::TaskContext,
     decimal::{Decimal, Small},
     keyer::Keyer,
@@ -71,7 +71,9 @@ struct Partials<'a, S> {
     /// Keys what the table holds.
     keyer: Keyer,
     sink: &'a mut S,
-    text: Vec<u8>,
+    text: PaddedText,
+    /// A label or a number, on its way into `text`.
+    piece: Vec<u8>,
 }
 
 impl<'a, S: RecordSink> Totals<'a, S> {
@@ -90,7 +92,14 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             held.keys.keys[0].span = Span::fields(0, 0);
         }
         let held_keyer = Keyer::new(&held, task.step.hash_partitions);
-        let partials = Partials { kind, table_key, keyer: held_keyer, sink, text: Vec::new() };
+        let partials = Partials {
+            kind,
+            table_key,
+            keyer: held_keyer,
+            sink,
+            text: PaddedText::default(),
+            piece: Vec::new(),
+        };
         Ok(Self {
             task,
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
@@ -116,6 +125,7 @@ impl<'a, S: RecordSink> Totals<'a, S> {
         }
     }
 
+    #[inline(never)]
     fn key_and_label(&mut self, text: Text<'_>) {
         self.keyer.key(text).copy_key(&mut self.key);
         self.label.clear();
@@ -160,19 +170,22 @@ impl<S: RecordSink + Send> BatchKeyer for Totals<'_, S> {
                     self.table.add(text.part(key.slice(text)), Small::from_count(1))
                 },
             )?,
-            table_key => batch.for_each(|text| {
-                records += 1;
-                let Some(value) = self.value(text) else { return self.add_large(batch, text) };
-                let key = match table_key {
-                    TableKey::Plain(key) => text.part(key.slice(text)),
-                    TableKey::Spelt(column) => column.spelt(text),
-                    TableKey::Encoded => {
-                        self.key_and_label(text);
-                        return self.table.add_labelled(&self.key, &self.label, value);
-                    }
-                };
-                self.table.add(key, value)
-            })?,
+            table_key => batch.for_each(
+                #[inline(always)]
+                |text| {
+                    records += 1;
+                    let Some(value) = self.value(text) else { return self.add_large(batch, text) };
+                    let key = match table_key {
+                        TableKey::Plain(key) => text.part(key.slice(text)),
+                        TableKey::Spelt(column) => column.spelt(text),
+                        TableKey::Encoded => {
+                            self.key_and_label(text);
+                            return self.table.add_labelled(&self.key, &self.label, value);
+                        }
+                    };
+                    self.table.add(key, value)
+                },
+            )?,
         }
         self.records += records;
         self.keyer.check_numbers(batch)
@@ -209,23 +222,26 @@ impl<S: RecordSink> Fold for Partials<'_, S> {
         fold_small(self.kind, total, value)
     }
 
-    fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()> {
-        self.text.clear();
+    fn hand_on(&mut self, key: Text<'_>, label: &[u8], total: Small) -> Result<()> {
         match self.table_key {
-            TableKey::Plain(_) => self.text.extend_from_slice(key),
-            TableKey::Spelt(_) => self.keyer.label(key.into(), &mut self.text),
-            TableKey::Encoded => self.text.extend_from_slice(label),
+            TableKey::Plain(_) => self.text.set(key),
+            TableKey::Spelt(_) => {
+                self.piece.clear();
+                self.keyer.label(key, &mut self.piece);
+                self.text.set((&self.piece).into());
+            }
+            TableKey::Encoded => self.text.set(label.into()),
         }
-        self.text.push(b'\t');
-        total.write(&mut self.text);
-        let len = self.text.len();
-        self.text.extend_from_slice(&[0; PADDING]);
-        let text = Text::within(&self.text, 0..len);
+        self.piece.clear();
+        total.write(&mut self.piece);
+        self.text.append(b"\t");
+        self.text.append(&self.piece);
+        let text = self.text.text();
         self.sink.push(match self.table_key {
             TableKey::Plain(_) => self.keyer.key_prefix(text, key.len()),
             // All of an encoded key is in the head.
-            TableKey::Spelt(_) => Keyed { text, ..self.keyer.key(key.into()) },
-            TableKey::Encoded => Keyed { head: key, text, key_len: key.len() },
+            TableKey::Spelt(_) => Keyed { text, ..self.keyer.key(key) },
+            TableKey::Encoded => Keyed { head: &key, text, key_len: key.len() },
         })
     }
 }

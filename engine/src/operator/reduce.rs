@@ -1,9 +1,10 @@
 //! The last operator: from the sorted records of one partition to one part.
 
 use plimsoll_common::{Result, summary::PartSummary};
+use plimsoll_format::simd::with_avx2;
 
 use super::{Operator, Part};
-use crate::{context::TaskContext, merge::Merger, record::Record};
+use crate::{bytes::leading_word, context::TaskContext, merge::Merger, record::Record};
 
 /// How much of a partition's first record its summary shows.
 const SHOWN_BYTES: usize = 60;
@@ -34,16 +35,31 @@ pub trait Reduce: Operator {
 pub struct Partition<'a, 'm> {
     task: &'a TaskContext<'a>,
     merger: &'a mut Merger<'m>,
-    /// The hash partition. In a job cut by range, every record has the number zero.
-    number: u32,
+    prefix: Prefix,
     summary: PartSummary,
+}
+
+/// The bytes that start each record of a hash partition. In a job cut by range, there are none.
+#[derive(Clone, Copy)]
+struct Prefix {
+    len: usize,
+    word: u64,
+}
+
+impl Prefix {
+    #[inline(always)]
+    fn starts(self, record: &Record<'_>) -> bool {
+        leading_word(record.padded, 0, self.len) == self.word
+    }
 }
 
 impl<'a, 'm> Partition<'a, 'm> {
     pub(crate) fn new(task: &'a TaskContext<'a>, merger: &'a mut Merger<'m>, part: u32) -> Self {
-        let number = if task.step.hash_partitions.0 > 1 { part } else { 0 };
+        let len = task.step.hash_partitions.width();
+        let prefix =
+            Prefix { len, word: u64::from(part).unbounded_shl(u64::BITS - 8 * len as u32) };
         let summary = PartSummary { number: part, ..PartSummary::default() };
-        let mut partition = Self { task, merger, number, summary };
+        let mut partition = Self { task, merger, prefix, summary };
         if let Some(record) = partition.current() {
             let text = record.text();
             partition.summary.first_record = text[..text.len().min(SHOWN_BYTES)].to_vec();
@@ -59,28 +75,40 @@ impl<'a, 'm> Partition<'a, 'm> {
         self.summary.records == 0 && self.current().is_none()
     }
 
-    #[inline(always)]
     fn current(&self) -> Option<Record<'_>> {
-        let partitions = self.task.step.hash_partitions;
-        self.merger.current().filter(|record| partitions.read(record.padded) == self.number)
+        self.merger.current().filter(|record| self.prefix.starts(record))
     }
 
     /// Calls `take` with each record, and whether its key is that of the one before.
+    ///
+    /// Where speed matters, mark `take` `#[inline(always)]`. See [`with_avx2`].
     #[inline(always)]
     pub fn for_each(&mut self, mut take: impl FnMut(Record<'_>, bool) -> Result<()>) -> Result<()> {
-        let mut reported = self.summary.input_bytes;
-        while let Some(record) = self.current() {
-            let bytes = (record.len - record.text_start) as u64 + 1;
-            take(record, self.merger.repeats_key())?;
-            self.summary.records += 1;
+        loop {
+            let (merger, prefix, take) = (&mut *self.merger, self.prefix, &mut take);
+            let (records, bytes) = with_avx2(
+                #[inline(always)]
+                move || -> Result<_> {
+                    let (mut records, mut bytes) = (0, 0);
+                    while bytes < PROGRESS_STEP_BYTES
+                        && let Some(record) = merger.current()
+                        && prefix.starts(&record)
+                    {
+                        records += 1;
+                        bytes += (record.len - record.text_start) as u64 + 1;
+                        take(record, merger.repeats_key())?;
+                        merger.advance()?;
+                    }
+                    Ok((records, bytes))
+                },
+            )?;
+            self.summary.records += records;
             self.summary.input_bytes += bytes;
-            self.merger.advance()?;
-            if self.summary.input_bytes - reported >= PROGRESS_STEP_BYTES {
-                self.task.advance(self.summary.input_bytes - reported)?;
-                reported = self.summary.input_bytes;
+            self.task.advance(bytes)?;
+            if bytes < PROGRESS_STEP_BYTES {
+                return Ok(());
             }
         }
-        self.task.advance(self.summary.input_bytes - reported)
     }
 
     /// Skips what the reducer left unread.

@@ -62,7 +62,7 @@ impl Sampler {
     }
 
     #[inline(always)]
-    pub fn see(&mut self, record: &Record<'_>) {
+    pub fn see(&mut self, record: Record<'_>) {
         let bytes = (record.len - record.text_start) as u64 + 1;
         match self.until_next.checked_sub(bytes) {
             Some(left) => self.until_next = left,
@@ -71,7 +71,7 @@ impl Sampler {
     }
 
     #[cold]
-    fn take(&mut self, record: &Record<'_>, bytes: u64) {
+    fn take(&mut self, record: Record<'_>, bytes: u64) {
         let weight = (bytes - self.until_next).next_multiple_of(self.step);
         self.until_next = self.until_next + weight - bytes;
         if self.is_off {
@@ -83,7 +83,7 @@ impl Sampler {
                 keys.encode_leading(*count, record.text(), &mut group);
                 &group
             }
-            None if self.has_partials => Partial::read(record).map_or(&[][..], |share| share.keys),
+            None if self.has_partials => Partial::read(&record).map_or(&[][..], |share| share.keys),
             None if self.has_order => &record.key()[..key::length(record.key())],
             None => record.key(),
         };

@@ -10,7 +10,7 @@ use plimsoll_memory::Pool;
 use super::{Combine, sampler::Sampler};
 use crate::{
     context::TaskContext,
-    record::{Keyed, RecordSink},
+    record::{Keyed, Record, RecordSink},
     run::RunWriter,
     sort::SortBuffer,
 };
@@ -62,7 +62,7 @@ impl<'a> Sorter<'a> {
         Ok(())
     }
 
-    #[cold]
+    #[inline(never)]
     fn spill(&mut self) -> Result<()> {
         self.task.advance(0)?;
         match self.combiner {
@@ -76,10 +76,15 @@ impl<'a> Sorter<'a> {
         let text_bytes = self.buffer.text_bytes();
         let mut writer = RunWriter::new(self.task.scratch, &self.task.budget)?;
         self.sampler.start_run(text_bytes);
-        self.buffer.drain_sorted(|record| {
-            self.sampler.see(&record);
-            writer.write(record)
-        })?;
+        let (sampler, run) = (&mut self.sampler, &mut writer);
+        let mut previous = Record::EMPTY;
+        self.buffer.drain_sorted(
+            #[inline(always)]
+            move |record| {
+                sampler.see(record);
+                run.write_after(std::mem::replace(&mut previous, record), record)
+            },
+        )?;
         self.runs.extend(writer.finish()?);
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! The framing of blocks, and of the records in them.
 
-use crate::bytes::{array_at, u32_at};
+use crate::bytes::{PADDING, array_at, u32_at};
 
 /// Readers seek to whole blocks, and hold one per run, so blocks are small.
 pub(super) const TARGET_BYTES: usize = 16 << 10;
+/// A writer looks no further into long records, as it may have to keep a copy of what it compares.
+pub(super) const MAX_SHARED_BYTES: usize = TARGET_BYTES - PADDING;
 pub(super) const HEADER_BYTES: usize = 12;
 pub(crate) const MAX_LENGTHS_BYTES: usize = 17;
 pub(super) const CORRUPT: &str = "its checksum is wrong";
@@ -45,7 +47,7 @@ fn checksum(block: &[u8]) -> u32 {
 pub(crate) fn write_lengths(to: &mut [u8], lengths: [usize; 4]) -> usize {
     let [a, b, c, d] = lengths;
     if a < usize::from(WIDE_MARKER) && (b | c | d) <= 0xff {
-        to[..4].copy_from_slice(&lengths.map(|length| length as u8));
+        to[..4].copy_from_slice(&((a | b << 8 | c << 16 | d << 24) as u32).to_le_bytes());
         return 4;
     }
     to[0] = WIDE_MARKER;

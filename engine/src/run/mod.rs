@@ -30,6 +30,7 @@ use plimsoll_common::{
 
 pub(crate) use block::{MAX_LENGTHS_BYTES, read_lengths, write_lengths};
 pub use index::bytes_before;
+pub(crate) use reader::Change;
 pub use reader::{Extent, RunReader};
 pub use writer::RunWriter;
 

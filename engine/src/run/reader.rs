@@ -10,7 +10,7 @@ use plimsoll_common::{
 
 use super::{
     Scratch,
-    block::{self, HEADER_BYTES, Header, TARGET_BYTES},
+    block::{self, HEADER_BYTES, Header, MAX_SHARED_BYTES, TARGET_BYTES},
     index,
 };
 use crate::{
@@ -36,6 +36,13 @@ pub struct RunReader<'a> {
     /// The records of the open block that are still to come, as a place in `window`.
     unread: Range<usize>,
     blocks: Box<Blocks<'a>>,
+}
+
+/// The next record is the first `shared` bytes of `last`, and then `rest`. Both slices are padded.
+pub(crate) struct Change<'a> {
+    pub last: &'a [u8],
+    pub shared: usize,
+    pub rest: &'a [u8],
 }
 
 /// The state that changes only between blocks.
@@ -116,9 +123,18 @@ impl<'a> RunReader<'a> {
         Record { padded: self.record, len, key_len, text_start }
     }
 
-    /// Moves to the next record, and tells how many bytes it shares with the last.
+    /// Moves to the next record, if there is one.
     #[inline(always)]
-    pub fn advance(&mut self) -> Result<Option<usize>> {
+    pub fn advance(&mut self) -> Result<bool> {
+        Ok(self.advance_watching(|_| ())?.is_some())
+    }
+
+    /// Moves to the next record, and returns what `watch` makes of the change just before it.
+    #[inline(always)]
+    pub(crate) fn advance_watching<T>(
+        &mut self,
+        watch: impl FnOnce(Change<'_>) -> T,
+    ) -> Result<Option<T>> {
         let starts_block = self.unread.is_empty();
         if starts_block {
             let Some(records) = self.blocks.next(self.window)? else { return Ok(None) };
@@ -133,15 +149,16 @@ impl<'a> RunReader<'a> {
         }
         let mut shared = stated;
         // The writer does not look across blocks, nor far into long records.
-        if starts_block || stated >= TARGET_BYTES - PADDING {
+        if starts_block || stated >= MAX_SHARED_BYTES {
             shared += common_prefix(from, &self.record[stated..], rest.min(self.len - stated));
         }
+        let seen = watch(Change { last: self.record, shared, rest: &from[shared - stated..] });
         copy_padded(&mut self.record[stated..], from, rest);
         self.unread.start += lengths_len + rest;
         self.len = stated + rest;
         self.key_len = self.len - value_len;
         self.text_start = text_start;
-        Ok(Some(shared))
+        Ok(Some(seen))
     }
 }
 

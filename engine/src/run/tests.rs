@@ -70,7 +70,7 @@ fn read(scratch: &OneRun, run: RunRef, range: &KeyRange) -> Result<Vec<Vec<u8>>>
     let (chain, mut records) = ([run], Vec::new());
     let mut memory = vec![0; RunReader::min_bytes(&chain)];
     let mut reader = RunReader::new(&chain, Extent::Keys(range), scratch, &mut memory);
-    while reader.advance()?.is_some() {
+    while reader.advance()? {
         records.push(reader.record().text().to_vec());
     }
     records.retain(|record| *record >= range.start);

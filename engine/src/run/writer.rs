@@ -5,7 +5,7 @@ use plimsoll_memory::{Budget, Buffer};
 
 use super::{
     RunSink, Scratch,
-    block::{self, HEADER_BYTES, MAX_LENGTHS_BYTES, TARGET_BYTES},
+    block::{self, HEADER_BYTES, MAX_LENGTHS_BYTES, MAX_SHARED_BYTES, TARGET_BYTES},
     index::{self, IndexBuilder},
 };
 use crate::{
@@ -64,10 +64,23 @@ impl<'a> RunWriter<'a> {
 
     #[inline(always)]
     pub fn write(&mut self, record: Record<'_>) -> Result<()> {
+        let shared =
+            common_prefix(record.padded, &self.previous, record.len.min(self.previous_len));
+        self.previous_len = record.len.min(MAX_SHARED_BYTES);
+        copy_padded(&mut self.previous, record.padded, self.previous_len);
+        self.append(record, shared)
+    }
+
+    /// For a caller that still has the record before, and writes all records in this way.
+    #[inline(always)]
+    pub fn write_after(&mut self, previous: Record<'_>, record: Record<'_>) -> Result<()> {
+        let most = record.len.min(previous.len).min(MAX_SHARED_BYTES);
+        self.append(record, common_prefix(record.padded, previous.padded, most))
+    }
+
+    #[inline(always)]
+    fn append(&mut self, record: Record<'_>, mut shared: usize) -> Result<()> {
         let Record { padded, len, key_len, text_start } = record;
-        // Only a prefix of a long record is remembered: copying all would cost more than it saves.
-        let remembered = len.min(TARGET_BYTES - PADDING);
-        let mut shared = common_prefix(padded, &self.previous, len.min(self.previous_len));
         let block_len = self.end - self.block_start;
         if block_len == 0 || block_len + len - shared > TARGET_BYTES {
             self.start_block(&padded[..key_len.min(shared + 1)], len)?;
@@ -77,8 +90,6 @@ impl<'a> RunWriter<'a> {
         let to = &mut self.batch[self.end..];
         let lengths_len = block::write_lengths(to, [shared, rest, len - key_len, text_start]);
         copy_padded(&mut to[lengths_len..], &padded[shared..], rest);
-        copy_padded(&mut self.previous, padded, remembered);
-        self.previous_len = remembered;
         self.end += lengths_len + rest;
         self.records += 1;
         self.text_bytes += (len - text_start) as u64 + 1;

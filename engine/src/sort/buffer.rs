@@ -5,6 +5,7 @@
 //! ```
 
 use plimsoll_common::Result;
+use plimsoll_format::simd::with_avx2;
 use plimsoll_memory::{Budget, Buffer};
 
 use super::kernel::{self, Entry, PREFETCH_DISTANCE};
@@ -21,6 +22,9 @@ const FIRST_BYTES: usize = 256 << 10;
 /// Entries hold 32-bit offsets.
 const MAX_BYTES: usize = u32::MAX as usize;
 const LINE_BYTES: usize = 64;
+/// Entries get their words this many at a time. The records are still in the processor's cache then,
+/// while a load straight after the stores would have to wait for them.
+const LOADED_TOGETHER: usize = 32;
 
 pub struct SortBuffer {
     buffer: Buffer,
@@ -64,20 +68,33 @@ impl SortBuffer {
         if needed > self.buffer.len() && !self.grow(needed)? {
             return Ok(false);
         }
-        let bytes = &mut *self.buffer;
         let start = self.data_end + HEADER_BYTES;
-        let header = record.len() as u64 | (record.head.len() as u64) << 32;
-        bytes[self.data_end..start].copy_from_slice(&header.to_le_bytes());
         let text_start = start + record.head.len();
-        copy_short(&mut bytes[start..], record.head);
         self.data_end = text_start + record.text.len();
-        record.text.copy_to(&mut bytes[text_start..]);
         self.records += 1;
         self.text_bytes += record.text.len() as u64 + 1;
-        let entry_start = bytes.len() - ENTRY_BYTES * self.records;
-        let entry = Entry::new(bytes, start, record.key_len);
+        let records = self.records;
+        let bytes = &mut *self.buffer;
+        let header = record.len() as u64 | (record.head.len() as u64) << 32;
+        bytes[start - HEADER_BYTES..start].copy_from_slice(&header.to_le_bytes());
+        copy_short(&mut bytes[start..], record.head);
+        record.text.copy_to(&mut bytes[text_start..]);
+        let entry_start = bytes.len() - ENTRY_BYTES * records;
+        let entry = Entry::new(start, record.key_len);
         bytes[entry_start..][..ENTRY_BYTES].copy_from_slice(bytemuck::bytes_of(&entry));
+        if records.is_multiple_of(LOADED_TOGETHER) {
+            self.load_newest(LOADED_TOGETHER);
+        }
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn load_newest(&mut self, count: usize) {
+        let entries_start = self.buffer.len() - ENTRY_BYTES * self.records;
+        let (data, entries) = self.buffer.split_at_mut(entries_start);
+        for entry in &mut bytemuck::cast_slice_mut::<u8, Entry>(entries)[..count] {
+            entry.load(data, 0);
+        }
     }
 
     #[cold]
@@ -100,34 +117,52 @@ impl SortBuffer {
     }
 
     /// Hands over the records in key order, equal keys in the order they came, and empties itself.
-    #[inline]
-    pub fn drain_sorted(&mut self, mut take: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
-        let records = self.records;
+    #[inline(always)]
+    pub fn drain_sorted<'a>(
+        &'a mut self,
+        mut take: impl FnMut(Record<'a>) -> Result<()>,
+    ) -> Result<()> {
         // Entries do not know their records' lengths, and copies read a little past the end.
-        let reach = (self.data_end / records.max(1)).min(4 * LINE_BYTES) + PADDING;
+        let reach = (self.data_end / self.records.max(1)).min(4 * LINE_BYTES) + PADDING;
+        let (data, entries) = self.take_sorted();
+        with_avx2(
+            #[inline(always)]
+            move || {
+                for (position, entry) in entries.iter().enumerate() {
+                    if let Some(ahead) = entries.get(position + PREFETCH_DISTANCE) {
+                        let header =
+                            data.as_ptr().wrapping_add(ahead.offset as usize - HEADER_BYTES);
+                        let mut distance = 0;
+                        while distance < reach {
+                            prefetch(header.wrapping_add(distance));
+                            distance += LINE_BYTES;
+                        }
+                        prefetch(header.wrapping_add(reach));
+                    }
+                    let (header, padded) =
+                        data[entry.offset as usize - HEADER_BYTES..].split_at(HEADER_BYTES);
+                    take(Record {
+                        padded,
+                        len: u32_at(header, 0) as usize,
+                        key_len: entry.key_len as usize,
+                        text_start: u32_at(header, HEADER_BYTES / 2) as usize,
+                    })?;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    fn take_sorted(&mut self) -> (&[u8], &[Entry]) {
+        let records = self.records;
+        self.load_newest(records % LOADED_TOGETHER);
         self.clear();
         let scratch_start = self.buffer.len() - 2 * ENTRY_BYTES * records;
         let (data, entries) = self.buffer.split_at_mut(scratch_start);
         let (scratch, entries) = bytemuck::cast_slice_mut(entries).split_at_mut(records);
         entries.reverse();
         kernel::sort(data, entries, scratch);
-        for (position, entry) in entries.iter().enumerate() {
-            if let Some(ahead) = entries.get(position + PREFETCH_DISTANCE) {
-                let header = data.as_ptr().wrapping_add(ahead.offset as usize - HEADER_BYTES);
-                for distance in (0..reach).step_by(LINE_BYTES) {
-                    prefetch(header.wrapping_add(distance));
-                }
-                prefetch(header.wrapping_add(reach));
-            }
-            let start = entry.offset as usize;
-            take(Record {
-                padded: &data[start..],
-                len: u32_at(data, start - HEADER_BYTES) as usize,
-                key_len: entry.key_len as usize,
-                text_start: u32_at(data, start - HEADER_BYTES / 2) as usize,
-            })?;
-        }
-        Ok(())
+        (data, entries)
     }
 
     pub fn clear(&mut self) {

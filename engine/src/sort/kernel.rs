@@ -7,15 +7,21 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use plimsoll_format::simd::{Level, Simd, dispatch};
 
+use super::rank::{self, rank};
 use crate::bytes::{common_prefix, leading_word, prefetch};
 
 const WORD_BYTES: usize = 7;
 /// Below this, comparing whole keys beats any bookkeeping.
 const INSERTION_LIMIT: usize = 4;
-/// Below this, sorting packed integers beats a radix pass.
-const PACKED_LIMIT: usize = 256;
-const MAX_DIGIT_BITS: u32 = 12;
+/// A radix pass aims at groups of about this size, which are then ranked.
+const GROUP_ENTRIES: usize = 16;
+/// More groups at once than these bits can name would not stay in the processor's cache.
+const MAX_VARYING_BITS: u32 = 12;
+/// With the bits between those, which all entries share.
+const MAX_DIGIT_BITS: u32 = 14;
+const POSITION_BITS: u32 = rank::LIMIT.ilog2();
 /// How many entries ahead a loop asks for the records that it will read.
 pub(super) const PREFETCH_DISTANCE: usize = 24;
 
@@ -30,16 +36,14 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// The first word is loaded here, while the record is in the cache.
+    /// Its word must be loaded before it is sorted.
     #[inline(always)]
-    pub fn new(data: &[u8], offset: usize, key_len: usize) -> Self {
-        let mut entry = Self { word: 0, offset: offset as u32, key_len: key_len as u32 };
-        entry.load(data, 0);
-        entry
+    pub fn new(offset: usize, key_len: usize) -> Self {
+        Self { word: 0, offset: offset as u32, key_len: key_len as u32 }
     }
 
     #[inline(always)]
-    fn load(&mut self, data: &[u8], depth: usize) {
+    pub fn load(&mut self, data: &[u8], depth: usize) {
         let left = self.key_len as usize - depth;
         self.word = leading_word(data, self.offset as usize + depth, left.min(WORD_BYTES))
             | left.min(WORD_BYTES + 1) as u64;
@@ -74,10 +78,15 @@ pub(super) fn sort(data: &[u8], entries: &mut [Entry], scratch: &mut [Entry]) {
     if entries.is_sorted_by_key(|entry| entry.key_from(data, 0)) {
         return;
     }
+    dispatch!(Level::new(), simd => sort_with(simd, data, entries, scratch));
+}
+
+#[inline(always)]
+fn sort_with(simd: impl Simd, data: &[u8], entries: &mut [Entry], scratch: &mut [Entry]) {
     // A stack of our own, as keys can nest deeper than the thread's would allow.
     let mut groups = vec![Group { range: 0..entries.len(), depth: 0 }];
-    let mut counts = vec![0; 1 << MAX_DIGIT_BITS];
-    let mut packed = [0; PACKED_LIMIT];
+    let mut counts = vec![0; entries.len().min(1 << MAX_DIGIT_BITS)];
+    let mut ranking = Ranking::zeroed();
     while let Some(Group { range, depth }) = groups.pop() {
         let group = &mut entries[range.clone()];
         if group.len() <= INSERTION_LIMIT {
@@ -85,21 +94,21 @@ pub(super) fn sort(data: &[u8], entries: &mut [Entry], scratch: &mut [Entry]) {
             continue;
         }
         let Some((depth, differing)) = find_difference(data, group, depth) else { continue };
-        let scratch = &mut scratch[..group.len()];
         let tied = |tie: Range<usize>| {
             groups.push(Group { range: range.start + tie.start..range.start + tie.end, depth });
         };
-        if group.len() <= PACKED_LIMIT {
-            packed_sort(group, scratch, differing, &mut packed, tied);
+        if group.len() <= rank::LIMIT {
+            ranking.sort(simd, group, differing, tied);
         } else {
+            let scratch = &mut scratch[..group.len()];
             radix_pass(group, scratch, differing, &mut counts, tied);
+            group.copy_from_slice(scratch);
         }
-        group.copy_from_slice(scratch);
     }
 }
 
 /// Moves on to the first word in which the keys differ, and gives its depth and differing bits.
-#[inline]
+#[inline(always)]
 fn find_difference(data: &[u8], group: &mut [Entry], mut depth: usize) -> Option<(usize, u64)> {
     loop {
         let first = group[0];
@@ -118,7 +127,7 @@ fn find_difference(data: &[u8], group: &mut [Entry], mut depth: usize) -> Option
 ///
 /// Reading a key is a cache miss, so one pass both checks the prefix and loads. It starts from what
 /// the two ends share, and goes back only over the entries that it loaded from too far on.
-#[inline]
+#[inline(always)]
 fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
     let (Some(&first), Some(last)) = (group.first(), group.last()) else { return depth };
     let first_key = &data[first.offset as usize + depth..];
@@ -150,7 +159,7 @@ fn load_past_prefix(data: &[u8], group: &mut [Entry], depth: usize) -> usize {
     depth + shared
 }
 
-#[inline]
+#[inline(always)]
 fn insertion_sort(data: &[u8], group: &mut [Entry], depth: usize) {
     let before = |a: &Entry, b: &Entry| {
         if a.word == b.word && a.key_continues() {
@@ -168,34 +177,67 @@ fn insertion_sort(data: &[u8], group: &mut [Entry], depth: usize) {
     }
 }
 
-/// Sorts by the top 56 bits that can differ. The entry's position, in the low 8, keeps it stable.
-#[inline]
-fn packed_sort(
-    group: &[Entry],
-    sorted: &mut [Entry],
-    differing: u64,
-    packed: &mut [u64; PACKED_LIMIT],
-    mut tied: impl FnMut(Range<usize>),
-) {
-    let packed = &mut packed[..group.len()];
-    let shift = differing.leading_zeros();
-    for (position, (key, entry)) in packed.iter_mut().zip(group).enumerate() {
-        *key = (entry.word << shift) & !0xff | position as u64;
-    }
-    packed.sort_unstable();
-    for (place, &key) in sorted.iter_mut().zip(&*packed) {
-        *place = group[usize::from(key as u8)];
-    }
-    let mut start = 0;
-    for tie in packed.chunk_by(|a, b| a >> 8 == b >> 8) {
-        if tie.len() > 1 {
-            tied(start..start + tie.len());
+/// Room to sort a small group.
+#[derive(Zeroable)]
+struct Ranking {
+    entries: [Entry; rank::LIMIT],
+    /// The top bits in which the words can differ, and below them the position, for stability.
+    keys: [i32; rank::LIMIT],
+    ranks: [i32; rank::LIMIT],
+    /// The keys in order, without the positions.
+    sorted: [i32; rank::LIMIT],
+}
+
+impl Ranking {
+    #[inline(always)]
+    fn sort(
+        &mut self,
+        simd: impl Simd,
+        group: &mut [Entry],
+        differing: u64,
+        mut tied: impl FnMut(Range<usize>),
+    ) {
+        let (count, shift) = (group.len(), differing.leading_zeros());
+        for (position, entry) in group.iter().enumerate() {
+            let bits = (entry.word << shift >> (u32::BITS + POSITION_BITS)) as i32;
+            self.keys[position] = (bits << POSITION_BITS | position as i32) ^ i32::MIN;
+            self.entries[position] = *entry;
         }
-        start += tie.len();
+        rank(simd, &self.keys, count, &mut self.ranks);
+        for position in 0..count {
+            let rank = self.ranks[position] as usize;
+            group[rank] = self.entries[position];
+            self.sorted[rank] = self.keys[position] >> POSITION_BITS;
+        }
+        let sorted = &self.sorted[..count];
+        let mut end = 1;
+        while end < count {
+            if sorted[end] == sorted[end - 1] {
+                let start = end - 1;
+                while end < count && sorted[end] == sorted[start] {
+                    end += 1;
+                }
+                tied(start..end);
+            }
+            end += 1;
+        }
     }
 }
 
-#[inline]
+/// The place and the width of the bits that split `count` entries best. Text varies in only some
+/// bits of each byte, so the digit grows until it holds enough of those.
+#[inline(always)]
+fn choose_digit(differing: u64, count: usize) -> (u32, u32) {
+    let top = u64::BITS - differing.leading_zeros();
+    let wanted = (count / GROUP_ENTRIES).ilog2().min(MAX_VARYING_BITS);
+    let mut bits = count.ilog2().min(MAX_DIGIT_BITS).min(top);
+    while (differing >> (top - bits)).count_ones() > wanted {
+        bits -= 1;
+    }
+    (top - bits, bits)
+}
+
+#[inline(always)]
 fn radix_pass(
     group: &[Entry],
     sorted: &mut [Entry],
@@ -203,8 +245,7 @@ fn radix_pass(
     counts: &mut [u32],
     mut tied: impl FnMut(Range<usize>),
 ) {
-    let bits = (group.len().ilog2() - 2).min(MAX_DIGIT_BITS);
-    let shift = (u64::BITS - differing.leading_zeros()).saturating_sub(bits);
+    let (shift, bits) = choose_digit(differing, group.len());
     let counts = &mut counts[..1 << bits];
     let digit = |entry: &Entry| (entry.word >> shift) as usize & ((1 << bits) - 1);
     counts.fill(0);
@@ -223,5 +264,43 @@ fn radix_pass(
         let next = &mut counts[digit(entry)];
         sorted[*next as usize] = *entry;
         *next += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_format::simd::levels;
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use super::*;
+    use crate::bytes::PADDING;
+
+    #[test]
+    fn each_instruction_set_sorts_stably() {
+        let mut random = SmallRng::seed_from_u64(1);
+        for _ in 0..300 {
+            let alphabets = [&b"\0\x01"[..], b"0123456789", b"\0a\x7f\x80\xff", b"aaaaaaaaab"];
+            let alphabet = alphabets[random.random_range(0..alphabets.len())];
+            let most = [20, 140, 5000][random.random_range(0..3)];
+            let longest = random.random_range(1..20);
+            let (mut data, mut entries) = (Vec::new(), Vec::new());
+            for _ in 0..random.random_range(0..most) {
+                let len = random.random_range(0..=longest);
+                entries.push(Entry::new(data.len(), len));
+                data.extend((0..=len).map(|_| alphabet[random.random_range(0..alphabet.len())]));
+            }
+            data.extend([0; PADDING]);
+            for entry in &mut entries {
+                entry.load(&data, 0);
+            }
+            let mut expected = entries.clone();
+            expected.sort_by_key(|entry| entry.key_from(&data, 0));
+            for level in levels() {
+                let (mut sorted, mut scratch) = (entries.clone(), entries.clone());
+                dispatch!(level, simd => sort_with(simd, &data, &mut sorted, &mut scratch));
+                let is_same = sorted.iter().zip(&expected).all(|(a, b)| a.offset == b.offset);
+                assert!(is_same, "{level:?}");
+            }
+        }
     }
 }

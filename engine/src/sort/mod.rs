@@ -2,5 +2,6 @@
 
 mod buffer;
 mod kernel;
+mod rank;
 
 pub use buffer::SortBuffer;

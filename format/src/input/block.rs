@@ -10,9 +10,12 @@ use super::{
     cursor::{Cursor, Passed},
     framing::{Batch, Framing},
     origin::{Mark, Origin},
-    scan,
+    scan::{self, RowShape},
 };
-use crate::text::Text;
+use crate::{
+    simd::{Level, dispatch},
+    text::Text,
+};
 
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
@@ -96,14 +99,26 @@ impl<'a> Block<'a> {
     /// Visits the records without their framing.
     #[inline(always)]
     pub fn for_each_record(&self, mut visit: impl FnMut(Text<'a>) -> Result<()>) -> Result<()> {
+        self.for_each_group(|bytes, spans| {
+            for &[start, end] in spans {
+                visit(bytes.part(start..end))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Visits many records at a time: some bytes, and where each record starts and ends in them.
+    #[inline(always)]
+    pub fn for_each_group(
+        &self,
+        mut visit: impl FnMut(Text<'a>, &[[usize; 2]]) -> Result<()>,
+    ) -> Result<()> {
         let bytes = &self.bytes[..self.searched];
         let (mut batch, mut from) = (Batch::new(), 0);
         // An empty block is an empty file that is one record.
         loop {
             from = self.framing.fill(&mut batch, bytes, from);
-            for &(start, end) in batch.spans() {
-                visit(Text::within(bytes, start..end))?;
-            }
+            visit(bytes.into(), batch.spans())?;
             if from == bytes.len() {
                 return Ok(());
             }
@@ -236,9 +251,8 @@ impl<'a> Block<'a> {
                 });
             }
         };
-        scan::rows(self.bytes, dialect, is_quoted, |row, shape| {
-            if shape.separators == 0 { visit(row) } else { Ok(()) }
-        })
+        let check = |row, shape: RowShape| if shape.separators == 0 { visit(row) } else { Ok(()) };
+        dispatch!(Level::new(), simd => scan::rows(simd, self.bytes, dialect, is_quoted, check))
     }
 
     #[inline]

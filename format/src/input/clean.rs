@@ -6,6 +6,7 @@ use super::{
     framing::{Batch, Framing},
     scan,
 };
+use crate::simd::{Level, Simd, dispatch};
 
 /// A byte order mark alone is not proof: bytes that are not text pass through.
 pub(super) fn is_utf16(head: &[u8]) -> bool {
@@ -46,19 +47,28 @@ pub(super) fn starts_empty_row(text: &[u8], separator: u8) -> bool {
 }
 
 /// Whether any line is like an empty row. It may still be inside quotes.
-fn has_empty_line(bytes: &[u8], separator: u8) -> bool {
+#[inline(always)]
+fn has_empty_line(simd: impl Simd, bytes: &[u8], separator: u8) -> bool {
     let mut found = starts_empty_row(bytes, separator);
-    scan::positions(bytes, b'\n', |end| {
-        found = found || starts_empty_row(&bytes[end + 1..], separator);
-        !found
-    });
+    scan::positions(
+        simd,
+        bytes,
+        b'\n',
+        #[inline(always)]
+        |end| {
+            found = found || starts_empty_row(&bytes[end + 1..], separator);
+            !found
+        },
+    );
     found
 }
 
 /// Drops what belongs to no record: the text between markers, and the empty rows of a table that
 /// has this `separator`.
 pub(super) fn gaps(bytes: &mut [u8], framing: &Framing, separator: Option<u8>) -> usize {
-    let has_empty_rows = separator.is_some_and(|separator| has_empty_line(bytes, separator));
+    let has_empty_rows = separator.is_some_and(
+        |separator| dispatch!(Level::new(), simd => has_empty_line(simd, bytes, separator)),
+    );
     if !has_empty_rows && !matches!(framing, Framing::Marked { .. }) {
         return bytes.len();
     }
@@ -66,7 +76,7 @@ pub(super) fn gaps(bytes: &mut [u8], framing: &Framing, separator: Option<u8>) -
     let (mut batch, mut read, mut written) = (Batch::new(), 0, 0);
     while read < bytes.len() {
         read = framing.fill(&mut batch, bytes, read);
-        for &(start, end) in batch.spans() {
+        for &[start, end] in batch.spans() {
             if separator.is_some_and(|separator| starts_empty_row(&bytes[start..], separator)) {
                 continue;
             }

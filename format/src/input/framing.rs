@@ -10,6 +10,7 @@ use plimsoll_common::{
 };
 
 use super::{BOM, scan};
+use crate::simd::{Level, Simd, baseline, dispatch};
 
 pub(super) enum Framing {
     Byte(u8),
@@ -39,7 +40,7 @@ pub(super) static LINES: Framing = Framing::Byte(b'\n');
 
 /// Records found together, so that their consumer's loop holds no search.
 pub(super) struct Batch {
-    spans: [(usize, usize); Self::RECORDS],
+    spans: [[usize; 2]; Self::RECORDS],
     count: usize,
 }
 
@@ -48,12 +49,12 @@ impl Batch {
 
     #[inline]
     pub fn new() -> Self {
-        Self { spans: [(0, 0); Self::RECORDS], count: 0 }
+        Self { spans: [[0, 0]; Self::RECORDS], count: 0 }
     }
 
     /// The start and end of each record, without its framing.
     #[inline]
-    pub fn spans(&self) -> &[(usize, usize)] {
+    pub fn spans(&self) -> &[[usize; 2]] {
         &self.spans[..self.count]
     }
 }
@@ -116,15 +117,24 @@ impl Framing {
     }
 
     /// Visits each whole record and the boundary after it, until `visit` returns false.
+    pub fn scan(&self, bytes: &[u8], visit: impl FnMut(Range<usize>, usize) -> bool) {
+        self.scan_with(baseline(), bytes, visit);
+    }
+
     #[inline(always)]
-    pub fn scan(&self, bytes: &[u8], mut visit: impl FnMut(Range<usize>, usize) -> bool) {
+    fn scan_with(
+        &self,
+        simd: impl Simd,
+        bytes: &[u8],
+        mut visit: impl FnMut(Range<usize>, usize) -> bool,
+    ) {
         let mut start = 0;
-        let mut ends_at = |end: usize, next: usize| {
-            visit(std::mem::replace(&mut start, next) + self.opener().len()..end, next)
-        };
+        let mut ends_at = |end, next| visit(std::mem::replace(&mut start, next)..end, next);
         match self {
-            Self::Byte(byte) => scan::positions(bytes, *byte, |end| ends_at(end, end + 1)),
-            Self::Csv(dialect) => scan::csv_line_ends(bytes, *dialect, |end| ends_at(end, end + 1)),
+            Self::Byte(byte) => scan::positions(simd, bytes, *byte, |end| ends_at(end, end + 1)),
+            Self::Csv(dialect) => {
+                scan::csv_line_ends(simd, bytes, *dialect, |end| ends_at(end, end + 1))
+            }
             Self::Started(finder) => {
                 finder.find_iter(bytes).all(|end| ends_at(end, end + 1));
             }
@@ -144,7 +154,7 @@ impl Framing {
             Self::Delimited { delimiter, count } => {
                 let needle = delimiter.needle();
                 let (mut left, mut next) = (*count, 0);
-                scan::positions(bytes, needle[0], |end| {
+                scan::positions(simd, bytes, needle[0], |end| {
                     if end < next || !bytes[end..].iter().take(needle.len()).eq(needle) {
                         return true;
                     }
@@ -258,12 +268,22 @@ impl Framing {
     /// whose terminator may be missing.
     #[inline(never)]
     pub fn fill(&self, batch: &mut Batch, bytes: &[u8], from: usize) -> usize {
+        dispatch!(Level::new(), simd => self.fill_with(simd, batch, bytes, from))
+    }
+
+    #[inline(always)]
+    fn fill_with(&self, simd: impl Simd, batch: &mut Batch, bytes: &[u8], from: usize) -> usize {
         let (mut count, mut boundary) = (0, 0);
-        self.scan(&bytes[from..], |record, next| {
-            batch.spans[count % Batch::RECORDS] = (from + record.start, from + record.end);
-            (count, boundary) = (count + 1, next);
-            count < Batch::RECORDS
-        });
+        self.scan_with(
+            simd,
+            &bytes[from..],
+            #[inline(always)]
+            |record, next| {
+                batch.spans[count % Batch::RECORDS] = [from + record.start, from + record.end];
+                (count, boundary) = (count + 1, next);
+                count < Batch::RECORDS
+            },
+        );
         batch.count = count;
         if count > 0 {
             return from + boundary;
@@ -275,7 +295,7 @@ impl Framing {
             Self::AnyLine => rest.strip_suffix(b"\r").unwrap_or(rest),
             _ => rest,
         };
-        (batch.spans[0], batch.count) = ((from, from + text.len()), 1);
+        (batch.spans[0], batch.count) = ([from, from + text.len()], 1);
         bytes.len()
     }
 }

@@ -32,7 +32,7 @@ fn certain_row_start(text: &[u8], dialect: Dialect) -> Option<usize> {
 
 fn row_starts(text: &[u8], dialect: Dialect) -> Vec<usize> {
     let mut starts = Vec::new();
-    scan::csv_line_ends(text, dialect, |end| {
+    scan::csv_line_ends(crate::simd::baseline(), text, dialect, |end| {
         starts.push(end + 1);
         true
     });

@@ -2,6 +2,8 @@
 //!
 //! One vectorised pass picks the few rows that deserve a closer look.
 
+use std::ops::Range;
+
 use bstr::ByteSlice;
 use plimsoll_common::{
     Error, Result,
@@ -11,6 +13,7 @@ use plimsoll_common::{
 };
 
 use super::{Block, scan};
+use crate::simd::{Level, Simd, dispatch};
 use crate::text::excerpt;
 
 pub struct RowCheck<'a> {
@@ -37,7 +40,6 @@ impl<'a> RowCheck<'a> {
 
     pub fn check(&mut self, block: &Block<'_>) -> Result<()> {
         let is_quoted = self.csv.is_some() && block.bytes().find_byte(b'"').is_some();
-        let refuse = |row: &[u8], error: Error| error.about(block.locate(row));
         let dialect = match (self.csv, self.columns.map(|columns| &columns.fields)) {
             (Some(_), None) if !is_quoted => return Ok(()),
             (Some(dialect), _) => dialect,
@@ -47,7 +49,7 @@ impl<'a> RowCheck<'a> {
             }
             _ => {
                 return block.for_each_record(|row| {
-                    self.check_row(&row).map_err(|error| refuse(&row, error))
+                    self.check_row(&row).map_err(|error| error.about(block.locate(&row)))
                 });
             }
         };
@@ -59,16 +61,36 @@ impl<'a> RowCheck<'a> {
             Some(Columns { names, .. }) => 0..names.len(),
             None => 0..usize::MAX,
         };
-        scan::rows(block.bytes(), dialect, is_quoted, |row, shape| {
-            if fitting.contains(&shape.separators)
-                && !shape.has_text_after_quote
-                && !self.is_header(row)
-                && !starts_like_totals(row)
-            {
-                return Ok(());
-            }
-            self.check_row(row).map_err(|error| refuse(row, error))
-        })
+        dispatch!(Level::new(), simd => self.check_rows(simd, block, dialect, is_quoted, fitting))
+    }
+
+    /// Looks closely only at rows whose shape or start is suspect.
+    #[inline(always)]
+    fn check_rows(
+        &mut self,
+        simd: impl Simd,
+        block: &Block<'_>,
+        dialect: Dialect,
+        is_quoted: bool,
+        fitting: Range<usize>,
+    ) -> Result<()> {
+        scan::rows(
+            simd,
+            block.bytes(),
+            dialect,
+            is_quoted,
+            #[inline(always)]
+            |row, shape| {
+                if fitting.contains(&shape.separators)
+                    && !shape.has_text_after_quote
+                    && !self.is_header(row)
+                    && !starts_like_totals(row)
+                {
+                    return Ok(());
+                }
+                self.check_row(row).map_err(|error| error.about(block.locate(row)))
+            },
+        )
     }
 
     #[inline(never)]

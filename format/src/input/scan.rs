@@ -4,18 +4,14 @@
 //! search itself.
 
 use plimsoll_common::csv::Dialect;
-use wide::u8x16;
+
+use crate::simd::{Level, Simd, dispatch, prelude::*, u8x64};
 
 const LANES: usize = 64;
 
 #[inline(always)]
-fn mask_of(lanes: &[u8; LANES], byte: u8) -> u64 {
-    let (vectors, _) = lanes.as_chunks::<16>();
-    let mask = |at: usize| {
-        u64::from(u8x16::from_array(vectors[at]).simd_eq(u8x16::splat(byte)).to_bitmask())
-            << (16 * at)
-    };
-    mask(0) | mask(1) | mask(2) | mask(3)
+fn mask_of(simd: impl Simd, lanes: &[u8; LANES], byte: u8) -> u64 {
+    u8x64::load_array_ref(simd, lanes).simd_eq(byte).to_bitmask()
 }
 
 /// The lanes at the start of `rest`, and a mask of those that it fills.
@@ -53,24 +49,44 @@ fn marked(
 }
 
 #[inline(always)]
-pub(super) fn positions(bytes: &[u8], byte: u8, visit: impl FnMut(usize) -> bool) {
-    marked(bytes, |lanes| mask_of(lanes, byte), visit);
+pub(super) fn positions(simd: impl Simd, bytes: &[u8], byte: u8, visit: impl FnMut(usize) -> bool) {
+    marked(
+        bytes,
+        #[inline(always)]
+        |lanes| mask_of(simd, lanes, byte),
+        visit,
+    );
 }
 
 /// Visits each LF outside quotes.
 #[inline(always)]
-pub(super) fn csv_line_ends(bytes: &[u8], dialect: Dialect, visit: impl FnMut(usize) -> bool) {
+pub(super) fn csv_line_ends(
+    simd: impl Simd,
+    bytes: &[u8],
+    dialect: Dialect,
+    visit: impl FnMut(usize) -> bool,
+) {
     let mut quoting = Quoting::new(dialect);
-    marked(bytes, |lanes| quoting.marks(lanes).line_ends, visit);
+    marked(
+        bytes,
+        #[inline(always)]
+        |lanes| quoting.marks(simd, lanes).line_ends,
+        visit,
+    );
 }
 
 /// The place after the last LF outside quotes, or 0 if there is none.
 pub(super) fn last_csv_boundary(bytes: &[u8], dialect: Dialect) -> usize {
+    dispatch!(Level::new(), simd => last_csv_boundary_with(simd, bytes, dialect))
+}
+
+#[inline(always)]
+fn last_csv_boundary_with(simd: impl Simd, bytes: &[u8], dialect: Dialect) -> usize {
     let (mut quoting, mut padded) = (Quoting::new(dialect), [0; LANES]);
     let (mut last_base, mut last_ends) = (0, 0);
     for base in (0..bytes.len()).step_by(LANES) {
         let (lanes, valid) = first_lanes(&bytes[base..], &mut padded);
-        let line_ends = quoting.marks(lanes).line_ends & valid;
+        let line_ends = quoting.marks(simd, lanes).line_ends & valid;
         if line_ends != 0 {
             (last_base, last_ends) = (base, line_ends);
         }
@@ -89,6 +105,7 @@ pub(super) struct RowShape {
 /// Visits each row that an LF ends. Quotes are plain text unless `is_quoted`.
 #[inline(always)]
 pub(super) fn rows<'a, E>(
+    simd: impl Simd,
     bytes: &'a [u8],
     dialect: Dialect,
     is_quoted: bool,
@@ -98,8 +115,11 @@ pub(super) fn rows<'a, E>(
     let (mut start, mut shape) = (0, RowShape::default());
     for base in (0..bytes.len()).step_by(LANES) {
         let (lanes, valid) = first_lanes(&bytes[base..], &mut padded);
-        let mut marks =
-            if is_quoted { quoting.marks(lanes) } else { Marks::of(lanes, dialect.separator) };
+        let mut marks = if is_quoted {
+            quoting.marks(simd, lanes)
+        } else {
+            Marks::of(simd, lanes, dialect.separator)
+        };
         let mut line_ends = marks.line_ends & valid;
         while line_ends != 0 {
             let end = base + line_ends.trailing_zeros() as usize;
@@ -121,8 +141,9 @@ struct Marks {
 
 impl Marks {
     #[inline(always)]
-    fn of(lanes: &[u8; LANES], separator: u8) -> Self {
-        let (line_ends, separators) = (mask_of(lanes, b'\n'), mask_of(lanes, separator));
+    fn of(simd: impl Simd, lanes: &[u8; LANES], separator: u8) -> Self {
+        let (line_ends, separators) =
+            (mask_of(simd, lanes, b'\n'), mask_of(simd, lanes, separator));
         Self { line_ends, separators, text_after_quote: 0 }
     }
 
@@ -155,17 +176,17 @@ impl Quoting {
 
     /// The marks outside quotes, in the lanes that follow those of the last call.
     #[inline(always)]
-    fn marks(&mut self, lanes: &[u8; LANES]) -> Marks {
-        let Marks { line_ends, separators, .. } = Marks::of(lanes, self.dialect.separator);
+    fn marks(&mut self, simd: impl Simd, lanes: &[u8; LANES]) -> Marks {
+        let Marks { line_ends, separators, .. } = Marks::of(simd, lanes, self.dialect.separator);
         let mut before_field = line_ends | separators;
         if self.dialect.skips_spaces {
             // The carry of the sum runs through each stretch of spaces that starts a field.
-            let spaces = mask_of(lanes, b' ');
+            let spaces = mask_of(simd, lanes, b' ');
             let firsts = spaces & (before_field << 1 | self.starts_field);
             before_field |= spaces & !spaces.wrapping_add(firsts);
         }
         let field_starts = before_field << 1 | self.starts_field;
-        let mut quotes = mask_of(lanes, b'"');
+        let mut quotes = mask_of(simd, lanes, b'"');
         loop {
             let inside = running_parity(quotes) ^ self.was_inside;
             let closers = quotes & !inside;

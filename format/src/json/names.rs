@@ -3,9 +3,8 @@
 //! What leads from one value to the next in an object, such as `, "user": `, is compared whole
 //! with what stood there last time. If it is the same, it is valid and leads to the same node.
 
-use wide::u8x16;
-
 use super::token::Tokens;
+use crate::simd::agreement;
 
 const GUESSES: usize = 64;
 const LONGEST_BYTES: usize = 32;
@@ -42,10 +41,7 @@ impl Guess {
     #[inline(always)]
     pub fn confirm(&self, tokens: Tokens<'_>, at: usize, place: Place) -> Option<(usize, usize)> {
         let here = tokens.window::<LONGEST_BYTES>(at)?;
-        let half =
-            |bytes: &[u8; LONGEST_BYTES], half: usize| u8x16::from_array(bytes.as_chunks().0[half]);
-        let same = |number| half(here, number).simd_eq(half(&self.lead, number)).to_bitmask();
-        let is_same = same(0) | same(1) << 16 | self.unused == u32::MAX;
+        let is_same = agreement(here, &self.lead) | self.unused == u32::MAX;
         (is_same && self.place == place).then(|| (tokens.peek(at + self.len).1, self.child))
     }
 

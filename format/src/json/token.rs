@@ -1,14 +1,17 @@
 //! Passes over one string, number or word. Each function takes its start and returns its end.
 
-use wide::{i8x16, u8x16};
-
 use super::fault::{Fault, Problem};
-use crate::text::{Text, padded_with_zeros};
+use crate::{
+    simd::{Lanes, Level, Simd, dispatch, lanes, prelude::*, u8x64},
+    text::{Text, digit_marks, padded_with_zeros},
+};
 
 /// A shorter number with an exponent of two digits at most is always in range.
 const LONG_NUMBER_BYTES: usize = 200;
 /// With this bit flipped, the quote is the next byte above the control characters.
 const FLIP: u8 = 2;
+/// A string that is longer is worth the call that looks at 64 bytes at once.
+const SHORT_STRING_BYTES: usize = 64;
 
 /// A line, and then perhaps its LF and more. No token passes an LF, so none looks for the end.
 #[derive(Clone, Copy)]
@@ -38,12 +41,12 @@ impl<'a> Tokens<'a> {
 
     /// Past the end these are 0 too.
     #[inline(always)]
-    fn lanes(self, at: usize) -> u8x16 {
+    fn lanes(self, at: usize) -> Lanes {
         match self.window(at) {
-            Some(lanes) => u8x16::from_array(*lanes),
+            Some(bytes) => lanes(*bytes),
             None => {
                 let rest = self.bytes.get(at..).unwrap_or_default();
-                u8x16::from_array(padded_with_zeros(rest).to_le_bytes())
+                lanes(padded_with_zeros(rest).to_le_bytes())
             }
         }
     }
@@ -70,41 +73,52 @@ impl<'a> Tokens<'a> {
     #[inline(always)]
     pub fn string(self, start: usize, notes: &mut Notes) -> Result<usize, Fault> {
         let mut at = start + 1;
-        loop {
+        for _ in 0..SHORT_STRING_BYTES / 16 {
             let lanes = self.lanes(at);
             // As signed bytes, those that are not ASCII are low too.
-            let flipped: i8x16 = wide::bytemuck::cast(lanes ^ u8x16::splat(FLIP));
-            let is_low: u8x16 = wide::bytemuck::cast(flipped.simd_lt(i8x16::splat(b'!' as i8)));
-            let marks = (is_low | lanes.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
+            let is_low = (lanes ^ FLIP).cast_signed().simd_lt(b'!' as i8);
+            let marks = (is_low | lanes.simd_eq(b'\\')).to_bitmask();
             if marks != 0 {
                 at += marks.trailing_zeros() as usize;
                 if self.byte(at) == b'"' {
                     return Ok(at + 1);
                 }
-                return self.rest_of_string(at, notes);
+                break;
             }
             at += 16;
         }
+        self.rest_of_string(at, notes)
     }
 
-    /// From the first escape or byte that is not ASCII.
+    /// For a string that is long, or has an escape or a byte that is not ASCII.
     #[inline(never)]
-    fn rest_of_string(self, mut at: usize, notes: &mut Notes) -> Result<usize, Fault> {
-        let mut seen = u8x16::splat(0);
+    fn rest_of_string(self, at: usize, notes: &mut Notes) -> Result<usize, Fault> {
+        dispatch!(Level::new(), simd => self.string_from(simd, at, notes))
+    }
+
+    #[inline(always)]
+    fn string_from<S: Simd>(
+        self,
+        simd: S,
+        mut at: usize,
+        notes: &mut Notes,
+    ) -> Result<usize, Fault> {
+        let mut seen = u8x64::splat(simd, 0);
         loop {
-            let lanes = self.lanes(at);
+            let lanes = match self.window(at) {
+                Some(bytes) => u8x64::load_array_ref(simd, bytes),
+                None => u8x64::load_array(simd, self.last_window(at)),
+            };
             seen |= lanes;
-            let flipped = lanes ^ u8x16::splat(FLIP);
-            let is_low = flipped.min(u8x16::splat(b'"' ^ FLIP)).simd_eq(flipped);
-            let marks = (is_low | lanes.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
+            let marks = ((lanes ^ FLIP).simd_le(b'"' ^ FLIP) | lanes.simd_eq(b'\\')).to_bitmask();
             if marks == 0 {
-                at += 16;
+                at += 64;
                 continue;
             }
             at += marks.trailing_zeros() as usize;
             match self.bytes.get(at) {
                 Some(b'"') => {
-                    notes.may_have_non_ascii |= seen.to_bitmask() != 0;
+                    notes.may_have_non_ascii |= seen.cast_signed().simd_lt(0).any_true();
                     return Ok(at + 1);
                 }
                 Some(b'\\') if matches!(self.byte(at + 1), b'"' | b'\\' | b'n' | b'r' | b't') => {
@@ -118,6 +132,14 @@ impl<'a> Tokens<'a> {
                 Some(_) => return Err(Problem::ControlCharacter.at(at)),
             }
         }
+    }
+
+    /// The fewer than 64 bytes from `at` on, and then zeros.
+    #[cold]
+    fn last_window(self, at: usize) -> [u8; 64] {
+        let (mut window, rest) = ([0; 64], self.bytes.get(at..).unwrap_or_default());
+        window[..rest.len()].copy_from_slice(rest);
+        window
     }
 
     #[inline(always)]
@@ -150,8 +172,7 @@ impl<'a> Tokens<'a> {
     fn digits(self, start: usize) -> Result<usize, Fault> {
         let mut at = start;
         loop {
-            let values = self.lanes(at) ^ u8x16::splat(b'0');
-            let count = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask().trailing_ones();
+            let count = digit_marks(self.lanes(at)).trailing_ones();
             at += count as usize;
             if count < 16 {
                 return if at > start { Ok(at) } else { Err(Problem::BadNumber.at(start)) };

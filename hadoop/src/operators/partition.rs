@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use plimsoll_common::{hadoop, keys::Span};
 use plimsoll_engine::keys::Cutter;
-use plimsoll_format::text::Text;
+use plimsoll_format::{simd::prelude::*, text::Text};
 
 pub(super) enum Partitioner {
     Text,
@@ -36,9 +36,9 @@ impl Partitioner {
                 // Hadoop goes through a Java string, which replaces what is not UTF-8.
                 let key = key.to_str_lossy();
                 cutter.start();
-                spans.iter().fold(0, |hash, span| {
-                    hash_bytes(hash, cutter.cut(key.as_bytes().into(), span).into())
-                })
+                spans
+                    .iter()
+                    .fold(0, |hash, span| hash_bytes(hash, cutter.cut(key.as_bytes().into(), span)))
             }
         };
         (hash & 0x7fff_ffff) % partitions

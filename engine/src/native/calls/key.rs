@@ -161,7 +161,7 @@ impl<S: RecordSink> Fold for AddShares<'_, S> {
         unpack(total).checked_add(unpack(value)).map(pack)
     }
 
-    fn hand_on(&mut self, label: &[u8], _: &[u8], total: Small) -> Result<()> {
-        self.push(label, |out| unpack(total).write(out))
+    fn hand_on(&mut self, label: Text<'_>, _: &[u8], total: Small) -> Result<()> {
+        self.push(&label, |out| unpack(total).write(out))
     }
 }

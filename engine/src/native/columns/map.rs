@@ -142,7 +142,7 @@ impl<S: RecordSink> Fold for Partials<'_, S> {
         fold_small(self.kind(first_byte()), total, value)
     }
 
-    fn hand_on(&mut self, key: &[u8], label: &[u8], total: Small) -> Result<()> {
-        self.write(key, label, &total.into())
+    fn hand_on(&mut self, key: Text<'_>, label: &[u8], total: Small) -> Result<()> {
+        self.write(&key, label, &total.into())
     }
 }

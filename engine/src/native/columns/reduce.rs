@@ -87,6 +87,6 @@ impl Row<'_> {
             });
         }
         self.layout.write_totals(&self.results, &mut self.text);
-        writer.write(&self.text, || Ok(self.results[0].clone()))
+        writer.write((&self.text).into(), || Ok(self.results[0].clone()))
     }
 }

@@ -8,7 +8,7 @@
 //! Short keys are many, and their order is of no use. So they are only sorted into buckets by their
 //! hash, and a bucket is small enough for a set of its keys to stay in the processor's cache.
 
-use hashbrown::HashTable;
+use hashbrown::{HashTable, hash_table::Entry};
 use plimsoll_common::{Result, keyed::corrupt};
 use plimsoll_format::text::Text;
 use xxhash_rust::xxh3::xxh3_64;
@@ -122,11 +122,11 @@ impl SeenKeys {
             let seen = &self.keys[place as usize];
             seen.len as usize == len && common_prefix(&seen.padded, padded, len) == len
         };
-        if self.places.find(widen(hash), is_same).is_some() {
-            return false;
-        }
         let rehash = |&place: &u32| widen(self.keys[place as usize].hash);
-        self.places.insert_unique(widen(hash), self.keys.len() as u32, rehash);
+        let Entry::Vacant(vacant) = self.places.entry(widen(hash), is_same, rehash) else {
+            return false;
+        };
+        vacant.insert(self.keys.len() as u32);
         self.keys.push(ShortKey { padded: array_at(padded, 0), len: len as u32, hash });
         true
     }

@@ -8,10 +8,11 @@ use plimsoll_common::{
     io::ReadAt,
     keyed::{Trailer, corrupt},
 };
-use plimsoll_format::{input::Block, text::Text};
+use plimsoll_format::{input::Block, simd::with_avx2, text::Text};
 use plimsoll_memory::Buffer;
 
 use crate::{
+    batch::Batch,
     bytes::{copy_short, u32_at},
     context::TaskContext,
     keys::PlainKey,
@@ -160,13 +161,27 @@ pub(super) fn for_each_record(
     plain: Option<PlainKey>,
     mut take: impl FnMut(Keyed<'_>, usize) -> Result<()>,
 ) -> Result<()> {
-    if !block.is_unframed() {
-        return block.for_each_record(|text| {
+    if block.is_unframed() {
+        return with_avx2(
+            #[inline(always)]
+            || for_each_in_frame(block.bytes(), take),
+        );
+    }
+    Batch::Records(*block).for_each(
+        #[inline(always)]
+        |text| {
             let key = plain.map_or(0..0, |key| key.slice(text));
             take(Keyed { head: &[], text, key_len: key.end }, key.start)
-        });
-    }
-    let (frame, mut position) = (block.bytes(), 0);
+        },
+    )
+}
+
+#[inline(always)]
+fn for_each_in_frame(
+    frame: &[u8],
+    mut take: impl FnMut(Keyed<'_>, usize) -> Result<()>,
+) -> Result<()> {
+    let mut position = 0;
     while position < frame.len() {
         let ([head_len, text_len, key_len, key_start], count) = read_lengths(&frame[position..]);
         let text_start = position + count + head_len;

@@ -76,7 +76,7 @@ impl<'a> IndexReader<'a> {
     #[inline(always)]
     pub fn next_entry(&mut self) -> Result<Option<Entry<'_>>> {
         let end = loop {
-            let Some(&(start, end)) = self.batch.spans().get(self.taken) else {
+            let Some(&[start, end]) = self.batch.spans().get(self.taken) else {
                 if self.find_entries()? {
                     continue;
                 }

@@ -147,7 +147,7 @@ impl<'a> IndexedLines<'a> {
         };
         let bytes = &self.data.window.buffer()[range.clone()];
         let done = self.data.framing.fill(&mut self.batch, bytes, done);
-        for &(start, end) in self.batch.spans() {
+        for &[start, end] in self.batch.spans() {
             write_line(&self.prefix, &bytes[start..end], self.unpack.as_ref(), &mut self.lines)?;
         }
         self.records = (done < bytes.len()).then_some((range, done));
