@@ -1,6 +1,9 @@
 //! The few byte-level steps that the hot loops share.
 
-use plimsoll_format::{simd::agreement, text::Text};
+use plimsoll_format::{
+    simd::{agreement, prelude::*},
+    text::Text,
+};
 
 /// Room after the last byte of a buffer's data, so that a fixed-size load never needs a branch.
 pub(crate) const PADDING: usize = 64;
@@ -56,14 +59,22 @@ pub(crate) fn common_prefix(a: &[u8], b: &[u8], limit: usize) -> usize {
     }
 }
 
+/// How far past the end of a short record [`copy_padded`] and [`common_prefix`] read.
+pub(crate) const STEP_BYTES: usize = 32;
+
 /// Copies `count` bytes, and perhaps up to [`PADDING`] more. Both slices must be padded.
 #[inline(always)]
 pub(crate) fn copy_padded(to: &mut [u8], from: &[u8], count: usize) {
-    to[..PADDING].copy_from_slice(&from[..PADDING]);
-    if count > 2 * PADDING {
+    to[..STEP_BYTES].copy_from_slice(&from[..STEP_BYTES]);
+    if count <= STEP_BYTES {
+        return;
+    }
+    if count <= PADDING {
+        to[STEP_BYTES..PADDING].copy_from_slice(&from[STEP_BYTES..PADDING]);
+    } else if count <= 2 * PADDING {
+        to[STEP_BYTES..2 * PADDING].copy_from_slice(&from[STEP_BYTES..2 * PADDING]);
+    } else {
         to[..count].copy_from_slice(&from[..count]);
-    } else if count > PADDING {
-        to[PADDING..2 * PADDING].copy_from_slice(&from[PADDING..2 * PADDING]);
     }
 }
 
@@ -77,14 +88,19 @@ pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
         to[..N].copy_from_slice(&from[..N]);
         to[last..last + N].copy_from_slice(&from[last..]);
     }
-    match from.len() {
-        0 => {}
-        1 => to[0] = from[0],
-        2..4 => both_ends::<2>(to, from),
-        4..8 => both_ends::<4>(to, from),
-        8..16 => both_ends::<8>(to, from),
-        16..=32 => both_ends::<16>(to, from),
-        length => to[..length].copy_from_slice(from),
+    let length = from.len();
+    if length >= 8 {
+        match length {
+            ..16 => both_ends::<8>(to, from),
+            16..=32 => both_ends::<16>(to, from),
+            _ => to[..length].copy_from_slice(from),
+        }
+    } else if length >= 4 {
+        both_ends::<4>(to, from);
+    } else if length > 0 {
+        for at in [0, length / 2, length - 1] {
+            to[at] = from[at];
+        }
     }
 }
 
@@ -95,6 +111,16 @@ pub(crate) fn append_first<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], co
     let end = out.len() + count;
     out.extend_from_slice(&bytes);
     out.truncate(end);
+}
+
+/// As `extend_from_slice`, without a call for a short text.
+#[inline(always)]
+pub(crate) fn append_text(out: &mut Vec<u8>, text: Text<'_>) {
+    if text.len() <= 16 {
+        append_first(out, text.lanes(0).to_array(), text.len());
+    } else {
+        out.extend_from_slice(&text);
+    }
 }
 
 /// A copy of a text that can be added to. It keeps room after its end, so copies have a fixed size.

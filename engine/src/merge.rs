@@ -13,6 +13,8 @@
 //! loser's code holds against the new winner too. Keys are read only when codes tie. Equal keys
 //! have the code zero, which leaves the match to the reader's number: the earlier run wins.
 
+use std::hint::select_unpredictable;
+
 use plimsoll_common::{
     Result,
     task::{Chain, KeyRange, MAX_MERGE_LIMIT},
@@ -172,23 +174,26 @@ fn changed_column(Change { last, shared, rest }: Change<'_>) -> (usize, u64) {
 fn play(readers: &[RunReader<'_>], a: u64, b: u64) -> (u64, u64) {
     let (low, high) = (a.min(b), a.max(b));
     if (a ^ b) <= READER_MASK && low > READER_MASK && low < ENDED {
+        std::hint::cold_path();
         return break_tie(readers, low, high);
     }
     (low, high)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn break_tie(readers: &[RunReader<'_>], earlier: u64, later: u64) -> (u64, u64) {
     let record = |code: u64| readers[(code & READER_MASK) as usize].record();
     let (a, b) = (record(earlier), record(later));
     let shorter = a.key_len.min(b.key_len);
     let agreed = ((COLUMNS - (earlier >> COLUMN_SHIFT) as usize) * COLUMN_BYTES).min(shorter);
     let shared = agreed + common_prefix(&a.padded[agreed..], &b.padded[agreed..], shorter - agreed);
-    let later_wins =
-        if shared < shorter { b.padded[shared] < a.padded[shared] } else { b.key_len < a.key_len };
-    let (winner, loser, base, beaten) =
-        if later_wins { (later, earlier, b, a) } else { (earlier, later, a, b) };
-    (winner, code(&beaten, base.key_len, shared) | loser & READER_MASK)
+    // The end of a key is less than any byte.
+    let next = |record: Record<'_>| {
+        select_unpredictable(shared < record.key_len, i16::from(record.padded[shared]), -1)
+    };
+    let (winner, loser) =
+        select_unpredictable(next(b) < next(a), (later, earlier), (earlier, later));
+    (winner, code(&record(loser), shared, shared) | loser & READER_MASK)
 }
 
 /// Codes `record` against a key that is no greater, and whose record shares `shared` bytes with it.

@@ -85,18 +85,14 @@ impl<'a> Text<'a> {
     /// How many digits start the text, up to 16, and their value.
     #[inline(always)]
     pub fn leading_digits(self) -> (usize, u64) {
-        const LOW_HALVES: u128 = u128::MAX / 0xff * 0x0f;
-        let word = self.word();
-        let count = digit_marks(lanes(word.to_le_bytes())).trailing_ones() as usize;
-        let count = count.min(self.len);
-        // Digits are joined in pairs, fours and eights.
-        let join = |values: u64| {
-            let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-            let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-            fours.wrapping_mul(10_000 << 32 | 1) >> 32
-        };
-        let values = (word & LOW_HALVES).unbounded_shl(128 - 8 * count as u32);
-        (count, join(values as u64) * 100_000_000 + join((values >> 64) as u64))
+        let count = (digit_marks(self.lanes(0)).trailing_ones() as usize).min(self.len);
+        // Each shift leaves the wanted digits at the top, after zeros.
+        let first = self.word() as u64;
+        if count <= 8 {
+            return (count, join_digits(first.unbounded_shl(64 - 8 * count as u32)));
+        }
+        let last = self.onward[..count].last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
+        (count, join_digits(first << (128 - 8 * count)) * 100_000_000 + join_digits(last))
     }
 
     /// The first of `separators` at or after `from`, or the text's length.
@@ -183,6 +179,15 @@ fn marks<const N: usize>(lanes: Lanes, bytes: [u8; N]) -> u32 {
         marks |= lanes.simd_eq(byte);
     }
     marks.to_bitmask() as u32
+}
+
+/// The value of eight digits or zero bytes, which are joined in pairs, fours and eights.
+#[inline(always)]
+fn join_digits(digits: u64) -> u64 {
+    let values = digits & 0x0f0f_0f0f_0f0f_0f0f;
+    let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 /// One bit for each of `lanes` that is a digit.

@@ -14,7 +14,7 @@ use plimsoll_common::{
 
 use super::{
     Pool, Reservation,
-    region::{self, Region},
+    region::{self, HUGE_PAGE_BYTES, Region},
 };
 
 /// Grows past its first reservation while the pool allows, and never waits.
@@ -138,8 +138,13 @@ impl Lease {
     fn give_back(&mut self, region: Option<Region>) {
         let mut account = self.budget.0.lock();
         account.lent -= std::mem::take(&mut self.bytes);
-        account.spare.extend(region);
+        // A budget without a grant, as a spool's is, could keep nothing for itself.
+        let (kept, offered) = if account.granted > 0 { (region, None) } else { (None, region) };
+        account.spare.extend(kept);
         account.settle();
+        if let Some(region) = offered.filter(|region| region.len() == HUGE_PAGE_BYTES) {
+            account.reservation.pool().offer(region);
+        }
     }
 }
 

@@ -10,6 +10,10 @@ use plimsoll_common::status::{Marks, PoolState, PoolStatus};
 
 use super::{Ledger, region::Region};
 
+/// How many regions of one size [`Pool::offer`] keeps. Any more go back to the system, whose cache of
+/// the output file may need them.
+const MAX_OFFERED: usize = 32;
+
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 
@@ -127,6 +131,18 @@ impl Pool {
             );
         }
         result
+    }
+
+    /// Caches a region that no reservation pays for any more, unless enough like it are there.
+    pub(super) fn offer(&self, region: Region) {
+        drop(self.update(|books| {
+            if books.cache.iter().filter(|it| it.len() == region.len()).count() >= MAX_OFFERED {
+                return Some(region);
+            }
+            books.cached_bytes += region.len() as u64;
+            books.cache.push(region);
+            None
+        }));
     }
 
     pub(super) fn take_cached(&self, bytes: usize) -> Option<Region> {

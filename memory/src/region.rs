@@ -9,6 +9,7 @@ use memmap2::MmapMut;
 use plimsoll_common::{Error, ErrorKind, Result, size::Size};
 
 pub(super) const PAGE_BYTES: usize = 4 << 10;
+pub(super) const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 static MAPPED_BYTES: AtomicU64 = AtomicU64::new(0);
 

@@ -5,10 +5,12 @@ use std::ops::{Deref, DerefMut};
 
 use plimsoll_common::Result;
 
-use crate::{Budget, Buffer, Lease, region::PAGE_BYTES};
+use crate::{
+    Budget, Buffer, Lease,
+    region::{HUGE_PAGE_BYTES, PAGE_BYTES},
+};
 
-/// One huge page.
-const LARGE_BYTES: usize = 2 << 20;
+const LARGE_BYTES: usize = HUGE_PAGE_BYTES;
 const MEDIUM_BYTES: usize = 256 << 10;
 
 enum Segment {

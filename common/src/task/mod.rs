@@ -56,14 +56,11 @@ impl HashPartitions {
         (32 - (self.0 - 1).leading_zeros() as usize).div_ceil(8)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(self, partition: u32, key: &mut Vec<u8>) {
-        key.extend((0..self.width()).rev().map(|byte| (partition >> (8 * byte)) as u8));
-    }
-
-    #[inline]
-    pub fn read(self, key: &[u8]) -> u32 {
-        key[..self.width()].iter().fold(0, |number, &byte| number << 8 | u32::from(byte))
+        for byte in (0..self.width()).rev() {
+            key.push((partition >> (8 * byte)) as u8);
+        }
     }
 
     pub fn keys(self, partitions: Range<u32>) -> KeyRange {

@@ -35,7 +35,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    fn for_each_group(&self, take: &mut TakeGroup<'_>) -> Result<()> {
+    pub(crate) fn for_each_group(&self, take: &mut TakeGroup<'_>) -> Result<()> {
         match self {
             Self::Records(block) => block.for_each_group(take),
             Self::Words(block) if block.is_lines() => {
@@ -47,4 +47,4 @@ impl<'a> Batch<'a> {
 }
 
 /// Takes some bytes, and where each of many records starts and ends in them.
-type TakeGroup<'a> = dyn FnMut(Text<'_>, &[[usize; 2]]) -> Result<()> + 'a;
+pub(crate) type TakeGroup<'a> = dyn FnMut(Text<'_>, &[[usize; 2]]) -> Result<()> + 'a;

@@ -62,9 +62,6 @@ impl Cutter {
 
     #[inline(always)]
     pub fn cut<'a>(&'a mut self, record: Text<'a>, span: &Span) -> Text<'a> {
-        if *span == Span::default() && !self.is_csv() {
-            return record;
-        }
         let (text, start, end) = self.locate(record, span);
         text.part(start..end)
     }

@@ -18,7 +18,10 @@ use plimsoll_format::{
 };
 
 use super::{cells::CellReader, encode_key, invert, label, number, prepare, random, text};
-use crate::decimal::{Literal, MAX_DIGITS, MAX_EXPONENT};
+use crate::{
+    decimal::{Literal, MAX_DIGITS, MAX_EXPONENT},
+    record::Keyed,
+};
 
 /// Ends an array, or an object's names. It is less than the byte of any type.
 const END: u8 = 0;
@@ -80,10 +83,23 @@ impl JsonKeys {
         (spec.fields == Fields::Json && is_exact).then(|| Self::new(spec, &[]))
     }
 
-    /// Finds bytes that are equal exactly when the keys are, in no useful order. For a string they
-    /// are its canonical spelling, which most records hold already: then this returns their place.
-    /// Otherwise they replace the content of `key`.
-    pub fn identify(
+    /// Keys a record of `block` by bytes that are equal exactly when the keys are, in no useful order.
+    ///
+    /// For a string they are its canonical spelling, which most records hold already. The key then
+    /// starts at the returned place in the text. Otherwise it is the head, which is kept in `key`.
+    pub fn identify<'a>(
+        &mut self,
+        block: &Block<'_>,
+        text: Text<'a>,
+        key: &'a mut Vec<u8>,
+    ) -> Result<(Keyed<'a>, usize)> {
+        Ok(match self.find_identity(text, key).map_err(|fault| fault.error(block, &text))? {
+            Some(place) => (Keyed { head: &[], text, key_len: place.end }, place.start),
+            None => (Keyed { head: key, text, key_len: key.len() }, 0),
+        })
+    }
+
+    fn find_identity(
         &mut self,
         record: Text<'_>,
         key: &mut Vec<u8>,

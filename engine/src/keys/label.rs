@@ -1,5 +1,7 @@
 //! How a CSV value prints in a line of totals: on one line, and unlike any other value.
 
+use plimsoll_format::text::Text;
+
 /// Writes `value` as it is where that is unambiguous, and otherwise in quotes and with escapes.
 /// `separator` is what joins it to the key's other values, if there are any.
 #[inline]
@@ -15,15 +17,19 @@ pub(super) fn write(value: &[u8], separator: Option<u8>, out: &mut Vec<u8>) {
 
 fn write_quoted(value: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
-    for &byte in value {
-        match byte {
-            b'"' => out.extend_from_slice(b"\"\""),
-            b'\\' => out.extend_from_slice(br"\\"),
-            b'\n' => out.extend_from_slice(br"\n"),
-            b'\r' => out.extend_from_slice(br"\r"),
-            b'\t' => out.extend_from_slice(br"\t"),
-            _ => out.push(byte),
-        }
+    let (value, mut start) = (Text::from(value), 0);
+    loop {
+        let end = value.field_end(start, *b"\"\\\n\r\t");
+        out.extend_from_slice(&value[start..end]);
+        out.extend_from_slice(match value.get(end) {
+            Some(b'"') => b"\"\"",
+            Some(b'\n') => br"\n",
+            Some(b'\r') => br"\r",
+            Some(b'\t') => br"\t",
+            Some(_) => br"\\",
+            None => break,
+        });
+        start = end + 1;
     }
     out.push(b'"');
 }

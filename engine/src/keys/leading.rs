@@ -41,7 +41,7 @@ impl LeadingKey {
     }
 
     /// Completes `head`, and returns how much of the record belongs to the key.
-    #[inline]
+    #[inline(always)]
     pub fn finish(self, record: &[u8], key_len: usize, head: &mut Vec<u8>) -> usize {
         let Self::Field { escape: byte } = self else { return key_len };
         if needs_escapes(&record[..key_len], byte) {

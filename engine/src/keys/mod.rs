@@ -110,12 +110,19 @@ impl KeyEncoder {
         }
         self.cutter.start();
         for key in &self.keys[..keys] {
-            let start = out.len();
-            encode_key(self.cutter.cut(record, &key.span), key, out);
-            if key.ordering.reverse {
-                invert(&mut out[start..]);
-            }
+            encode_directed(self.cutter.cut(record, &key.span), key, out);
         }
+    }
+
+    /// Whether the one key is all of the record, as it stands.
+    pub(crate) fn is_whole_record(&self) -> bool {
+        self.is_verbatim && matches!(&self.keys[..], [key] if key.span == Span::default())
+    }
+
+    /// As [`Self::encode`], where [`Self::is_whole_record`] holds.
+    #[inline(always)]
+    pub(crate) fn encode_whole_record(&self, record: Text<'_>, out: &mut Vec<u8>) {
+        encode_directed(record, &self.keys[0], out);
     }
 
     /// For keys that are first decoded, unquoted, or stripped of what does not count.
@@ -320,6 +327,15 @@ fn prepare<'a>(text: Text<'a>, key: &Key, buffer: &'a mut Vec<u8>) -> Text<'a> {
 #[inline(always)]
 fn needs_preparing(key: &Key) -> bool {
     key.ordering.ignored.is_some() || key.ordering.fold_case
+}
+
+#[inline(always)]
+fn encode_directed(text: Text<'_>, key: &Key, out: &mut Vec<u8>) {
+    let start = out.len();
+    encode_key(text, key, out);
+    if key.ordering.reverse {
+        invert(&mut out[start..]);
+    }
 }
 
 #[inline(always)]

@@ -12,7 +12,7 @@ pub fn encode(text: &[u8], out: &mut Vec<u8>) {
     out.push(0);
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn needs_escapes(text: &[u8], escape: u8) -> bool {
     let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte <= escape) };
     let chunks = text.as_chunks().0.iter();

@@ -109,22 +109,14 @@ struct EachRecord<'a, S> {
 impl<S: RecordSink + Send> BatchKeyer for EachRecord<'_, S> {
     fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
         let (keyer, sink) = (&mut self.keyer, &mut *self.sink);
-        let mut records = 0;
         if let Some(order) = &mut self.assumed_order {
             batch.for_each(|text| {
-                records += 1;
+                self.records += 1;
                 sink.push(order.keep(batch.block().piece(), keyer.key(text)))
             })?;
         } else {
-            batch.for_each(
-                #[inline(always)]
-                |text| {
-                    records += 1;
-                    sink.push(keyer.key(text))
-                },
-            )?;
+            self.records += keyer.push_all(batch, sink)?;
         }
-        self.records += records;
         keyer.check_numbers(batch)
     }
 

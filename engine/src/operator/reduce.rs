@@ -49,7 +49,7 @@ struct Prefix {
 impl Prefix {
     #[inline(always)]
     fn starts(self, record: &Record<'_>) -> bool {
-        leading_word(record.padded, 0, self.len) == self.word
+        self.len == 0 || leading_word(record.padded, 0, self.len) == self.word
     }
 }
 

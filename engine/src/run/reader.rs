@@ -14,7 +14,7 @@ use super::{
     index,
 };
 use crate::{
-    bytes::{PADDING, common_prefix, copy_padded, prefetch},
+    bytes::{PADDING, STEP_BYTES, common_prefix, copy_padded, prefetch},
     record::Record,
 };
 
@@ -144,8 +144,9 @@ impl<'a> RunReader<'a> {
         let ([stated, rest, value_len, text_start], lengths_len) = block::read_lengths(from);
         let from = &from[lengths_len..];
         // A merge reads more runs at once than the processor follows by itself.
-        for ahead in [64, 128] {
-            prefetch(from.as_ptr().wrapping_add(rest + ahead));
+        prefetch(from.as_ptr().wrapping_add(rest + 64));
+        if rest > STEP_BYTES {
+            prefetch(from.as_ptr().wrapping_add(rest + 128));
         }
         let mut shared = stated;
         // The writer does not look across blocks, nor far into long records.

@@ -10,7 +10,7 @@ use plimsoll_memory::{Budget, Buffer};
 
 use super::kernel::{self, Entry, PREFETCH_DISTANCE};
 use crate::{
-    bytes::{PADDING, copy_short, prefetch, u32_at},
+    bytes::{PADDING, STEP_BYTES, copy_short, prefetch, u32_at},
     record::{Keyed, Record, check_length},
 };
 
@@ -123,7 +123,7 @@ impl SortBuffer {
         mut take: impl FnMut(Record<'a>) -> Result<()>,
     ) -> Result<()> {
         // Entries do not know their records' lengths, and copies read a little past the end.
-        let reach = (self.data_end / self.records.max(1)).min(4 * LINE_BYTES) + PADDING;
+        let reach = (self.data_end / self.records.max(1)).min(4 * LINE_BYTES) + STEP_BYTES / 2;
         let (data, entries) = self.take_sorted();
         with_avx2(
             #[inline(always)]
@@ -132,12 +132,12 @@ impl SortBuffer {
                     if let Some(ahead) = entries.get(position + PREFETCH_DISTANCE) {
                         let header =
                             data.as_ptr().wrapping_add(ahead.offset as usize - HEADER_BYTES);
-                        let mut distance = 0;
-                        while distance < reach {
+                        prefetch(header);
+                        let mut distance = reach;
+                        while distance > 0 {
                             prefetch(header.wrapping_add(distance));
-                            distance += LINE_BYTES;
+                            distance = distance.saturating_sub(LINE_BYTES);
                         }
-                        prefetch(header.wrapping_add(reach));
                     }
                     let (header, padded) =
                         data[entry.offset as usize - HEADER_BYTES..].split_at(HEADER_BYTES);

@@ -21,6 +21,7 @@ const GROUP_ENTRIES: usize = 16;
 const MAX_VARYING_BITS: u32 = 12;
 /// With the bits between those, which all entries share.
 const MAX_DIGIT_BITS: u32 = 14;
+const ENTRIES_PER_LINE: usize = 4;
 const POSITION_BITS: u32 = rank::LIMIT.ilog2();
 /// How many entries ahead a loop asks for the records that it will read.
 pub(super) const PREFETCH_DISTANCE: usize = 24;
@@ -262,8 +263,11 @@ fn radix_pass(
     }
     for entry in group {
         let next = &mut counts[digit(entry)];
-        sorted[*next as usize] = *entry;
+        let place = *next as usize;
         *next += 1;
+        sorted[place] = *entry;
+        // The line that this group fills next. Stores that miss the cache would wait in turn.
+        prefetch(sorted.as_ptr().wrapping_add(place + ENTRIES_PER_LINE));
     }
 }
 

@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::check_close;
 
-const BLOCK_BYTES: u64 = 512 << 10;
+/// A block stays in the processor's cache between its read and its write.
+const BLOCK_BYTES: u64 = 256 << 10;
 
 /// A file at one moment. Another machine's file of the same name does not match it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

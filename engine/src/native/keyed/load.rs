@@ -9,6 +9,7 @@ use plimsoll_common::{
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
+    copies::Copies,
     numbered::Numberer,
     part::{for_each_block, for_each_record},
     repeats::drop_listed,
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     batch::Batch,
     context::TaskContext,
-    keys::{KeyEncoder, PlainKey},
+    keys::{JsonKeys, KeyEncoder, PlainKey},
     operator::{BatchKeyer, Emit, Key, Map, Operator, Part, Sink},
     record::{Keyed, RecordSink},
 };
@@ -77,7 +78,10 @@ impl Key for Load<'_> {
 struct FrameKeyer<'a, S> {
     map: &'a KeyedMap,
     order: RandomOrder,
+    /// One of these finds the keys of records that were left in their files.
     plain: Option<PlainKey>,
+    json: Option<JsonKeys>,
+    copies: Copies,
     sink: &'a mut S,
     records: u64,
     numberer: Numberer,
@@ -90,6 +94,8 @@ impl<'a, S> FrameKeyer<'a, S> {
             map,
             order,
             plain: shuffle.and_then(|shuffle| KeyEncoder::new(&shuffle.keys).plain()),
+            json: shuffle.and_then(|shuffle| JsonKeys::of_one_exact_key(&shuffle.keys)),
+            copies: Copies::new(task, 1),
             sink,
             records: 0,
             numberer: Numberer::new(task, map.first_numbers.last().copied().unwrap_or(0)),
@@ -113,6 +119,17 @@ impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
                     sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
                 },
             )?,
+            KeyedAction::Number
+                if let Some(json) = &mut self.json
+                    && !block.is_unframed() =>
+            {
+                self.copies.cover(block.bytes().len())?;
+                let mut key = Vec::new();
+                batch.for_each(|text| {
+                    number += 1;
+                    self.numberer.push(json.identify(block, text, &mut key)?, number - 1, sink)
+                })?;
+            }
             KeyedAction::Number => for_each_record(
                 block,
                 self.plain,

@@ -8,14 +8,15 @@
 //! Short keys are many, and their order is of no use. So they are only sorted into buckets by their
 //! hash, and a bucket is small enough for a set of its keys to stay in the processor's cache.
 
-use hashbrown::{HashTable, hash_table::Entry};
+use std::hint::select_unpredictable;
+
 use plimsoll_common::{Result, keyed::corrupt};
-use plimsoll_format::text::Text;
+use plimsoll_format::{simd::agreement, text::Text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::copies::Copies;
 use crate::{
-    bytes::{PADDING, array_at, common_prefix, u32_at},
+    bytes::{PADDING, array_at, u32_at},
     context::TaskContext,
     record::{Keyed, Record, RecordSink},
 };
@@ -27,6 +28,8 @@ const HASH_END: usize = BUCKET_BYTES + 4;
 const MAX_SHORT_BYTES: usize = 48;
 /// On average. The set of so many keys counts among a task's small allocations.
 const BUCKET_RECORDS: u64 = 3800;
+const SLOTS_PER_KEY: usize = 4;
+const FIRST_SLOTS: usize = 1 << 10;
 
 /// The map side.
 pub(super) struct Numberer {
@@ -76,13 +79,17 @@ impl Numberer {
 }
 
 /// The reduce side: the short keys that the present bucket has shown so far.
-#[derive(Default)]
+///
+/// Whether a key repeats is as good as random, so nothing here branches on that. The table is mostly
+/// empty, and the first slot nearly always tells.
 pub(super) struct SeenKeys {
-    /// Each is a place in `keys`.
-    places: HashTable<u32>,
+    /// Each is a place in `keys`, or 0. Their count is a power of two.
+    slots: Vec<u32>,
+    /// The first stands for an empty slot, and equals no key.
     keys: Vec<ShortKey>,
 }
 
+#[derive(Clone, Copy)]
 struct ShortKey {
     padded: [u8; PADDING],
     len: u32,
@@ -90,44 +97,72 @@ struct ShortKey {
 }
 
 impl SeenKeys {
-    /// The number of `record`, if its key came before. Give it all records in order, and with each
-    /// whether it sorts with the one before.
+    pub fn new() -> Self {
+        let none = ShortKey { padded: [0; PADDING], len: u32::MAX, hash: 0 };
+        Self { slots: vec![0; FIRST_SLOTS], keys: vec![none] }
+    }
+
+    /// The number of `record`, and whether its key came before. Give it all records in order, and
+    /// with each whether it sorts with the one before.
     #[inline(always)]
-    pub fn repeat(
-        &mut self,
-        record: Record<'_>,
-        is_tied: bool,
-    ) -> Result<Option<[u8; NUMBER_BYTES]>> {
+    pub fn see(&mut self, record: Record<'_>, is_tied: bool) -> Result<([u8; NUMBER_BYTES], bool)> {
         let (is_repeat, before_end) = if record.key_len == BUCKET_BYTES {
             if !is_tied {
-                self.places.clear();
-                self.keys.clear();
+                self.slots.fill(0);
+                self.keys.truncate(1);
             }
             (!self.insert(record), record.keyed().head)
         } else {
             (is_tied, record.text().bytes())
         };
-        let number = before_end.last_chunk().ok_or_else(corrupt)?;
-        Ok(is_repeat.then_some(*number))
+        Ok((*before_end.last_chunk().ok_or_else(corrupt)?, is_repeat))
     }
 
     /// False if the key is there already.
     #[inline(always)]
     fn insert(&mut self, record: Record<'_>) -> bool {
-        // The table looks at both ends of a hash.
-        let widen = |hash: u32| u64::from(hash) << u32::BITS | u64::from(hash);
-        let (hash, len) = (u32_at(record.padded, BUCKET_BYTES), record.len - record.text_start);
-        let padded = &record.padded[record.text_start..];
-        let is_same = |&place: &u32| {
-            let seen = &self.keys[place as usize];
-            seen.len as usize == len && common_prefix(&seen.padded, padded, len) == len
+        if self.keys.len() * SLOTS_PER_KEY > self.slots.len() {
+            self.grow();
+        }
+        let key = ShortKey {
+            padded: array_at(record.padded, record.text_start),
+            len: (record.len - record.text_start) as u32,
+            hash: u32_at(record.padded, BUCKET_BYTES),
         };
-        let rehash = |&place: &u32| widen(self.keys[place as usize].hash);
-        let Entry::Vacant(vacant) = self.places.entry(widen(hash), is_same, rehash) else {
-            return false;
-        };
-        vacant.insert(self.keys.len() as u32);
-        self.keys.push(ShortKey { padded: array_at(padded, 0), len: len as u32, hash });
-        true
+        let mut at = key.hash as usize & (self.slots.len() - 1);
+        loop {
+            let place = self.slots[at];
+            let is_empty = place == 0;
+            if is_empty | self.keys[place as usize].equals(&key) {
+                let count = self.keys.len();
+                self.slots[at] = select_unpredictable(is_empty, count as u32, place);
+                self.keys.push(key);
+                self.keys.truncate(count + usize::from(is_empty));
+                return is_empty;
+            }
+            at = (at + 1) & (self.slots.len() - 1);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.slots = vec![0; 2 * self.slots.len()];
+        for (place, key) in self.keys.iter().enumerate().skip(1) {
+            let mut at = key.hash as usize % self.slots.len();
+            while self.slots[at] != 0 {
+                at = (at + 1) % self.slots.len();
+            }
+            self.slots[at] = place as u32;
+        }
+    }
+}
+
+impl ShortKey {
+    #[inline(always)]
+    fn equals(&self, other: &Self) -> bool {
+        let half =
+            |at| u64::from(agreement(&array_at(&self.padded, at), &array_at(&other.padded, at)));
+        let agreeing = (half(0) | half(32) << 32).trailing_ones();
+        (self.len == other.len) & (agreeing >= self.len)
     }
 }

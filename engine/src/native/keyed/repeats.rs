@@ -17,7 +17,7 @@ use plimsoll_format::input::OutputFraming;
 use plimsoll_memory::Buffer;
 
 use super::{
-    numbered::SeenKeys,
+    numbered::{NUMBER_BYTES, SeenKeys},
     part::{self, for_each_block, for_each_record},
 };
 use crate::{
@@ -31,6 +31,7 @@ const PAGE_NUMBERS: u64 = 1 << 16;
 const ENTRY_OFFSETS: usize = 14;
 /// So many pages can have an entry that is being filled. They fit the room of a run's writer.
 const OPEN_ENTRIES: usize = 7000;
+const GATHERED_REPEATS: usize = 256;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -81,28 +82,47 @@ impl Reduce for ListRepeats {
         let mut memory = task.budget.buffer(OPEN_ENTRIES * size_of::<OpenEntry>())?;
         memory.fill(0);
         let entries: &mut [OpenEntry] = bytemuck::cast_slice_mut(&mut memory);
-        let mut seen = SeenKeys::default();
+        let mut seen = SeenKeys::new();
+        // Each number is noted, and kept only if it repeats. That takes no branch.
+        let (mut repeats, mut count) = ([[0; NUMBER_BYTES]; GATHERED_REPEATS], 0);
         records.for_each(
             #[inline(always)]
             |record, is_tied| {
-                let Some([page @ .., high, low]) = seen.repeat(record, is_tied)? else {
-                    return Ok(());
-                };
-                let open = &mut entries[u32::from_be_bytes(page) as usize % OPEN_ENTRIES];
-                if open.entry.page != page || usize::from(open.filled) % ENTRY_OFFSETS == 0 {
-                    open.close(&mut writer)?;
-                    open.entry = Entry { page, offsets: [[high, low]; ENTRY_OFFSETS] };
+                let (number, is_repeat) = seen.see(record, is_tied)?;
+                repeats[count] = number;
+                count += usize::from(is_repeat);
+                if count == GATHERED_REPEATS {
+                    count = 0;
+                    list(&repeats, entries, &mut writer)?;
                 }
-                open.entry.offsets[usize::from(open.filled)] = [high, low];
-                open.filled += 1;
                 Ok(())
             },
         )?;
+        list(&repeats[..count], entries, &mut writer)?;
         for open in entries {
             open.close(&mut writer)?;
         }
         writer.finish()
     }
+}
+
+/// Adds each number to the open entry of its page.
+#[inline(never)]
+fn list(
+    numbers: &[[u8; NUMBER_BYTES]],
+    entries: &mut [OpenEntry],
+    writer: &mut RecordWriter<'_>,
+) -> Result<()> {
+    for &[page @ .., high, low] in numbers {
+        let open = &mut entries[u32::from_be_bytes(page) as usize % OPEN_ENTRIES];
+        if open.entry.page != page || usize::from(open.filled) % ENTRY_OFFSETS == 0 {
+            open.close(writer)?;
+            open.entry = Entry { page, offsets: [[high, low]; ENTRY_OFFSETS] };
+        }
+        open.entry.offsets[usize::from(open.filled)] = [high, low];
+        open.filled += 1;
+    }
+    Ok(())
 }
 
 /// Copies the stored records in `pieces`, without those that the last piece lists.

@@ -1,7 +1,5 @@
 //! The mapper that reads the user's input, and writes it as a keyed part.
 
-use std::ops::Range;
-
 use plimsoll_common::{
     Error, Result,
     input::Piece,
@@ -11,10 +9,7 @@ use plimsoll_common::{
     summary::Counters,
     task::HashPartitions,
 };
-use plimsoll_format::{
-    row::RowCutter,
-    text::{Text, excerpt},
-};
+use plimsoll_format::{row::RowCutter, text::excerpt};
 
 use super::{copies::Copies, join::Row, part::FrameWriter};
 use crate::{
@@ -28,6 +23,9 @@ use crate::{
     record::Keyed,
     task::PathWatch,
 };
+
+const SAMPLED_BYTES: u64 = 64 << 10;
+const LONG_LINE_BYTES: usize = 1000;
 
 pub struct Store<'a> {
     pub shuffle: &'a ShuffleSpec,
@@ -54,11 +52,21 @@ impl Map for Store<'_> {
             (self.payload != Payload::Record).then(|| key_sampler::by_fields(&self.shuffle.keys));
         let bytes = pieces.iter().map(|piece| piece.length).sum();
         let mut hot_keys = KeySampler::new(task, bytes, labeller);
-        if task.step.spec.input.may_be_read_again && self.is_cheap_to_key_again() {
+        if task.step.spec.input.may_be_read_again && self.is_cheap_to_key_again(task, pieces)? {
             let mut records = 0;
+            let (mut json, mut key) = (self.json_key(), Vec::new());
+            let mut copies = Copies::new(task, 1);
             *counters.paths = self.for_each_batch(task, pieces, &mut hot_keys, |batch| {
-                records += batch.block().count_records()?;
-                Ok(())
+                let Some(json) = &mut json else {
+                    records += batch.block().count_records()?;
+                    return Ok(());
+                };
+                // Only this step can name the line of a fault.
+                copies.cover(batch.block().bytes().len())?;
+                batch.for_each(|text| {
+                    records += 1;
+                    json.identify(batch.block(), text, &mut key).map(drop)
+                })
             })?;
             counters.mapped_records = records;
             counters.hot_keys = hot_keys.finish(records);
@@ -87,12 +95,20 @@ impl Map for Store<'_> {
 }
 
 impl Store<'_> {
-    fn is_cheap_to_key_again(&self) -> bool {
-        match self.payload {
+    fn is_cheap_to_key_again(&self, task: &TaskContext<'_>, pieces: &[Piece]) -> Result<bool> {
+        Ok(match self.payload {
             Payload::Record => true,
+            Payload::RecordAndKey if self.json_key().is_some() => {
+                starts_with_long_lines(task, pieces)?
+            }
             Payload::RecordAndKey => KeyEncoder::new(&self.shuffle.keys).plain().is_some(),
             Payload::JoinRow(..) => false,
-        }
+        })
+    }
+
+    fn json_key(&self) -> Option<JsonKeys> {
+        JsonKeys::of_one_exact_key(&self.shuffle.keys)
+            .filter(|_| self.payload == Payload::RecordAndKey)
     }
 
     fn store_with_keys(
@@ -105,18 +121,20 @@ impl Store<'_> {
         let mut keyer = Keyer::new(self.shuffle, HashPartitions(1));
         if let Some(key) = keyer.plain() {
             return self.for_each_batch(task, pieces, hot_keys, |batch| {
-                batch.for_each(|text| push_in_place(frames, text, key.slice(text)))
+                batch.for_each(|text| {
+                    let key = key.slice(text);
+                    frames.push_with_key_at(Keyed { head: &[], text, key_len: key.end }, key.start)
+                })
             });
         }
         let mut copies = Copies::new(task, 1);
-        if let Some(mut json) = JsonKeys::of_one_exact_key(&self.shuffle.keys) {
+        if let Some(mut json) = self.json_key() {
             let mut key = Vec::new();
             return self.for_each_batch(task, pieces, hot_keys, |batch| {
                 copies.cover(batch.block().bytes().len())?;
-                batch.for_each(|text| match json.identify(text, &mut key) {
-                    Ok(Some(place)) => push_in_place(frames, text, place),
-                    Ok(None) => frames.push(Keyed { head: &key, text, key_len: key.len() }),
-                    Err(fault) => Err(fault.error(batch.block(), &text)),
+                batch.for_each(|text| {
+                    let (record, key_start) = json.identify(batch.block(), text, &mut key)?;
+                    frames.push_with_key_at(record, key_start)
                 })
             });
         }
@@ -196,7 +214,10 @@ impl Store<'_> {
     }
 }
 
-#[inline(always)]
-fn push_in_place(frames: &mut FrameWriter<'_>, text: Text<'_>, key: Range<usize>) -> Result<()> {
-    frames.push_with_key_at(Keyed { head: &[], text, key_len: key.end }, key.start)
+/// Long lines of JSON are mostly text, which takes less time to scan again than to keep.
+fn starts_with_long_lines(task: &TaskContext<'_>, pieces: &[Piece]) -> Result<bool> {
+    let Some(piece) = pieces.first() else { return Ok(false) };
+    let mut start = vec![0; piece.length.min(SAMPLED_BYTES) as usize];
+    let count = task.inputs.open(&piece.source)?.read_at(&mut start, piece.offset)?;
+    Ok(count > LONG_LINE_BYTES * memchr::memchr_iter(b'\n', &start).count())
 }
