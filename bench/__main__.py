@@ -25,10 +25,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="print the chosen workloads' names")
     add("--binary", type=Path, help="default: a release build of this tree")
     add("--no-peers", action="store_true", help="time Plimsoll alone; outputs are still checked")
+    add("--skip-peer", action="append", default=[], metavar="NAME", help="leave this peer out")
     add("--cold", action="store_true", help="do not touch free memory before each command")
     add("--repeats", type=int, default=3, help="the best of this many runs counts")
     add("--scale", type=float, default=1.0, help="multiplies the size of generated inputs")
-    add("--huge", action="store_true", help="add the 10 GB corners (over 100 GB of disk for all)")
+    add("--huge", action="store_true", help="add the rows of 2 GB and 10 GB")
     add("--require", choices=["first", "goal", "none"], default="goal", help="target to meet")
     add("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     return parser.parse_args()
@@ -45,7 +46,7 @@ def main() -> int:
         f"{suite}/{name}": workload
         for suite, workloads in SUITES.items()
         for name, workload in workloads().items()
-        if is_chosen(f"{suite}/{name}", options.workloads) and (options.huge or "10GB" not in name)
+        if is_chosen(f"{suite}/{name}", options.workloads) and (options.huge or "GB" not in name)
     }
     if not chosen:
         sys.exit(f"no workload matches {' '.join(options.workloads)}; try --list '*'")
@@ -62,7 +63,7 @@ def main() -> int:
     data = Data(cache / "data", options.scale)
     for name, workload in chosen.items():
         with tempfile.TemporaryDirectory(prefix="work-", dir=cache) as work:
-            settings = (options.repeats, not options.no_peers, not options.cold)
+            settings = (options.repeats, not options.no_peers, options.skip_peer, not options.cold)
             bench = Bench(binary, peers, data, Path(work), *settings)
             try:
                 row = workload(bench)

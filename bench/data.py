@@ -10,6 +10,7 @@ import string
 import subprocess
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,36 @@ def floats(rng: np.random.Generator, _: int) -> Matrix:
     return row(texts(np.char.mod("%e", rng.normal(0, 1000, BATCH_ROWS))), b"\n")
 
 
+def orders(template: bytes) -> Shape:
+    """Each `%` of `template` stands for a time, customer, country, item, price or amount."""
+
+    def shape(rng: np.random.Generator, _: int) -> Matrix:
+        def number(low: int, high: int) -> Matrix:
+            return texts(rng.integers(low, high, BATCH_ROWS))
+
+        seconds = rng.integers(1_760_000_000, 1_790_000_000, BATCH_ROWS)
+        user = rng.integers(0, 2_000_000, BATCH_ROWS)
+        names = texts(np.array([b"a.", b"info", b"sales.team", b"office_manager."]))[user % 4]
+        fields = [
+            texts(seconds.astype("datetime64[s]")),
+            row(names, texts(user), b"@example.org"),
+            letters(rng, 2, LETTERS),
+            row(b"SKU-", texts(rng.zipf(1.2, BATCH_ROWS) % 500_000)),
+            row(number(0, 2000), b".", digits(rng.integers(0, 100, BATCH_ROWS), 2)),
+            number(1, 30),
+        ]
+        first, *between = template.split(b"%")
+        return row(first, *chain.from_iterable(zip(fields, between, strict=True)))
+
+    return shape
+
+
 SHAPES: dict[str, Shape] = {
+    "orders": orders(b"%\t%\t%\t%\t%\t%\n"),
+    "orders-csv": orders(b'%,"%",%,%,%,%\n'),
+    "orders-jsonl": orders(
+        b'{"time": "%", "customer": "%", "country": "%", "item": "%", "price": %, "amount": %}\n'
+    ),
     "integers": integers,
     "floats": floats,
     "random": lambda rng, _: row(letters(rng, 99, SYMBOLS), b"\n"),

@@ -124,6 +124,7 @@ class Bench:
     work: Path
     repeats: int
     times_peers: bool
+    skipped_peers: list[str]
     warms: bool
     environment: dict[str, str] = field(init=False)
 
@@ -213,6 +214,7 @@ class Bench:
         self, ours: Contender, peers: Sequence[Contender], ordered: bool = True, repeats: int = 1
     ) -> tuple[Timing, list[Timing]]:
         """Our time and the peers', fastest first. The first peer given is the reference."""
+        peers = [peer for peer in peers if peer.name not in self.skipped_peers] or peers
         expected = self.expected(peers[0], ordered)
         contenders = [ours, *peers] if self.times_peers else [ours]
         timing, *others = self.race([(each, expected) for each in contenders], ordered, repeats)

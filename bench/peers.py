@@ -106,6 +106,9 @@ class Peers:
             f"read_csv('{files}', columns = {{{columns}}}, delim = '{delimiter}', quote = '', "
             "escape = '', header = false, auto_detect = false)"
         )
+        return self.duckdb_on(table, query)
+
+    def duckdb_on(self, table: str, query: str) -> Contender:
         sql = (
             f"COPY (WITH t AS (FROM {table}) {query}) "
             f"TO '{OUT}' (FORMAT csv, DELIMITER '\t', QUOTE '', ESCAPE '', HEADER false)"

@@ -11,6 +11,7 @@ from bench.suites import (
     functions,
     headline,
     memory,
+    orders,
     scaling,
     steps,
     verbs,
@@ -28,5 +29,6 @@ SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "events": events.workloads,
     "functions": functions.workloads,
     "corners": corners.workloads,
+    "orders": orders.workloads,
     "scaling": scaling.workloads,
 }

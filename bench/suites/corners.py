@@ -11,7 +11,9 @@ from bench.peers import OUT, STDIN, Contender, Peers, quoted, shell
 from bench.suites.forms import FORMS
 
 NOISE = at_most(20, " ms behind")
-SIZES = {"1KB": KB, "10MB": 10 * MB, "10GB": 10 * GB}
+SIZES = {"1KB": KB, "10MB": 10 * MB, "2GB": 2 * GB}
+# The last reads a file.
+WAYS = ["file", "pipe", "one-core"]
 SHAPES = ["random", "sorted", "reversed", "equal", "short", "long", "non-ascii"]
 
 
@@ -51,30 +53,29 @@ def lag(ours: Timing, peers: list[Timing]) -> Row:
     return Row(ours.with_cpu(), ", ".join(map(str, peers)), figure, goal=NOISE)
 
 
+def named_as(way: str, source: Path) -> Path:
+    return STDIN if way == "pipe" else source
+
+
+def run_as(way: str, source: Path, contender: Contender) -> Contender:
+    if way == "pipe":
+        return contender.fed_by(f"cat {quoted(source)}")
+    return contender.on_core(0) if way == "one-core" else contender
+
+
 @dataclass(frozen=True)
 class Corner:
     verb: Verb
     shape: str
     size: int
-    # "file", "pipe", or "one-core", which reads a file.
     way: str
 
     def __call__(self, bench: Bench) -> Row:
         source = bench.data.lines(self.shape, self.size)
-        named = STDIN if self.way == "pipe" else source
+        named = named_as(self.way, source)
         ours = bench.plimsoll(self.verb.arguments, named)
-        contenders = [ours, *self.verb.peers(bench.peers, named)]
-        if self.size > GB:
-            # It would hold the whole input several times over.
-            contenders = [each for each in contenders if each.name != "Polars"]
-        if self.size > GB and self.shape == "long":
-            # It runs out of memory.
-            contenders = [each for each in contenders if each.name != "DuckDB"]
-        if self.way == "pipe":
-            contenders = [each.fed_by(f"cat {quoted(source)}") for each in contenders]
-        elif self.way == "one-core":
-            contenders = [each.on_core(0) for each in contenders]
-        return lag(*bench.against_peers(contenders[0], contenders[1:], ordered=ours.to_stdout))
+        peers = [run_as(self.way, source, peer) for peer in self.verb.peers(bench.peers, named)]
+        return lag(*bench.against_peers(run_as(self.way, source, ours), peers, ours.to_stdout))
 
 
 def form_verb(name: str) -> Verb:
@@ -90,5 +91,5 @@ def workloads() -> dict[str, Workload]:
         f"{case}/{size}/{way}": Corner(verb, shape, SIZES[size], way)
         for size in SIZES
         for case, (verb, shape) in cases.items()
-        for way in ("file", "pipe", "one-core")
+        for way in WAYS
     }

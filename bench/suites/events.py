@@ -60,7 +60,7 @@ class Total:
     form: str
     key: str
 
-    def duckdb(self, binary: Path, source: Path) -> Contender:
+    def duckdb(self, peers: Peers, source: Path) -> Contender:
         names = list(TYPES) if self.form == "csv" else [self.key, "cents"]
         columns = ", ".join(f"'{name}': '{TYPES[name]}'" for name in names)
         reader, options = {
@@ -68,11 +68,9 @@ class Total:
             "jsonl": ("read_json", "format = 'newline_delimited'"),
         }[self.form]
         table = f"{reader}('{source}', columns = {{{columns}}}, {options})"
-        sql = (
-            f'COPY (SELECT "{self.key}", sum(cents) FROM {table} GROUP BY 1 ORDER BY 1) '
-            f"TO '{OUT}' (FORMAT csv, DELIMITER '\t', HEADER false)"
+        return peers.duckdb_on(
+            table, f'SELECT "{self.key}", sum(cents) FROM t GROUP BY 1 ORDER BY 1'
         )
-        return Contender("DuckDB", [str(binary), "-c", sql], to_stdout=False)
 
     def polars(self, source: Path) -> Contender:
         types = {self.key: "String", "cents": "Int64"}
@@ -97,7 +95,7 @@ class Total:
         source = events(bench.data, self.form)
         flags = "--csv --header" if self.form == "csv" else "--jsonl"
         ours = bench.plimsoll(f"count {flags} -k {self.key} --sum cents", source)
-        duckdb = self.duckdb(bench.peers.duckdb_binary, source)
+        duckdb = self.duckdb(bench.peers, source)
         peers = [duckdb, self.polars(source), self.clickhouse(bench.peers, source)]
         return speedup(bench.against_peers(ours, peers), goal=Target(2))
 

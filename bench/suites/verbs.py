@@ -1,4 +1,4 @@
-"""`count`, `dedup`, `shuf` and `join`: beside their peers, and on far more data than their memory."""
+"""`count`, `dedup`, `shuf` and `join`: beside their peers, and on more data than memory."""
 
 import json
 import shlex
@@ -90,11 +90,13 @@ def events_and_users(data: Data) -> tuple[Path, Path]:
     return rows(data, "join-events", EVENTS, event), rows(data, "join-users", USERS, user)
 
 
-def gnu_join(peers: Peers, left: Path, right: Path) -> Contender:
+def gnu_join(peers: Peers, left: Path, right: Path, left_field: int = 1) -> Contender:
     sorts = [
-        shlex.join(peers.gnu_sort(side, "-s", "-t\t", "-k1,1").words) for side in (left, right)
+        shlex.join(peers.gnu_sort(side, "-s", "-t\t", f"-k{field},{field}").words)
+        for side, field in ((left, left_field), (right, 1))
     ]
-    return Contender("GNU", ["bash", "-c", f"join -t '\t' <({sorts[0]}) <({sorts[1]})"])
+    text = f"{sorts[0]} | join -t '\t' -1 {left_field} - <({sorts[1]})"
+    return Contender("GNU", ["bash", "-c", text])
 
 
 def duckdb_join(peers: Peers, events: Path, users: Path) -> Contender:

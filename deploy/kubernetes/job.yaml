@@ -18,7 +18,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: planner
-          image: plimsoll:0.1.0
+          image: plimsoll:0.2.0
           args:
             - run
             - --nodes=plimsoll

@@ -34,7 +34,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: plimsoll:0.1.0
+          image: plimsoll:0.2.0
           args: [serve, --listen, $(POD_IP), --status-listen, $(POD_IP), --log-format, json]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -58,7 +58,11 @@ pub fn command_line() -> ExitCode {
     for word in arguments.iter_mut().take_while(|word| *word != "--") {
         keep_equals_as_separator(word);
     }
-    let definition = definition();
+    // Defining every verb's flags takes a millisecond, which a small job would notice.
+    let definition = match arguments.get(1).and_then(|word| steps::find_verb(word.to_str()?)) {
+        Some(verb) => without_verbs().subcommand(job::command(verb)),
+        None => definition(),
+    };
     // Exits after `--help`, or with status 2 at a wrong argument.
     let matches = definition.clone().get_matches_from(&arguments);
     match run(definition, &arguments, &matches) {
@@ -74,15 +78,18 @@ pub fn command_line() -> ExitCode {
     }
 }
 
-fn definition() -> Command {
-    let command = Command::new("plimsoll")
+fn without_verbs() -> Command {
+    Command::new("plimsoll")
         .version(env!("CARGO_PKG_VERSION"))
         .args_override_self(true)
         .max_term_width(100)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands(VERBS.iter().map(job::command))
-        .subcommand(plan::command());
+}
+
+fn definition() -> Command {
+    let command =
+        without_verbs().subcommands(VERBS.iter().map(job::command)).subcommand(plan::command());
     Tool::augment_subcommands(command).about(env!("CARGO_PKG_DESCRIPTION")).long_about(None)
 }
 

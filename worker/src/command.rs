@@ -18,7 +18,7 @@ use plimsoll_common::step::Command;
 
 use super::{
     link::{Request, Streams},
-    shell,
+    shell::{self, plain},
 };
 
 /// Linux's `sh` often lacks `pipefail`, and no `sh` gives the status of every stage.
@@ -31,12 +31,20 @@ pub(super) fn start(request: &Request, streams: Streams) -> io::Result<Pid> {
         let [stdin, stdout, stderr] = &streams;
         let mut command = process::Command::new(program);
         command.arg0(name).args(arguments).envs(request.env.iter().cloned());
+        command.envs(corrected_pwd(request).map(|folder| ("PWD", folder)));
         command.stdin(stdin.try_clone()?).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let child = command.current_dir(&request.folder).process_group(0).spawn()?;
         io::Result::Ok(Pid::from_raw(child.id() as i32))
     };
     let words = match &request.command {
         Command::Shell(text) => {
+            // If it cannot be started, the shell knows another way or says why.
+            if let Some((name, arguments)) = plain::words(text)
+                && let Some(program) = find_as_shell_would(name, request)
+                && let Ok(leader) = spawn(&program, name, &arguments)
+            {
+                return Ok(leader);
+            }
             let shell = find_on_path(PREFERRED_SHELL.as_ref(), env::var_os("PATH"));
             let shell = shell.unwrap_or_else(|| SYSTEM_SHELL.into());
             let name = shell.file_name().unwrap_or_default();
@@ -73,9 +81,7 @@ fn find_program(name: &OsStr, request: &Request) -> io::Result<PathBuf> {
     if is_executable(&local) {
         return Ok(local);
     }
-    let own_path = request.env.iter().rfind(|(variable, _)| variable == "PATH");
-    let search = own_path.map(|(_, value)| value.clone()).or_else(|| env::var_os("PATH"));
-    if let Some(found) = find_on_path(name, search) {
+    if let Some(found) = find_on_path(name, variable("PATH", request)) {
         return Ok(found);
     }
     let Some(file) = fs::metadata(&local).ok().filter(fs::Metadata::is_file) else {
@@ -84,6 +90,36 @@ fn find_program(name: &OsStr, request: &Request) -> io::Result<PathBuf> {
     };
     fs::set_permissions(&local, fs::Permissions::from_mode(file.permissions().mode() | 0o100))?;
     Ok(local)
+}
+
+/// `None` where a shell might run something else.
+fn find_as_shell_would(name: &OsStr, request: &Request) -> Option<PathBuf> {
+    let mut variables = env::vars_os().chain(request.env.iter().cloned());
+    let search = variable("PATH", request)?;
+    if variables.any(|(variable, _)| plain::steers_bash(&variable))
+        || !env::split_paths(&search).all(|folder| folder.is_absolute())
+    {
+        return None;
+    }
+    if name.as_bytes().contains(&b'/') {
+        Some(name.into())
+    } else {
+        find_on_path(name, Some(search))
+    }
+}
+
+/// What a shell would put in `PWD`, unless that names the program's folder already.
+fn corrected_pwd(request: &Request) -> Option<PathBuf> {
+    let folder = fs::canonicalize(&request.folder).ok()?;
+    let pwd = variable("PWD", request).map(PathBuf::from).filter(|pwd| pwd.is_absolute());
+    let is_right = pwd.is_some_and(|pwd| fs::canonicalize(pwd).is_ok_and(|pwd| pwd == folder));
+    (!is_right).then_some(folder)
+}
+
+/// The value that the program will see.
+fn variable(name: &str, request: &Request) -> Option<OsString> {
+    let own = request.env.iter().rfind(|(variable, _)| variable == name);
+    own.map(|(_, value)| value.clone()).or_else(|| env::var_os(name))
 }
 
 fn find_on_path(name: &OsStr, search: Option<OsString>) -> Option<PathBuf> {

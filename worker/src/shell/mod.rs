@@ -11,6 +11,7 @@
 //! because its input ended. Whatever status then reaches Plimsoll is not excused by a later stage.
 
 mod pipelines;
+pub(super) mod plain;
 
 use std::{
     ffi::{OsStr, OsString},
