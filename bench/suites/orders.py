@@ -110,7 +110,7 @@ JOBS = {
         [
             on_table(
                 f"SELECT country, * EXCLUDE (country, n) FROM {NUMBERED} "
-                f"JOIN read_csv('{COUNTRIES}', header = false, names = [country, name]) "
+                f"JOIN read_csv('{COUNTRIES}', header = false, names = ['country', 'name']) "
                 "USING (country) ORDER BY country, n"
             ),
             joined_by_gnu,

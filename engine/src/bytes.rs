@@ -1,9 +1,6 @@
 //! The few byte-level steps that the hot loops share.
 
-use plimsoll_format::{
-    simd::{agreement, prelude::*},
-    text::Text,
-};
+use plimsoll_format::{simd::agreement, text::Text};
 
 /// Room after the last byte of a buffer's data, so that a fixed-size load never needs a branch.
 pub(crate) const PADDING: usize = 64;
@@ -93,6 +90,7 @@ pub(crate) fn copy_short(to: &mut [u8], from: &[u8]) {
         match length {
             ..16 => both_ends::<8>(to, from),
             16..=32 => both_ends::<16>(to, from),
+            33..=64 => both_ends::<32>(to, from),
             _ => to[..length].copy_from_slice(from),
         }
     } else if length >= 4 {
@@ -116,10 +114,9 @@ pub(crate) fn append_first<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], co
 /// As `extend_from_slice`, without a call for a short text.
 #[inline(always)]
 pub(crate) fn append_text(out: &mut Vec<u8>, text: Text<'_>) {
-    if text.len() <= 16 {
-        append_first(out, text.lanes(0).to_array(), text.len());
-    } else {
-        out.extend_from_slice(&text);
+    match text.padded::<STEP_BYTES>() {
+        Some(bytes) => append_first(out, *bytes, text.len()),
+        None => out.extend_from_slice(&text),
     }
 }
 

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use num_bigint::{BigInt, BigUint, Sign};
 use plimsoll_format::text::Text;
 
-use crate::digits::{Digits, split_exponent, split_sign};
+use crate::digits::{Digits, POWERS_OF_TEN, split_exponent, split_sign};
 
 /// Text with a larger exponent or more digits is not taken for a number.
 pub const MAX_EXPONENT: i64 = 999;
@@ -75,26 +75,35 @@ impl Small {
     /// As [`Self::parse`], but quicker, and only for the usual form: a short `[-]DIGITS[.DIGITS]`.
     #[inline(always)]
     pub fn parse_usual(text: Text<'_>) -> Option<Self> {
-        match text.digits() {
-            Some(count) => Some(Self::from_count(count)),
-            None => Self::parse_with_sign_or_point(text),
+        let (count, value) = text.leading_digits();
+        if count == text.len() && count > 0 {
+            return Some(Self::from_count(value));
         }
+        Self::parse_with_sign_or_point(text)
     }
 
     fn parse_with_sign_or_point(text: Text<'_>) -> Option<Self> {
         if text.len() > MAX_SMALL_SCALE as usize {
             return None;
         }
-        let negative = text.starts_with(b"-");
-        let start = usize::from(negative);
-        let point = text.field_end(start, [b'.']);
-        let (mut units, mut scale) = (text.part(start..point).digits()? as i64, 0);
-        if point < text.len() {
-            let fraction = text.part(point + 1..text.len());
-            scale = fraction.len() as u32;
-            units = units * 10i64.pow(scale) + fraction.digits()? as i64;
+        let negative = text.first() == Some(&b'-');
+        let unsigned = text.part(usize::from(negative)..text.len());
+        let (count, mut units) = unsigned.leading_digits();
+        let mut scale = 0;
+        match unsigned.get(count) {
+            _ if count == 0 => return None,
+            None => {}
+            Some(b'.') => {
+                let fraction = unsigned.part(count + 1..unsigned.len());
+                scale = fraction.len();
+                units = fraction.digits()? + units * POWERS_OF_TEN[scale];
+            }
+            Some(_) => return None,
         }
-        Some(Self { units: if negative { -units } else { units }, scale })
+        Some(Self {
+            units: if negative { -(units as i64) } else { units as i64 },
+            scale: scale as u32,
+        })
     }
 
     /// # Panics

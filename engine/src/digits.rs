@@ -1,5 +1,15 @@
 //! Takes the text of a number apart, for keys and for exact arithmetic alike.
 
+/// For as many digits as are read in one step.
+pub(crate) const POWERS_OF_TEN: [u64; 17] = {
+    let (mut powers, mut count) = ([1; 17], 1);
+    while count < powers.len() {
+        powers[count] = 10 * powers[count - 1];
+        count += 1;
+    }
+    powers
+};
+
 /// `DIGITS[.DIGITS]`, where either part may be empty.
 pub(crate) struct Digits<'a> {
     pub integer: &'a [u8],

@@ -45,6 +45,12 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// The text with what follows it, if `N` bytes hold the text and the buffer has that many.
+    #[inline(always)]
+    pub fn padded<const N: usize>(self) -> Option<&'a [u8; N]> {
+        self.onward.first_chunk().filter(|_| self.len <= N)
+    }
+
     /// The first 16 bytes as a little-endian integer. Those past the end of the text mean nothing.
     #[inline(always)]
     fn word(self) -> u128 {
@@ -111,10 +117,7 @@ impl<'a> Text<'a> {
     #[inline]
     fn long_field_end<const N: usize>(self, mut from: usize, separators: [u8; N]) -> usize {
         while let Some(bytes) = self.onward[from..].first_chunk::<64>() {
-            let mut found = 0;
-            for (number, bytes) in bytes.as_chunks().0.iter().enumerate() {
-                found |= u64::from(marks(lanes(*bytes), separators)) << (16 * number);
-            }
+            let found = wide_marks(bytes, separators);
             from += found.trailing_zeros() as usize;
             if found != 0 || from >= self.len {
                 return from.min(self.len);
@@ -133,7 +136,21 @@ impl<'a> Text<'a> {
 
     #[inline(always)]
     pub fn field_start(self, skipped: usize, separator: u8) -> Option<usize> {
-        let mut start = 0;
+        let (mut start, mut skipped) = (0, skipped);
+        // One look at many bytes passes several fields, whatever their lengths.
+        if skipped > 1
+            && let Some(bytes) = self.onward.first_chunk()
+        {
+            let mut ends = wide_marks(bytes, [separator]);
+            while skipped > 0 && ends != 0 {
+                start = ends.trailing_zeros() as usize + 1;
+                ends &= ends - 1;
+                skipped -= 1;
+            }
+            if start > self.len {
+                return None;
+            }
+        }
         for _ in 0..skipped {
             start = Some(self.field_end(start, [separator]) + 1).filter(|&at| at <= self.len)?;
         }
@@ -151,8 +168,8 @@ impl<'a> Text<'a> {
     /// False unless `N` bytes hold the text, and both sides have that many.
     #[inline(always)]
     fn copy_in_one_step<const N: usize>(self, to: &mut [u8]) -> bool {
-        if self.len <= N
-            && let (Some(to), Some(from)) = (to.first_chunk_mut::<N>(), self.onward.first_chunk())
+        if let Some(from) = self.padded::<N>()
+            && let Some(to) = to.first_chunk_mut()
         {
             *to = *from;
             return true;
@@ -179,6 +196,15 @@ fn marks<const N: usize>(lanes: Lanes, bytes: [u8; N]) -> u32 {
         marks |= lanes.simd_eq(byte);
     }
     marks.to_bitmask() as u32
+}
+
+#[inline(always)]
+fn wide_marks<const N: usize>(bytes: &[u8; 64], separators: [u8; N]) -> u64 {
+    let mut found = 0;
+    for (number, bytes) in bytes.as_chunks().0.iter().enumerate() {
+        found |= u64::from(marks(lanes(*bytes), separators)) << (16 * number);
+    }
+    found
 }
 
 /// The value of eight digits or zero bytes, which are joined in pairs, fours and eights.
@@ -236,12 +262,19 @@ mod tests {
             for end in start..=buffer.len() {
                 let (text, alone) = (Text::within(buffer, start..end), &buffer[start..end]);
                 assert_eq!(text.packed(), Text::from(alone).packed());
+                let count = alone.iter().take(16).take_while(|byte| byte.is_ascii_digit()).count();
+                let leading = String::from_utf8_lossy(&alone[..count]).parse().unwrap_or(0);
+                assert_eq!(text.leading_digits(), (count, leading));
                 let is_short_number = alone.len() <= 16 && alone.iter().all(u8::is_ascii_digit);
                 let number = String::from_utf8_lossy(alone).parse().ok();
                 assert_eq!(text.digits(), number.filter(|_| is_short_number));
                 for separator in [b'\t', 0] {
                     let found = alone.iter().position(|&byte| byte == separator);
                     assert_eq!(text.field_end(0, [separator]), found.unwrap_or(alone.len()));
+                    for skipped in 0..4 {
+                        let field = alone.split(|&byte| byte == separator).nth(skipped);
+                        assert_eq!(text.field(skipped, separator).map(Text::bytes), field);
+                    }
                 }
                 let mut copy = [0xff; 320];
                 text.copy_to(&mut copy);

@@ -28,6 +28,9 @@ impl Column {
     /// The column with its quotes, if it has any. It is empty in a row that ends before it.
     #[inline(always)]
     pub fn spelt<'a>(&self, row: Text<'a>) -> Text<'a> {
+        if !self.has_quoting {
+            return row.field(self.number, self.dialect.separator).unwrap_or(row.part(0..0));
+        }
         let mut start = 0;
         for _ in 0..self.number {
             start = self.end(row, start) + 1;
@@ -40,13 +43,14 @@ impl Column {
 
     #[inline(always)]
     fn end(&self, row: Text<'_>, mut start: usize) -> usize {
-        if self.has_quoting && matches!(row.get(start), Some(b'"' | b' ')) {
+        if matches!(row.get(start), Some(b'"' | b' ')) {
             start = self.after_quotes(row, start);
         }
         row.field_end(start, [self.dialect.separator])
     }
 
     /// Passes what [`Dialect::take_quoted`] takes.
+    #[inline(always)]
     fn after_quotes(&self, row: Text<'_>, mut at: usize) -> usize {
         while self.dialect.skips_spaces && row.get(at) == Some(&b' ') {
             at += 1;

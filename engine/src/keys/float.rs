@@ -3,10 +3,12 @@
 use plimsoll_format::text::Text;
 use rustc_apfloat::{Float, ieee::X87DoubleExtended as LongDouble};
 
-use super::powers_of_ten::{Binary, nearest};
+use super::rounding::{Binary, nearest};
 use crate::{
     bytes::append_first,
-    digits::{Digits, split_exponent, split_marked_exponent, split_sign, split_while},
+    digits::{
+        Digits, POWERS_OF_TEN, split_exponent, split_marked_exponent, split_sign, split_while,
+    },
 };
 
 /// What is no number comes first, then NaN, then the numbers.
@@ -57,17 +59,9 @@ fn read_usual(text: Text<'_>) -> Option<u128> {
 /// Appends the digits from `at` on to `value`, and gives their end too. `None` if they do not fit.
 #[inline(always)]
 fn read_digits(text: Text<'_>, mut at: usize, mut value: u64) -> Option<(usize, u64)> {
-    const SHIFTS: [u64; 17] = {
-        let (mut shifts, mut count) = ([1; 17], 1);
-        while count < shifts.len() {
-            shifts[count] = 10 * shifts[count - 1];
-            count += 1;
-        }
-        shifts
-    };
     loop {
         let (count, digits) = text.part(at..text.len()).leading_digits();
-        value = value.checked_mul(SHIFTS[count])?.checked_add(digits)?;
+        value = value.checked_mul(POWERS_OF_TEN[count])?.checked_add(digits)?;
         at += count;
         if count < 16 {
             return Some((at, value));

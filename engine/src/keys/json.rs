@@ -99,7 +99,7 @@ impl JsonKeys {
         })
     }
 
-    fn find_identity(
+    pub(super) fn find_identity(
         &mut self,
         record: Text<'_>,
         key: &mut Vec<u8>,

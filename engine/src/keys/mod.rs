@@ -12,8 +12,8 @@ mod leading;
 mod month;
 mod number;
 mod plain;
-mod powers_of_ten;
 mod random;
+mod rounding;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -33,6 +33,7 @@ pub(crate) use self::{
     column::Column,
     json::{JsonKeys, KeyFault, number_text, write_canonical},
     leading::LeadingKey,
+    text::encode_padded,
 };
 pub use self::{
     fields::Cutter, number::encode_scientific, plain::PlainKey, text::encode as encode_text,
@@ -341,7 +342,7 @@ fn encode_directed(text: Text<'_>, key: &Key, out: &mut Vec<u8>) {
 #[inline(always)]
 fn encode_key(text: Text<'_>, key: &Key, out: &mut Vec<u8>) {
     match key.ordering.kind {
-        OrderKind::Bytes => text::encode(&text, out),
+        OrderKind::Bytes => text::encode_padded(text, out),
         OrderKind::Numeric => number::encode(text, out),
         OrderKind::Human => number::encode_human(&text, out),
         OrderKind::General => float::encode(text, out),

@@ -209,7 +209,7 @@ fn json_keys_are_identified_alike_exactly_when_they_encode_alike() {
         let value = *[&own, &own, &own, "11", "1.1e1", "\"11\"", "null"].choose(rng).unwrap();
         let (line, mut key) =
             (format!(r#"{{"other":{other},"k":{value}}}"#).into_bytes(), Vec::new());
-        if let Some(place) = json.identify((&line).into(), &mut key).unwrap() {
+        if let Some(place) = json.find_identity((&line).into(), &mut key).unwrap() {
             key = line[place].to_vec();
         }
         let first = by_encoding.entry(encoded(&mut encoder, &line)).or_insert(number);

@@ -1,6 +1,11 @@
 //! Bytes in their own order: the text and a 0, with its own 0 and 1 written as `1 1` and `1 2`.
 
-use plimsoll_format::simd::{lanes, prelude::*};
+use plimsoll_format::{
+    simd::{baseline, lanes, prelude::*, u8x32},
+    text::Text,
+};
+
+use crate::bytes::append_first;
 
 #[inline]
 pub fn encode(text: &[u8], out: &mut Vec<u8>) {
@@ -10,6 +15,19 @@ pub fn encode(text: &[u8], out: &mut Vec<u8>) {
         out.extend_from_slice(text);
     }
     out.push(0);
+}
+
+/// As [`encode`], without a call or a branch on the length of a short text.
+#[inline(always)]
+pub(crate) fn encode_padded(text: Text<'_>, out: &mut Vec<u8>) {
+    if let Some(bytes) = text.padded() {
+        let escaped = u8x32::load_array_ref(baseline(), bytes).simd_le(1).to_bitmask();
+        if escaped.trailing_zeros() as usize >= text.len() {
+            append_first(out, *bytes, text.len());
+            return out.push(0);
+        }
+    }
+    encode(&text, out);
 }
 
 #[inline(always)]

@@ -154,7 +154,7 @@ impl<S: RecordSink> Partials<'_, S> {
 
 impl<S: RecordSink> Fold for Partials<'_, S> {
     #[inline(always)]
-    fn fold(&self, total: Small, value: Small, _: impl Fn() -> u8) -> Option<Small> {
+    fn fold(&self, total: Small, value: Small) -> Option<Small> {
         fold_small(self.kind, total, value)
     }
 

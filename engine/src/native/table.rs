@@ -13,7 +13,7 @@ use plimsoll_format::text::Text;
 use plimsoll_memory::{Budget, Buffer};
 
 use crate::{
-    bytes::{prefetch, u32_at},
+    bytes::{PaddedText, copy_short, prefetch, u32_at},
     context::TaskContext,
     decimal::Small,
 };
@@ -72,23 +72,33 @@ impl Slot {
 
     #[inline(always)]
     fn add(&mut self, value: Small, fold: &mut impl Fold, arena: &[u8]) -> Result<()> {
-        let first_byte = || match self.place() {
-            Some(place) => arena[place + ENTRY_HEADER_BYTES],
-            None => self.key[0] as u8,
-        };
-        let total = match fold.fold(self.value(), value, first_byte) {
+        let total = match fold.fold(self.value(), value) {
             Some(total) => total,
             None => hand_on(fold, self, arena).map(|()| value)?,
         };
         (self.units, self.scale) = (total.units, total.scale);
         Ok(())
     }
+
+    #[inline(always)]
+    fn add_label(&self, label: &[u8], fold: &mut impl Fold, arena: &mut [u8]) -> Result<()> {
+        let Some(place) = self.place() else { return Ok(()) };
+        let (key_len, label_len) = (u32_at(arena, place), u32_at(arena, place + 4));
+        let (key, rest) = arena[place + ENTRY_HEADER_BYTES..].split_at_mut(key_len as usize);
+        fold.fold_label((&*key).into(), &mut rest[..label_len as usize], label)
+    }
 }
 
 pub(super) trait Fold {
-    /// `None` when the result is too large for the table. `first_byte` reads the key's.
-    fn fold(&self, total: Small, value: Small, first_byte: impl Fn() -> u8) -> Option<Small>;
+    /// `None` when the result is too large for the table.
+    fn fold(&self, total: Small, value: Small) -> Option<Small>;
     fn hand_on(&mut self, key: Text<'_>, label: &[u8], total: Small) -> Result<()>;
+
+    /// A label may carry further totals. This folds those of `added` into the `held` one.
+    #[inline(always)]
+    fn fold_label(&mut self, _key: Text<'_>, _held: &mut [u8], _added: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) struct Table<F> {
@@ -101,7 +111,7 @@ pub(super) struct Table<F> {
     limit_bytes: usize,
     queue: Vec<Slot>,
     /// The arena entries of queued keys.
-    queued_entries: Vec<u8>,
+    queued_entries: PaddedText,
     added: usize,
     /// How many more keys go straight on, because the table hardly folded any.
     bypass: usize,
@@ -120,7 +130,7 @@ impl<F: Fold> Table<F> {
             arena_end: 0,
             limit_bytes,
             queue: Vec::with_capacity(QUEUE_LEN),
-            queued_entries: Vec::new(),
+            queued_entries: PaddedText::default(),
             added: 0,
             bypass: 0,
         })
@@ -141,21 +151,37 @@ impl<F: Fold> Table<F> {
         if self.take_bypass() {
             return self.fold.hand_on(key.into(), label, value);
         }
-        if self.queued_entries.len() + key.len() + label.len() > MAX_QUEUED_BYTES {
+        if self.queued_entries.text().len() + key.len() + label.len() > MAX_QUEUED_BYTES {
             self.settle_queue()?;
             if key.len() + label.len() > MAX_QUEUED_BYTES {
-                let mut label = label.to_vec();
-                self.respell(key, &mut label)?;
-                return self.fold.hand_on(key.into(), &label, value);
+                return self.add_at_once(key, label, value);
             }
         }
-        let place = self.queued_entries.len() as u64;
+        let place = self.queued_entries.text().len() as u64;
         let lengths = key.len() as u64 | (label.len() as u64) << 32;
-        for bytes in [&lengths.to_le_bytes(), key, label] {
-            self.queued_entries.extend_from_slice(bytes);
-        }
+        self.queued_entries.append(&lengths.to_le_bytes());
+        self.queued_entries.append(key);
+        self.queued_entries.append(label);
         let hash = self.hasher.hash_one(key);
         self.enqueue(Slot::new([hash, IN_ARENA | place], value, hash))
+    }
+
+    /// For an entry that is too long for the queue, which is empty.
+    #[cold]
+    fn add_at_once(&mut self, key: &[u8], label: &[u8], value: Small) -> Result<()> {
+        let Some(at) = self.find(key) else { return self.fold.hand_on(key.into(), label, value) };
+        let slot: &mut Slot = &mut bytemuck::cast_slice_mut(&mut self.slots)[at];
+        slot.add(value, &mut self.fold, &self.arena)?;
+        slot.add_label(label, &mut self.fold, &mut self.arena)
+    }
+
+    /// The slot of a key in the arena.
+    fn find(&self, key: &[u8]) -> Option<usize> {
+        let slots: &[Slot] = bytemuck::cast_slice(&self.slots);
+        let first = home(self.hasher.hash_one(key) as u32, slots.len());
+        let mut probed =
+            (first..slots.len()).chain(0..first).take_while(|&at| slots[at].key[1] != 0);
+        probed.find(|&at| slots[at].place().is_some_and(|place| entry(&self.arena, place).0 == key))
     }
 
     /// Whether the next key goes straight on.
@@ -195,11 +221,8 @@ impl<F: Fold> Table<F> {
     pub fn respell(&mut self, key: &[u8], label: &mut Vec<u8>) -> Result<()> {
         self.settle_queue()?;
         let slots: &[Slot] = bytemuck::cast_slice(&self.slots);
-        let (before, after) = slots.split_at(home(self.hasher.hash_one(key) as u32, slots.len()));
-        let probed = after.iter().chain(before).take_while(|slot| slot.key[1] != 0);
-        let mut entries = probed.filter_map(Slot::place).map(|place| entry(&self.arena, place));
-        if let Some((_, first)) = entries.find(|(held, _)| *held == key) {
-            first.clone_into(label);
+        if let Some(place) = self.find(key).and_then(|at| slots[at].place()) {
+            entry(&self.arena, place).1.clone_into(label);
         }
         Ok(())
     }
@@ -231,20 +254,20 @@ impl<F: Fold> Table<F> {
         if self.bypass > 0 || !self.make_room()? {
             self.bypass = self.bypass.saturating_sub(self.queue.len());
             for slot in &self.queue {
-                hand_on(&mut self.fold, slot, &self.queued_entries)?;
+                hand_on(&mut self.fold, slot, &self.queued_entries.text())?;
             }
         } else {
             self.fold_queue()?;
         }
         self.queue.clear();
-        self.queued_entries.clear();
+        self.queued_entries.truncate(0);
         Ok(())
     }
 
     #[inline(always)]
     fn fold_queue(&mut self) -> Result<()> {
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut self.slots);
-        let arena = &mut *self.arena;
+        let (arena, queued_entries) = (&mut *self.arena, self.queued_entries.text().bytes());
         self.added += self.queue.len();
         // Most keys are found in their home line. The rest wait until their next line has come.
         let mut waiting = 0;
@@ -273,21 +296,23 @@ impl<F: Fold> Table<F> {
                     Some(queued_place) => {
                         slot.key[0] == queued.key[0]
                             && slot.place().is_some_and(|place| {
-                                entry(arena, place).0 == entry(&self.queued_entries, queued_place).0
+                                entry(arena, place).0 == entry(queued_entries, queued_place).0
                             })
                     }
                 };
                 if same_key {
                     slot.add(queued.value(), &mut self.fold, arena)?;
+                    if let Some(place) = queued.place() {
+                        slot.add_label(entry(queued_entries, place).1, &mut self.fold, arena)?;
+                    }
                     break;
                 }
                 if slot.key[1] == 0 {
                     *slot = *queued;
                     if let Some(place) = queued.place() {
-                        let (key, label) = entry(&self.queued_entries, place);
+                        let (key, label) = entry(queued_entries, place);
                         let len = ENTRY_HEADER_BYTES + key.len() + label.len();
-                        arena[self.arena_end..][..len]
-                            .copy_from_slice(&self.queued_entries[place..][..len]);
+                        copy_short(&mut arena[self.arena_end..], &queued_entries[place..][..len]);
                         slot.key[1] = IN_ARENA | self.arena_end as u64;
                         self.arena_end += len;
                     }
@@ -311,7 +336,7 @@ impl<F: Fold> Table<F> {
     }
 
     fn has_arena(&self) -> bool {
-        self.arena_end + self.queued_entries.len() <= self.arena.len()
+        self.arena_end + self.queued_entries.text().len() <= self.arena.len()
     }
 
     #[cold]

@@ -218,7 +218,7 @@ pub(super) fn fold_decimal(kind: TotalKind, total: &mut Decimal, value: Decimal)
 
 impl<S: RecordSink> Fold for Partials<'_, S> {
     #[inline(always)]
-    fn fold(&self, total: Small, value: Small, _: impl Fn() -> u8) -> Option<Small> {
+    fn fold(&self, total: Small, value: Small) -> Option<Small> {
         fold_small(self.kind, total, value)
     }
 

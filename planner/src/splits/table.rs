@@ -88,7 +88,7 @@ pub(super) fn complete_without_names(spec: &mut StepSpec) -> Result<()> {
             }
         } else if header.prefixes.is_empty() {
             return Err(Error::usage(format_args!(
-                "{name:?} is not a field's number; to use a column's name, add --header"
+                "{name:?} is not a field's number; to use a column's name, add --header, or --jsonl for JSON Lines"
             )));
         } else {
             return Err(Error::input(format_args!("no input has a header to name {name:?}")));

@@ -157,7 +157,7 @@ impl<S: RecordSink> AddShares<'_, S> {
 
 impl<S: RecordSink> Fold for AddShares<'_, S> {
     #[inline(always)]
-    fn fold(&self, total: Small, value: Small, _: impl Fn() -> u8) -> Option<Small> {
+    fn fold(&self, total: Small, value: Small) -> Option<Small> {
         unpack(total).checked_add(unpack(value)).map(pack)
     }
 

@@ -57,7 +57,10 @@ impl Layout {
     pub fn write_totals(&self, totals: &[Option<Decimal>], row: &mut Vec<u8>) {
         let is_json = self.format == TableFormat::Jsonl;
         for (prefix, total) in self.prefixes[self.key_count..].iter().zip(totals) {
-            row.extend_from_slice(prefix);
+            match prefix[..] {
+                [separator] => row.push(separator),
+                _ => row.extend_from_slice(prefix),
+            }
             match total {
                 Some(total) => total.write(row),
                 None if is_json => row.extend_from_slice(b"null"),

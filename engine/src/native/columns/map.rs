@@ -1,7 +1,7 @@
-//! The map side: each slot of each key is an entry of one hash table.
+//! The map side: each key is an entry of one hash table, and so is each of its distinct values.
 //!
 //! An entry's key is its slot and then the encoded keys. For a distinct value, that value and the
-//! length of the encoded keys follow.
+//! length of the encoded keys follow. The cells of a key's totals end its label.
 
 use plimsoll_common::{
     Error, Result,
@@ -23,7 +23,7 @@ use crate::{
         totals::fold_small,
     },
     operator::BatchKeyer,
-    partial::{PartialWriter, RECORDS_SLOT, column_of, slot_of},
+    partial::{Cell, PartialWriter, RECORDS_SLOT, cell_slots, from_cell, slot_of, to_cell},
     record::RecordSink,
 };
 
@@ -38,7 +38,8 @@ pub(in crate::native) struct ColumnTotals<'a, S> {
 }
 
 struct Partials<'a, S> {
-    totals: &'a Totals,
+    /// Without the count of records, which the table keeps.
+    cell_slots: Vec<(u8, TotalKind)>,
     writer: PartialWriter<'a, S>,
 }
 
@@ -54,7 +55,9 @@ impl<'a, S: RecordSink> ColumnTotals<'a, S> {
                 "a table has 1 to {MAX_TOTALS} totals, and is cut by key range"
             )));
         }
-        let partials = Partials { totals, writer: PartialWriter::new(sink) };
+        let mut cell_slots = cell_slots(totals);
+        cell_slots.pop();
+        let partials = Partials { cell_slots, writer: PartialWriter::new(sink) };
         Ok(Self {
             task,
             totals,
@@ -73,33 +76,38 @@ impl<'a, S: RecordSink> ColumnTotals<'a, S> {
         self.rows.key(block, record, &mut self.entry)?;
         self.label.clear();
         self.rows.label(block, record, &mut self.label)?;
-        self.table.add_labelled(&self.entry, &self.label, one)?;
 
         let keys_end = self.entry.len();
         let columns = self.totals.columns.iter().enumerate();
         let with_field = columns.filter(|(_, total)| total.field.is_some());
         for (field, (column, total)) in with_field.enumerate() {
-            self.entry[0] = slot_of(column);
             if total.kind == TotalKind::Distinct {
                 self.rows.value(field, block, record, &mut self.entry)?;
                 if self.entry.len() > keys_end {
+                    self.entry[0] = slot_of(column);
                     self.entry.extend_from_slice(&(keys_end as u32 - 1).to_le_bytes());
-                    self.table.add((&self.entry).into(), one)?;
+                    self.table.add_labelled(&self.entry, &[], one)?;
                     self.entry.truncate(keys_end);
+                    self.entry[0] = RECORDS_SLOT;
                 }
                 continue;
             }
-            match self.rows.number(field, block, record)? {
-                None => continue,
-                Some(Decimal::Small(number)) => self.table.add((&self.entry).into(), number)?,
-                Some(large) => self.table.fold_mut().write(&self.entry, &[], &large)?,
-            }
+            let number = self.rows.number(field, block, record)?;
+            let small = match &number {
+                None => None,
+                Some(Decimal::Small(small)) => Some(*small),
+                Some(large) => {
+                    let keys = self.entry[1..].into();
+                    self.table.fold_mut().write_alone(keys, slot_of(column), large)?;
+                    None
+                }
+            };
+            self.label.extend_from_slice(&to_cell(small));
             if total.kind == TotalKind::Mean {
-                self.entry[0] += 1;
-                self.table.add((&self.entry).into(), one)?;
+                self.label.extend_from_slice(&to_cell(number.is_some().then_some(one)));
             }
         }
-        Ok(())
+        self.table.add_labelled(&self.entry, &self.label, one)
     }
 }
 
@@ -120,29 +128,63 @@ impl<S: RecordSink + Send> BatchKeyer for ColumnTotals<'_, S> {
 }
 
 impl<S: RecordSink> Partials<'_, S> {
-    #[inline]
-    fn kind(&self, slot: u8) -> TotalKind {
-        column_of(slot).map_or(TotalKind::Count, |column| self.totals.columns[column].kind)
+    /// For a number that no cell can hold.
+    #[cold]
+    fn write_alone(&mut self, keys: Text<'_>, slot: u8, number: &Decimal) -> Result<()> {
+        let mut digits = Vec::new();
+        number.write(&mut digits);
+        self.writer.write(keys, slot, keys.part(0..0), [&digits, &[]])
     }
 
-    fn write(&mut self, entry: &[u8], label: &[u8], number: &Decimal) -> Result<()> {
-        let (slot, mut keys, mut value) = (entry[0], &entry[1..], &[][..]);
-        if self.kind(slot) == TotalKind::Distinct
-            && let Some((both, keys_len)) = keys.split_last_chunk()
-        {
-            (keys, value) = both.split_at(u32::from_le_bytes(*keys_len) as usize);
-        }
-        self.writer.write(keys, slot, value, label, number)
+    #[inline(always)]
+    fn cells_start(&self, label: &[u8]) -> usize {
+        label.len() - self.cell_slots.len() * size_of::<Cell>()
     }
 }
 
 impl<S: RecordSink> Fold for Partials<'_, S> {
     #[inline(always)]
-    fn fold(&self, total: Small, value: Small, first_byte: impl Fn() -> u8) -> Option<Small> {
-        fold_small(self.kind(first_byte()), total, value)
+    fn fold(&self, records: Small, more: Small) -> Option<Small> {
+        records.checked_add(more)
     }
 
-    fn hand_on(&mut self, key: Text<'_>, label: &[u8], total: Small) -> Result<()> {
-        self.write(&key, label, &total.into())
+    #[inline(always)]
+    fn fold_label(&mut self, entry: Text<'_>, held: &mut [u8], added: &[u8]) -> Result<()> {
+        if entry[0] != RECORDS_SLOT {
+            return Ok(());
+        }
+        let (held_start, added_start) = (self.cells_start(held), self.cells_start(added));
+        let cells = held[held_start..].as_chunks_mut().0.iter_mut();
+        for (number, (held, added)) in cells.zip(added[added_start..].as_chunks().0).enumerate() {
+            let (slot, kind) = self.cell_slots[number];
+            *held = match (from_cell(held), from_cell(added)) {
+                (_, None) => continue,
+                (None, _) => *added,
+                (Some(total), Some(value)) => match fold_small(kind, total, value) {
+                    Some(total) => to_cell(Some(total)),
+                    None => {
+                        self.write_alone(entry.part(1..entry.len()), slot, &total.into())?;
+                        *added
+                    }
+                },
+            };
+        }
+        Ok(())
+    }
+
+    fn hand_on(&mut self, entry: Text<'_>, label: &[u8], records: Small) -> Result<()> {
+        let (slot, keys) = (entry[0], entry.part(1..entry.len()));
+        if slot == RECORDS_SLOT {
+            return self.writer.write(
+                keys,
+                slot,
+                keys.part(0..0),
+                [label, &to_cell(Some(records))],
+            );
+        }
+        let (both, keys_len) =
+            keys.split_last_chunk().expect("a distinct value ends with a length");
+        let keys_len = u32::from_le_bytes(*keys_len) as usize;
+        self.writer.write(keys.part(0..keys_len), slot, keys.part(keys_len..both.len()), [&[], &[]])
     }
 }

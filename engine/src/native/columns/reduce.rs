@@ -1,17 +1,18 @@
 //! The reduce side: folds the shares of each key into one row.
 
 use plimsoll_common::{
-    Error, Result,
+    Result,
     totals::{TotalKind, Totals},
 };
 
 use super::layout::Layout;
 use crate::{
+    bytes::append_text,
     context::TaskContext,
     decimal::{Decimal, Small},
     native::{top::RowWriter, totals::fold_decimal},
     operator::{Operator, Part, Partition, Reduce},
-    partial::{Partial, RECORDS_SLOT, column_of, slot_of},
+    partial::{Cell, Partial, RECORDS_SLOT, cell_slots, from_cell, kind_of, slot_of, unreadable},
 };
 
 pub(in crate::native) struct FoldColumns<'a>(pub &'a Totals);
@@ -29,18 +30,30 @@ impl Reduce for FoldColumns<'_> {
         let mut row = Row {
             totals: self.0,
             layout: Layout::new(&task.step.spec, self.0),
+            cell_slots: cell_slots(self.0),
             text: Vec::new(),
             slots: vec![None; slot_of(self.0.columns.len()).into()],
             results: Vec::new(),
         };
-        records.for_each(|record, repeats| {
-            let partial = Partial::read(&record)?;
-            if partial.slot == RECORDS_SLOT && !repeats {
-                row.finish(&mut writer)?;
-                partial.label.clone_into(&mut row.text);
-            }
-            row.add(&partial, repeats)
-        })?;
+        records.for_each(
+            #[inline(always)]
+            |record, repeats| {
+                let partial = Partial::read(&record)?;
+                if partial.slot != RECORDS_SLOT {
+                    return row.add_alone(&partial, repeats);
+                }
+                let cell_bytes = row.cell_slots.len() * size_of::<Cell>();
+                let label_len =
+                    partial.body.len().checked_sub(cell_bytes).ok_or_else(unreadable)?;
+                if !repeats {
+                    row.finish(&mut writer)?;
+                    row.text.clear();
+                    append_text(&mut row.text, partial.body.part(0..label_len));
+                }
+                row.add_cells(partial.body[label_len..].as_chunks().0);
+                Ok(())
+            },
+        )?;
         row.finish(&mut writer)?;
         writer.finish()
     }
@@ -50,25 +63,31 @@ impl Reduce for FoldColumns<'_> {
 struct Row<'a> {
     totals: &'a Totals,
     layout: Layout,
+    cell_slots: Vec<(u8, TotalKind)>,
     text: Vec<u8>,
     slots: Vec<Option<Decimal>>,
     results: Vec<Option<Decimal>>,
 }
 
 impl Row<'_> {
-    fn add(&mut self, partial: &Partial<'_>, repeats: bool) -> Result<()> {
-        let column = column_of(partial.slot).and_then(|column| self.totals.columns.get(column));
-        let kind = column.map_or(TotalKind::Count, |total| total.kind);
-        let number = match kind {
-            TotalKind::Distinct if repeats => return Ok(()),
-            TotalKind::Distinct => Some(Small::from_count(1).into()),
-            _ => Decimal::parse_total(partial.number),
-        };
-        match (self.slots.get_mut(usize::from(partial.slot)), number) {
-            (Some(Some(total)), Some(number)) => fold_decimal(kind, total, number),
-            (Some(empty), Some(number)) => *empty = Some(number),
-            _ => return Err(Error::io("a run holds a total that is no number")),
+    #[inline(always)]
+    fn add_cells(&mut self, cells: &[Cell]) {
+        for (cell, &(slot, kind)) in cells.iter().zip(&self.cell_slots) {
+            if let Some(number) = from_cell(cell) {
+                fold(kind, &mut self.slots[usize::from(slot)], number.into());
+            }
         }
+    }
+
+    /// Adds a distinct value, or a large number.
+    #[inline(always)]
+    fn add_alone(&mut self, partial: &Partial<'_>, repeats: bool) -> Result<()> {
+        let kind = kind_of(partial.slot, self.totals);
+        let number = match kind {
+            TotalKind::Distinct => Small::from_count((!repeats).into()).into(),
+            _ => Decimal::parse_total(&partial.body).ok_or_else(unreadable)?,
+        };
+        fold(kind, self.slots.get_mut(usize::from(partial.slot)).ok_or_else(unreadable)?, number);
         Ok(())
     }
 
@@ -88,5 +107,13 @@ impl Row<'_> {
         }
         self.layout.write_totals(&self.results, &mut self.text);
         writer.write((&self.text).into(), || Ok(self.results[0].clone()))
+    }
+}
+
+#[inline(always)]
+fn fold(kind: TotalKind, total: &mut Option<Decimal>, number: Decimal) {
+    match total {
+        Some(total) => fold_decimal(kind, total, number),
+        None => *total = Some(number),
     }
 }

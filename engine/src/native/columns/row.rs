@@ -1,5 +1,7 @@
 //! Reads the keys of a record, and the fields of its totals.
 
+use std::ops::Range;
+
 use plimsoll_common::{
     Error, Result,
     keys::{Fields, KeySpec},
@@ -14,8 +16,11 @@ use plimsoll_format::{
 use super::layout::Layout;
 use crate::{
     batch::Batch,
-    decimal::Decimal,
-    keys::{JsonKeys, KeyEncoder, KeyFault, NumberField, number_text, write_canonical},
+    bytes::append_text,
+    decimal::{Decimal, Small},
+    keys::{
+        JsonKeys, KeyEncoder, KeyFault, NumberField, encode_padded, number_text, write_canonical,
+    },
 };
 
 /// `field` counts those totals that have one. Call [`Self::key`] first for each record.
@@ -57,11 +62,19 @@ pub(super) fn reader(keys: &KeySpec, totals: &Totals, layout: Layout) -> Box<dyn
             fields.push((NumberField::new(spec), distinct));
         }
     }
-    Box::new(TextRows { keys: KeyEncoder::new(keys), fields, layout, text: Vec::new() })
+    Box::new(TextRows {
+        keys: KeyEncoder::new(keys),
+        plain_key: 0..0,
+        fields,
+        layout,
+        text: Vec::new(),
+    })
 }
 
 struct TextRows {
     keys: KeyEncoder,
+    /// Where the last record's key is, if it is a plain one.
+    plain_key: Range<usize>,
     /// Each field as a number, and where its distinct values are counted, as a key.
     fields: Vec<(NumberField, Option<KeyEncoder>)>,
     layout: Layout,
@@ -70,13 +83,22 @@ struct TextRows {
 
 impl RowReader for TextRows {
     fn key(&mut self, _: &Block<'_>, record: Text<'_>, out: &mut Vec<u8>) -> Result<()> {
-        self.keys.encode(record, out);
+        match self.keys.plain() {
+            Some(key) => {
+                self.plain_key = key.slice(record);
+                encode_padded(record.part(self.plain_key.clone()), out);
+            }
+            None => self.keys.encode(record, out),
+        }
         Ok(())
     }
 
     fn label(&mut self, at: &Block<'_>, record: Text<'_>, out: &mut Vec<u8>) -> Result<()> {
         if self.layout.format == TableFormat::Tsv {
-            self.keys.label(record, out);
+            match self.keys.plain() {
+                Some(_) => append_text(out, record.part(self.plain_key.clone())),
+                None => self.keys.label(record, out),
+            }
             return Ok(());
         }
         for (key, prefix) in self.layout.key_prefixes().iter().enumerate() {
@@ -102,6 +124,9 @@ impl RowReader for TextRows {
         record: Text<'_>,
     ) -> Result<Option<Decimal>> {
         let field = &mut self.fields[field].0;
+        if let Some(number) = field.read_usual(record) {
+            return Ok(Some(number.into()));
+        }
         match field.read(record).map(Decimal::parse) {
             Some(None) => Err(field.error(at, record)),
             number => Ok(number.flatten()),
@@ -115,7 +140,13 @@ impl RowReader for TextRows {
         record: Text<'_>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        if let Some(encoder) = &mut self.fields[field].1 {
+        let Some(encoder) = &mut self.fields[field].1 else { return Ok(()) };
+        if let Some(key) = encoder.plain() {
+            let value = record.part(key.slice(record));
+            if !value.is_empty() {
+                encode_padded(value, out);
+            }
+        } else {
             self.text.clear();
             encoder.key_text(0, record, &mut self.text);
             if !self.text.is_empty() {
@@ -175,6 +206,9 @@ impl RowReader for JsonRows {
         record: Text<'_>,
     ) -> Result<Option<Decimal>> {
         let value = self.keys.scanner.get(record, self.keys.key_count() + field);
+        if let Some(number) = Small::parse_usual(value.text()) {
+            return Ok(Some(number.into()));
+        }
         match number_text(value, &mut self.decoded).map(Decimal::parse) {
             Some(None) => Err(KeyFault::NotANumber(value.text().to_vec()).error(at, &record)),
             number => Ok(number.flatten()),
