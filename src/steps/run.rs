@@ -28,6 +28,8 @@ use plimsoll_common::{
 use super::verb::{Place, Verb};
 use crate::args::{KeyArgs, StepArgs, duration};
 
+const BUILT_IN_REDUCERS: &str = "@identity, @first, @count, @sum, @min and @max";
+
 #[derive(Args, Clone, Debug, Default)]
 pub struct Run {
     /// Files, folders, globs or URLs; - is standard input
@@ -46,9 +48,10 @@ pub struct Run {
     #[arg(long, value_name = "CMD")]
     pub combiner: Option<OsString>,
 
-    /// Shell text that reads lines sorted by key, or one of @identity, @first, @count, @sum, @min
-    /// and @max [default: none, so the job is map-only]
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", help = format!(
+        "Shell text that reads lines sorted by key, or one of {BUILT_IN_REDUCERS} \
+         [default: none, so the job is map-only]"
+    ))]
     pub reducer: Option<OsString>,
 
     /// The field that @sum, @min and @max read [default: 2]
@@ -217,8 +220,8 @@ impl Run {
             b"@first" => return Ok(Reducer::First),
             b"@count" => return Ok(Reducer::Aggregate(Aggregate::Count)),
             _ => {
-                let known = "the built-in ones are @identity, @first, @count, @sum, @min and @max";
-                return shell(text, known).map(Reducer::Program).context(|| "--reducer");
+                let known = format!("the built-in ones are {BUILT_IN_REDUCERS}");
+                return shell(text, &known).map(Reducer::Program).context(|| "--reducer");
             }
         };
         let field = self.value.as_deref().map_or(&b"2"[..], OsStr::as_bytes);
