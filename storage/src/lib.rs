@@ -17,7 +17,7 @@ mod storage;
 mod testing;
 
 pub use list::{ListOptions, TooManyFiles};
-pub use output::{FileOutput, FileTail, FolderOutput, Staging, check_close};
+pub use output::{FileOutput, FileTail, FolderOutput, Staging, check_close, cut_back};
 pub use part::PartWriter;
 pub use plimsoll_common::location::ListRules;
 pub use settings::StorageSettings;

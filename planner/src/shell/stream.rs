@@ -6,7 +6,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     fs::File,
-    io::{self, Seek, SeekFrom, Write},
+    io::{self, Write},
     sync::Arc,
 };
 
@@ -19,7 +19,7 @@ use plimsoll_common::{
     summary::PartFile,
 };
 use plimsoll_memory::{Spool, SpoolWriter, Spooler};
-use plimsoll_storage::{check_close, platform::start_writeback};
+use plimsoll_storage::{check_close, cut_back, platform::start_writeback};
 
 use super::mailbox::{Sender, spawn};
 use crate::driver::{Event, Halt};
@@ -149,10 +149,7 @@ impl Stream {
         queue.is_taken = false;
         queue.rewinds += 1;
         *rewinds = queue.rewinds;
-        let mut file = &self.target.file;
-        let cut =
-            file.set_len(queue.offset).and_then(|()| file.seek(SeekFrom::Start(queue.offset)));
-        cut.map(drop).map_err(|error| self.explain(error))
+        cut_back(&self.target.file, queue.offset).map_err(|error| self.explain(error))
     }
 
     /// Counts the restarts and withdrawals so far.

@@ -153,9 +153,7 @@ impl FileOutput {
 
     /// Drops what follows the first `len` bytes.
     pub fn cut_back(&self, len: u64) -> Result<()> {
-        let mut file = &self.file;
-        let cut = file.set_len(len).and_then(|()| file.seek(io::SeekFrom::Start(len)));
-        cut.map(drop).map_err(|error| self.explain(error))
+        cut_back(&self.file, len).map_err(|error| self.explain(error))
     }
 
     /// Moves the first `len` bytes to a new file, out of reach of whoever has the old one open.
@@ -195,7 +193,7 @@ impl FileOutput {
 
     /// Whether [`Self::seal`] will wait for the disk.
     pub fn will_sync(&self) -> bool {
-        self.replaces_data && matches!(self.route, Route::Rename { .. })
+        self.replaces_data && self.has_staged_name()
     }
 
     /// Finds any error that the writes have left. Like GNU `sort` this does not wait for the disk,
@@ -290,6 +288,13 @@ impl FileOutput {
         }
         check_close(target)
     }
+}
+
+/// Drops what follows the first `len` bytes, and has the next write go there.
+pub fn cut_back(mut file: &File, len: u64) -> io::Result<()> {
+    file.set_len(len)?;
+    file.seek(io::SeekFrom::Start(len))?;
+    Ok(())
 }
 
 /// Gives the error that closing `file` would give. NFS reports a full disk or quota only then.

@@ -12,7 +12,7 @@ mod tail;
 #[cfg(test)]
 mod tests;
 
-pub use file::{FileOutput, check_close};
+pub use file::{FileOutput, check_close, cut_back};
 pub use folder::FolderOutput;
 pub use stage::Staging;
 pub use tail::FileTail;
