@@ -1,6 +1,10 @@
 //! Positioned reads, which are all that tasks need of an input or a run, and the parts they write.
 
-use std::{io::Write, ops::Range};
+use std::{
+    io::{self, Read, Write},
+    ops::Range,
+    sync::Arc,
+};
 
 use crate::{Error, Result, summary::PartFile};
 
@@ -48,10 +52,30 @@ impl ReadAt for std::fs::File {
             match FileExt::read_at(self, &mut buffer[filled..], offset + filled as u64) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
-                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.into()),
             }
         }
         Ok(filled)
+    }
+}
+
+/// Reads `data` from its start to its end.
+pub struct Sequential {
+    data: Arc<dyn ReadAt>,
+    offset: u64,
+}
+
+impl Sequential {
+    pub fn new(data: Arc<dyn ReadAt>) -> Self {
+        Self { data, offset: 0 }
+    }
+}
+
+impl Read for Sequential {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.data.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
     }
 }

@@ -1,18 +1,13 @@
 //! The entry point for reading: it hands each location to the file system that holds it.
 
 use std::{
-    collections::HashMap,
-    io::{self, Read},
-    ops::Range,
-    os::unix::ffi::OsStrExt,
-    path::Path,
-    sync::Arc,
+    collections::HashMap, io::Read, ops::Range, os::unix::ffi::OsStrExt, path::Path, sync::Arc,
 };
 
 use plimsoll_common::{
     Context, Error, Result,
     file_list::FileList,
-    io::ReadAt,
+    io::{ReadAt, Sequential},
     location::{DatasetFile, InputFile, Location},
     parallel,
 };
@@ -110,9 +105,7 @@ impl Storage {
     /// Opens any input for one read from its start. A FIFO waits here for its writer.
     pub fn open_stream(&self, file: &InputFile) -> Result<Box<dyn Read + Send>> {
         Ok(match file.size {
-            Some(size) => {
-                Box::new(Sequential { data: self.open_prefetching(file, size)?, offset: 0 })
-            }
+            Some(size) => Box::new(Sequential::new(self.open_prefetching(file, size)?)),
             None => Box::new(local::open(&self.settings, &file.location)?),
         })
     }
@@ -157,18 +150,5 @@ impl Storage {
             Ok(Some((store, url))) if !range.is_empty() => store.hosts(&url.key, range),
             _ => Vec::new(),
         }
-    }
-}
-
-struct Sequential {
-    data: Arc<dyn ReadAt>,
-    offset: u64,
-}
-
-impl Read for Sequential {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.data.read_at(buffer, self.offset)?;
-        self.offset += count as u64;
-        Ok(count)
     }
 }

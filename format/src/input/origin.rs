@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use plimsoll_common::{
     Error, Result,
     input::{InputSpec, Piece, RecordForm, Source},
-    io::ReadAt,
+    io::{ReadAt, Sequential},
     summary::Position,
 };
 use plimsoll_memory::Budget;
@@ -139,7 +139,7 @@ fn open_at_top(
     match source {
         Source::File(file) => drop(cursor.open_file(data, file, spec.decompression, STEP_BYTES)?),
         Source::Chunk { bytes_before, .. } => {
-            cursor.restart(Box::new(UntilEnd { data, offset: 0 }), *bytes_before);
+            cursor.restart(Box::new(Sequential::new(data)), *bytes_before);
         }
     }
     cursor.begin_text()?;
@@ -148,17 +148,4 @@ fn open_at_top(
         Source::Chunk { lines_before, .. } => *lines_before,
     });
     Ok(cursor)
-}
-
-struct UntilEnd {
-    data: Arc<dyn ReadAt>,
-    offset: u64,
-}
-
-impl Read for UntilEnd {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.data.read_at(buffer, self.offset)?;
-        self.offset += count as u64;
-        Ok(count)
-    }
 }
