@@ -32,7 +32,7 @@ use plimsoll_planner::{
     driver::{Driver, Event, InputRequest, Instruction, JournalUse, Settings, Sink, StepSettings},
     graph::{Role, StepGraph},
     journal,
-    scheduler::Policy,
+    scheduler::{NodeEvent, Policy},
     shape::{Cut, Shape},
 };
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -202,7 +202,11 @@ impl Simulation {
         let node = NodeId(self.places.len() as u32);
         self.places.push(place);
         self.machines[place].id = node;
-        self.send(Event::NodeUp { node, slots: self.machines[place].cores, names: Vec::new() });
+        self.send(Event::Node(NodeEvent::Up {
+            node,
+            slots: self.machines[place].cores,
+            names: Vec::new(),
+        }));
     }
 
     fn run(&mut self) {
@@ -219,7 +223,7 @@ impl Simulation {
                 }
                 Some(Happening::Failure) => {
                     let place = self.random.random_range(0..self.machines.len());
-                    self.send(Event::NodeLost(self.machines[place].id));
+                    self.send(Event::Node(NodeEvent::Lost(self.machines[place].id)));
                     self.boot(place);
                 }
                 Some(Happening::Tick) => {

@@ -41,7 +41,7 @@ use self::{
 };
 use crate::{
     graph::JobGraph,
-    scheduler::{self, Decision, Scheduler},
+    scheduler::{self, Decision, NodeEvent, Scheduler},
     splits::PackedSplit,
 };
 
@@ -153,20 +153,7 @@ impl Driver {
     fn take_in(&mut self, event: Event) {
         match event {
             Event::Tick => self.schedule(scheduler::Event::Tick),
-            Event::NodeUp { node, slots, names } => {
-                self.live_nodes.insert(node);
-                self.schedule(scheduler::Event::NodeUp { node, slots, names });
-            }
-            Event::NodeResized { node, slots } => {
-                self.schedule(scheduler::Event::NodeResized { node, slots });
-            }
-            Event::NodeIsolated { node, is_isolated } => {
-                self.schedule(scheduler::Event::NodeIsolated { node, is_isolated });
-            }
-            Event::NodeLost(node) => {
-                self.live_nodes.remove(&node);
-                self.schedule(scheduler::Event::NodeLost(node));
-            }
+            Event::Node(event) => self.on_node_event(event),
             Event::Opened { request, result } => self.on_opened(request, result),
             Event::Split { request, split, hosts } => self.on_split(request, split, hosts),
             Event::Fed { request, result } => self.on_fed(request, result),
@@ -180,6 +167,15 @@ impl Driver {
             Event::Committed(result) => self.on_committed(result),
             Event::Halt(halt) => self.halt_if_running(halt),
         }
+    }
+
+    fn on_node_event(&mut self, event: NodeEvent) {
+        if let NodeEvent::Up { node, .. } = event {
+            self.live_nodes.insert(node);
+        } else if let NodeEvent::Lost(node) = event {
+            self.live_nodes.remove(&node);
+        }
+        self.schedule(scheduler::Event::Node(event));
     }
 
     fn on_finished(&mut self, attempt: AttemptId, result: Result<Outcome>) {

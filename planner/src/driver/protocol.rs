@@ -9,7 +9,7 @@ use plimsoll_common::{
 
 use crate::{
     journal::{Record, SavedWork},
-    scheduler::TaskFailure,
+    scheduler::{NodeEvent, TaskFailure},
     splits::PackedSplit,
 };
 
@@ -24,22 +24,7 @@ pub struct InputRequest {
 pub enum Event {
     /// Time has passed.
     Tick,
-    /// `names` are those by which the hosts of a split may mean this node.
-    NodeUp {
-        node: NodeId,
-        slots: u32,
-        names: Vec<String>,
-    },
-    NodeResized {
-        node: NodeId,
-        slots: u32,
-    },
-    /// Whether the node is cut off from the others, though not from the planner.
-    NodeIsolated {
-        node: NodeId,
-        is_isolated: bool,
-    },
-    NodeLost(NodeId),
+    Node(NodeEvent),
     /// Answers [`Instruction::Open`].
     Opened {
         request: InputRequest,

@@ -43,21 +43,7 @@ pub enum Event {
         run: RunId,
         error: Error,
     },
-    /// `names` are those by which `hosts` may mean this node.
-    NodeUp {
-        node: NodeId,
-        slots: u32,
-        names: Vec<String>,
-    },
-    NodeResized {
-        node: NodeId,
-        slots: u32,
-    },
-    NodeIsolated {
-        node: NodeId,
-        is_isolated: bool,
-    },
-    NodeLost(NodeId),
+    Node(NodeEvent),
     Finished {
         attempt: AttemptId,
         result: Result<Outcome>,
@@ -76,6 +62,26 @@ pub enum Event {
         front: TaskId,
     },
     Tick,
+}
+
+#[derive(Debug)]
+pub enum NodeEvent {
+    /// `names` are those by which the hosts of a split may mean this node.
+    Up {
+        node: NodeId,
+        slots: u32,
+        names: Vec<String>,
+    },
+    Resized {
+        node: NodeId,
+        slots: u32,
+    },
+    /// Whether the node is cut off from the others, though not from the planner.
+    Isolated {
+        node: NodeId,
+        is_isolated: bool,
+    },
+    Lost(NodeId),
 }
 
 #[derive(Debug, PartialEq)]
@@ -245,10 +251,7 @@ impl Scheduler {
             }
             Event::InputEnded(step) => self.graph.step_mut(step).end_input(),
             Event::DatasetLost { reader, run, error } => self.on_dataset_lost(reader, run, error),
-            Event::NodeUp { node, slots, names } => self.nodes.add(node, slots, names),
-            Event::NodeResized { node, slots } => self.nodes.resize(node, slots),
-            Event::NodeIsolated { node, is_isolated } => self.nodes.isolate(node, is_isolated),
-            Event::NodeLost(node) => self.on_node_lost(node),
+            Event::Node(event) => self.on_node_event(event),
             Event::Finished { attempt, result } => self.on_finished(attempt, result, now),
             Event::PartPlaced(task) => self.graph.step_mut(task.step).place(task.id),
             Event::PartLost { task, run, error } => self.on_part_lost(task, run, error),
@@ -283,6 +286,15 @@ impl Scheduler {
         self.steps[step.index()].is_open = true;
         for id in (0..self.graph.step(step).tasks().count() as u32).map(TaskId) {
             self.requeue(step.task(id));
+        }
+    }
+
+    fn on_node_event(&mut self, event: NodeEvent) {
+        match event {
+            NodeEvent::Up { node, slots, names } => self.nodes.add(node, slots, names),
+            NodeEvent::Resized { node, slots } => self.nodes.resize(node, slots),
+            NodeEvent::Isolated { node, is_isolated } => self.nodes.isolate(node, is_isolated),
+            NodeEvent::Lost(node) => self.on_node_lost(node),
         }
     }
 

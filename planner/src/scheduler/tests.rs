@@ -51,7 +51,8 @@ fn scheduler(steps: usize, attempts: u32, nodes: &[&str]) -> Scheduler {
         scheduler.handle(Event::StepOpened(StepId(step)), Duration::ZERO);
     }
     for (number, &name) in (0..).zip(nodes) {
-        let event = Event::NodeUp { node: NodeId(number), slots: 1, names: vec![name.into()] };
+        let event =
+            Event::Node(NodeEvent::Up { node: NodeId(number), slots: 1, names: vec![name.into()] });
         scheduler.handle(event, Duration::ZERO);
     }
     scheduler

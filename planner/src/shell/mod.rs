@@ -65,6 +65,7 @@ use crate::{
     plan::Plan,
     record::Recorder,
     resume::EarlierRun,
+    scheduler::NodeEvent,
 };
 
 pub(crate) use mailbox::Mailbox;
@@ -194,7 +195,7 @@ impl Shell {
             }
             Message::Unreachable { link, error } => {
                 let event = self.nodes.on_unreachable(link, error.clone());
-                if let Some(Event::NodeLost(node)) = event {
+                if let Some(Event::Node(NodeEvent::Lost(node))) = event {
                     self.log.node_lost(node, &error, self.now());
                 }
                 event

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     driver::{Event, Halt},
     record::REPORTED,
+    scheduler::NodeEvent,
 };
 
 /// Each node of a larger cluster is polled less often, up to a limit.
@@ -90,7 +91,8 @@ impl Nodes {
         if let Some((host, _)) = joined.node.address().and_then(|it| it.rsplit_once(':')) {
             names.push(host.into());
         }
-        let event = Event::NodeUp { node: joined.id, slots: status.cores.total, names };
+        let event =
+            Event::Node(NodeEvent::Up { node: joined.id, slots: status.cores.total, names });
         self.joined.insert(joined.id, joined);
         event
     }
@@ -98,7 +100,8 @@ impl Nodes {
     pub fn on_report(&mut self, node: NodeId, report: &Report) -> Option<Event> {
         let known = &mut self.joined.get_mut(&node)?.report.status.cores.total;
         let slots = report.status.cores.total;
-        (std::mem::replace(known, slots) != slots).then_some(Event::NodeResized { node, slots })
+        (std::mem::replace(known, slots) != slots)
+            .then_some(Event::Node(NodeEvent::Resized { node, slots }))
     }
 
     /// Finds the nodes that get most others' runs only through the planner, and returns what has
@@ -123,7 +126,7 @@ impl Nodes {
             } else {
                 tracing::warn!("{name} is used again, through the planner");
             }
-            events.push(Event::NodeIsolated { node, is_isolated });
+            events.push(Event::Node(NodeEvent::Isolated { node, is_isolated }));
         }
         self.isolated = found;
         events
@@ -140,7 +143,7 @@ impl Nodes {
                 None => tracing::warn!("cannot use {error}"),
             }
         }
-        lost.map(Event::NodeLost)
+        lost.map(|node| Event::Node(NodeEvent::Lost(node)))
     }
 
     pub fn remove_link(&mut self, link: usize) -> Option<NodeId> {

@@ -28,6 +28,7 @@ use super::{
 use crate::{
     driver::{Driver, Ending, Event, Halt, InputRequest, Instruction, Resumed, Sink, StepSettings},
     journal::{self, Record},
+    scheduler::NodeEvent,
 };
 
 /// Faults end after this many happenings, and the job must end within the second number.
@@ -180,7 +181,7 @@ impl<'a> Run<'a> {
 
     fn boot(&mut self, machine: usize) {
         let (node, slots) = (self.machines[machine].node, self.random.random_range(1..4));
-        self.send(Event::NodeUp { node, slots, names: Vec::new() });
+        self.send(Event::Node(NodeEvent::Up { node, slots, names: Vec::new() }));
     }
 
     fn inject_fault(&mut self) {
@@ -210,7 +211,7 @@ impl<'a> Run<'a> {
         let lost = std::mem::replace(&mut self.machines[machine], new);
         self.nodes_made += 1;
         self.disk.runs[machine].retain(|_, run| run.is_synced);
-        self.send(Event::NodeLost(lost.node));
+        self.send(Event::Node(NodeEvent::Lost(lost.node)));
         self.boot(machine);
     }
 
