@@ -42,9 +42,13 @@ fn words(command: &Command) -> BTreeSet<PathBuf> {
     words.into_iter().map(|word| OsString::from_vec(word).into()).collect()
 }
 
-/// Whether a command mentions the shipped file or folder `name`.
-pub(super) fn names(command: &Command, name: &OsStr) -> bool {
-    words(command).iter().any(|word| word.iter().any(|part| part == name))
+/// The names of all files and folders that the commands may mention.
+pub(super) fn names(commands: &[&Command]) -> BTreeSet<OsString> {
+    let mut names = BTreeSet::new();
+    for word in commands.iter().flat_map(|command| words(command)) {
+        names.extend(word.iter().map(OsStr::to_owned));
+    }
+    names
 }
 
 /// The programs and scripts that a command names by a path, each with a hash of its content.

@@ -84,9 +84,10 @@ fn program_subjects(
     if own_commands.is_empty() {
         return if matches!(spec.mapper, Mapper::Calls(_)) { subjects } else { Vec::new() };
     }
+    let own_names = commands::names(own_commands);
+    let all_names = commands::names(&[map_commands(spec), reduce_commands(spec)].concat());
     for file in &spec.programs.files {
-        let is_own = own_commands.iter().any(|command| commands::names(command, &file.name));
-        if is_own || !is_named_in(spec, &file.name) {
+        if own_names.contains(&file.name) || !all_names.contains(&file.name) {
             let shipments = files.shipments.iter().filter(|shipment| shipment.is_under(&file.name));
             let contents: Vec<_> = shipments.map(|shipment| shipment.content()).collect();
             subjects.push((Subject::ShippedFile(file.name.display().to_string()), hash(&contents)));
@@ -97,11 +98,6 @@ fn program_subjects(
         subjects.push((Subject::Script(path), content));
     }
     subjects
-}
-
-fn is_named_in(spec: &StepSpec, name: &OsStr) -> bool {
-    let all = [map_commands(spec), reduce_commands(spec)].concat();
-    all.iter().any(|command| commands::names(command, name))
 }
 
 fn map_commands(spec: &StepSpec) -> Vec<&Command> {
