@@ -3,15 +3,16 @@
 
 #![no_main]
 
-use std::sync::{Arc, Mutex};
+#[path = "../../engine/src/run/one_run.rs"]
+mod one_run;
+
+use std::sync::Mutex;
 
 use bstr::ByteSlice;
 use libfuzzer_sys::fuzz_target;
 use plimsoll_common::{
     ErrorKind, Result,
-    ids::{NodeId, RunId},
-    io::ReadAt,
-    task::{KeyRange, RunInfo, RunRef},
+    task::{KeyRange, RunRef},
 };
 use plimsoll_engine::{
     record::{Keyed, RecordSink},
@@ -19,43 +20,9 @@ use plimsoll_engine::{
 };
 use plimsoll_fuzz::{Input, budget};
 
-struct Disk {
-    bytes: Mutex<Vec<u8>>,
-    compresses: bool,
-}
+use self::one_run::OneRun;
 
-impl Scratch for Disk {
-    fn create(&self) -> Result<Box<dyn RunSink + '_>> {
-        Ok(Box::new(self))
-    }
-
-    fn open(&self, _: &RunRef) -> Result<Arc<dyn ReadAt>> {
-        Ok(Arc::new(self.bytes.lock().unwrap().clone()))
-    }
-
-    fn locate(&self, info: RunInfo) -> RunRef {
-        RunRef { info, node: NodeId(0) }
-    }
-
-    fn remove(&self, _: RunId) {}
-}
-
-impl RunSink for &Disk {
-    fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.bytes.lock().unwrap().extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn wants_compression(&self) -> bool {
-        self.compresses
-    }
-
-    fn finish(self: Box<Self>) -> Result<RunId> {
-        Ok(RunInfo::default().id)
-    }
-}
-
-fn read(disk: &Disk, run: RunRef, extents: &[Extent]) -> Result<Vec<Vec<u8>>> {
+fn read(disk: &OneRun, run: RunRef, extents: &[Extent]) -> Result<Vec<Vec<u8>>> {
     let (chain, mut records) = ([run], Vec::new());
     for &extent in extents {
         let mut memory = vec![0; RunReader::min_bytes(&chain)];
@@ -83,7 +50,7 @@ fn records(text: &[u8]) -> Vec<Vec<u8>> {
 
 fuzz_target!(|bytes: &[u8]| {
     let mut input = Input(bytes);
-    let disk = Disk { bytes: Mutex::default(), compresses: input.flag() };
+    let disk = OneRun { bytes: Mutex::default(), compresses: input.flag() };
     let (slices, first) = (1 + input.below(4) as u32, input.below(30));
     let place = usize::from(u16::from_le_bytes([input.byte(), input.byte()]));
     let (from_end, damage) = (input.flag(), input.line());

@@ -14,6 +14,8 @@
 
 mod block;
 mod index;
+#[cfg(test)]
+mod one_run;
 mod reader;
 #[cfg(test)]
 mod tests;

@@ -1,54 +1,16 @@
 //! Damaged runs: each is read right or reported lost, and never gives another record.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use plimsoll_common::{
     ErrorKind, Result,
-    ids::{NodeId, RunId},
-    io::ReadAt,
-    task::{KeyRange, RunInfo, RunRef},
+    task::{KeyRange, RunRef},
 };
 use plimsoll_memory::Budget;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-use super::{Extent, RunReader, RunSink, RunWriter, Scratch};
+use super::{Extent, RunReader, RunWriter, Scratch, one_run::OneRun};
 use crate::record::{Keyed, RecordSink};
-
-struct OneRun {
-    bytes: Mutex<Vec<u8>>,
-    compresses: bool,
-}
-
-impl Scratch for OneRun {
-    fn create(&self) -> Result<Box<dyn RunSink + '_>> {
-        Ok(Box::new(self))
-    }
-
-    fn open(&self, _: &RunRef) -> Result<Arc<dyn ReadAt>> {
-        Ok(Arc::new(self.bytes.lock().unwrap().clone()))
-    }
-
-    fn locate(&self, info: RunInfo) -> RunRef {
-        RunRef { info, node: NodeId(0) }
-    }
-
-    fn remove(&self, _: RunId) {}
-}
-
-impl RunSink for &OneRun {
-    fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.bytes.lock().unwrap().extend(bytes);
-        Ok(())
-    }
-
-    fn wants_compression(&self) -> bool {
-        self.compresses
-    }
-
-    fn finish(self: Box<Self>) -> Result<RunId> {
-        Ok(RunInfo::default().id)
-    }
-}
 
 fn damage(rng: &mut SmallRng, bytes: &mut Vec<u8>) {
     // The first header and the index say where everything else is.
