@@ -11,7 +11,7 @@ use plimsoll_common::{
     summary::{Position, Reject},
 };
 use plimsoll_format::{
-    input::{Block, Mark, RowCheck, find_positions},
+    input::{Block, Mark, NO_PLACE, RowCheck, find_positions},
     json::Scanner,
 };
 
@@ -131,7 +131,7 @@ impl<'a> Sieve<'a> {
                 take(block.part(good.0..start, good.1))?;
             }
             good = next;
-            self.rejects.add(block.mark(number), &text, &cause)
+            self.rejects.add(block.mark(number), &text, &without_place(&cause))
         })?;
         if good.0 < next.0 { take(block.part(good.0..next.0, good.1)) } else { Ok(()) }
     }
@@ -154,6 +154,12 @@ impl<'a> Sieve<'a> {
         }
         self.numbers.check(&block)
     }
+}
+
+/// A reject has its file and line, so its cause needs no stand-in for them.
+fn without_place(cause: &Error) -> Error {
+    let message = cause.to_string();
+    Error::new(cause.kind(), message.strip_prefix(&format!("{NO_PLACE}: ")).unwrap_or(&message))
 }
 
 /// Refuses what a shuffle's keys and totals would refuse, without keying anything.

@@ -44,7 +44,7 @@ fn rows_and_numbers_that_cannot_be_read_are_listed_by_line() {
         let rejects = rejects(&sandbox);
         assert_eq!(lines_of(&rejects), [5, 6, 40_000, 60_000], "{input}");
         assert_eq!(rejects[1]["record"], "a,1,200");
-        assert!(rejects[0]["cause"].as_str().unwrap().contains("\"soon\" is not a number"));
+        assert!(rejects[0]["cause"].as_str().unwrap().starts_with("\"soon\" is not a number"));
     }
     for tasks in [1, 7] {
         let job = format!("{job} 3 in -o out --map-tasks {tasks}");

@@ -35,7 +35,7 @@ pub use guess::GUESS_BYTES;
 pub use header::FileHeader;
 pub use indexed::{Entry, IndexReader, IndexWriter, Unpack};
 pub use lines::LineReader;
-pub use origin::{Mark, find_positions, range_bytes};
+pub use origin::{Mark, NO_PLACE, find_positions, range_bytes};
 pub use reader::{SplitReader, reader_bytes};
 pub use reframe::Reframer;
 pub use rows::RowCheck;

@@ -18,6 +18,9 @@ use plimsoll_memory::Budget;
 use super::{Cursor, Inputs, STEP_BYTES};
 use crate::Bytes;
 
+/// What a message calls a record whose place is not known.
+pub const NO_PLACE: &str = "the record";
+
 /// Reads exactly `range`, so a small file costs one call and a file that shrank is an error.
 pub fn range_bytes(data: Arc<dyn ReadAt>, range: Range<u64>) -> Bytes {
     Box::new(RangeReader { data, range })
@@ -57,7 +60,7 @@ impl Origin<'_> {
                 let line = text[..text.len().min(100)].lines().next().unwrap_or_default();
                 format!("{}, the record {:?}", source.location(), line.as_bstr())
             }
-            Self::Unplaced => "the record".into(),
+            Self::Unplaced => NO_PLACE.into(),
             Self::Header => "the header".into(),
             Self::Program { lines_before } => format!("line {}", lines_before + records_before + 1),
             Self::Source { spec, source, inputs, budget } => {
