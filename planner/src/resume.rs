@@ -141,7 +141,7 @@ impl EarlierRun {
             let (change, consequence) = match difference {
                 None => continue,
                 Some(Difference::Maps(subject)) => (subject.to_string(), "all its tasks"),
-                Some(Difference::Reducers(subject)) => (subject.to_string(), "its reducers"),
+                Some(Difference::Reducers(subject)) => (subject.to_string(), "the reduce tasks"),
                 Some(Difference::Output) => ("the output has changed".into(), "its last tasks"),
             };
             let change = Error::usage(change).in_step(&step.name);
