@@ -19,7 +19,7 @@ use crate::{
     batch::Batch,
     context::TaskContext,
     decimal::Decimal,
-    keys::{JsonKeys, KeyEncoder, KeyFault, NumberField, number_text},
+    keys::{JsonKeys, KeyEncoder, NumberField},
 };
 
 /// How much of a record, and of its cause, is kept. Both travel to the planner and its journal.
@@ -210,14 +210,8 @@ impl NumberCheck {
         }
         for field in &mut self.json_totals {
             block.for_each_record(|text| {
-                field.scan(text).map_err(|fault| fault.error(block, &text))?;
-                let value = field.scanner.get(text, 0);
-                match number_text(value, &mut self.encoded).map(Decimal::parse) {
-                    Some(None) => {
-                        Err(KeyFault::NotANumber(value.text().to_vec()).error(block, &text))
-                    }
-                    _ => Ok(()),
-                }
+                let number = field.scan(text).and_then(|()| field.number(text, 0));
+                number.map(drop).map_err(|fault| fault.error(block, &text))
             })?;
         }
         for field in &mut self.totals {

@@ -290,6 +290,17 @@ mod tests {
     }
 
     #[test]
+    fn the_pages_of_a_freed_spool_serve_the_next_up_to_a_limit() {
+        let root = tempfile::tempdir().unwrap();
+        let spooler = spooler(root.path(), 1000 * MIB);
+        let bytes = vec![7; 80 << 20];
+        drop(spool(&spooler, "first", &bytes, bytes.len()));
+        assert_eq!((spooler.pool.ledger().used(), spooler.pool.status().used_bytes), (0, 64 * MIB));
+        let _second = spool(&spooler, "second", &bytes[..10 << 20], bytes.len());
+        assert_eq!(spooler.pool.status().used_bytes, 64 * MIB);
+    }
+
+    #[test]
     fn after_its_folder_is_removed_a_spool_is_saved_again_if_it_is_in_memory() {
         let root = tempfile::tempdir().unwrap();
         let spooler = spooler(root.path(), MIB);

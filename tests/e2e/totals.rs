@@ -170,3 +170,17 @@ fn a_step_keeps_the_order_of_its_totals_and_ties_go_by_key() {
     assert_eq!(sandbox.read("out"), b"a\t2.0\t1\nb\t2\t2\n");
     sandbox.plimsoll("count -k2,2 --count --mean 1 in").fails(1, &["line 1", "not a number"]);
 }
+
+#[test]
+fn several_totals_stay_exact_past_64_bits_and_under_a_long_key() {
+    let sandbox = Sandbox::new();
+    let values = ["9000000000000000000", "9000000000000000000", "1e30", "0.5", "-2"];
+    let keys = ["a".to_owned(), "b".repeat(70_000)];
+    let rows =
+        values.iter().flat_map(|value| keys.iter().map(move |key| format!("{key}\t{value}\n")));
+    sandbox.write("in", rows.collect::<String>());
+    let job = sandbox.plimsoll("count in -k1,1 --count --sum 2 --min 2 --mean 2 --distinct 2");
+    let totals = "5\t1000000000017999999999999999998.5\t-2\t200000000003599999999999999999.7\t4";
+    let expected: String = keys.iter().map(|key| format!("{key}\t{totals}\n")).collect();
+    assert_same(job.succeeds().stdout, expected, "large totals");
+}

@@ -19,7 +19,7 @@ use plimsoll_format::{
 
 use super::{cells::CellReader, encode_key, invert, label, number, prepare, random, text};
 use crate::{
-    decimal::{Literal, MAX_DIGITS, MAX_EXPONENT},
+    decimal::{Decimal, Literal, MAX_DIGITS, MAX_EXPONENT, Small},
     record::Keyed,
 };
 
@@ -116,6 +116,19 @@ impl JsonKeys {
             return Ok(Some(self.scanner.place(0)));
         }
         Ok(None)
+    }
+
+    /// The number at the path of this number, in the record that was just scanned. `None` if empty.
+    #[inline(always)]
+    pub fn number(&mut self, record: Text<'_>, path: usize) -> Result<Option<Decimal>, KeyFault> {
+        let value = self.scanner.get(record, path);
+        if let Some(number) = Small::parse_usual(value.text()) {
+            return Ok(Some(number.into()));
+        }
+        match number_text(value, &mut self.decoded).map(Decimal::parse) {
+            Some(None) => Err(KeyFault::NotANumber(value.text().to_vec())),
+            number => Ok(number.flatten()),
+        }
     }
 
     pub fn key_count(&self) -> usize {

@@ -203,15 +203,20 @@ impl KeyEncoder {
         let span = self.keys[key].span;
         self.cutter.start();
         if self.cutter.spans_columns(&span) {
-            let separator = self.cutter.separator()[0];
-            self.cutter.for_each_column(record, &span, |value| {
-                label::write(self.cells.value(value), Some(separator), out);
-                out.push(separator);
-            });
-            out.pop();
+            self.write_columns(&span, record, out);
         } else {
             self.write_value(&span, record, out);
         }
+    }
+
+    /// Appends the CSV columns in `span`, joined so that each can be told from the next.
+    fn write_columns(&mut self, span: &Span, record: Text<'_>, out: &mut Vec<u8>) {
+        let separator = self.cutter.separator()[0];
+        self.cutter.for_each_column(record, span, |value| {
+            label::write(self.cells.value(value), Some(separator), out);
+            out.push(separator);
+        });
+        out.pop();
     }
 
     /// Appends the text in `span`, without the words that mean an empty cell.
@@ -257,11 +262,7 @@ impl KeyEncoder {
             }
             let separator = self.cutter.separator()[0];
             if self.cutter.spans_columns(&span) {
-                self.cutter.for_each_column(record, &span, |value| {
-                    label::write(self.cells.value(value), Some(separator), out);
-                    out.push(separator);
-                });
-                out.pop();
+                self.write_columns(&span, record, out);
             } else {
                 let value = self.cells.value(self.cutter.cut(record, &span).bytes());
                 label::write(value, (self.keys.len() > 1).then_some(separator), out);

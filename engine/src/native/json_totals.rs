@@ -19,7 +19,7 @@ use crate::{
     batch::Batch,
     context::TaskContext,
     decimal::{Decimal, Small},
-    keys::{JsonKeys, KeyFault, number_text},
+    keys::{JsonKeys, KeyFault},
     operator::BatchKeyer,
     record::{Keyed, RecordSink},
 };
@@ -33,7 +33,6 @@ pub(super) struct JsonTotals<'a, S> {
     table: Table<Partials<'a, S>>,
     keys: JsonKeys,
     joined: Vec<u8>,
-    decoded: Vec<u8>,
     records: u64,
 }
 
@@ -71,7 +70,6 @@ impl<'a, S: RecordSink> JsonTotals<'a, S> {
             table: Table::new(partials, &task.budget, task.sizes.table_bytes)?,
             keys,
             joined: Vec::new(),
-            decoded: Vec::new(),
             records: 0,
         })
     }
@@ -98,16 +96,9 @@ impl<'a, S: RecordSink> JsonTotals<'a, S> {
         if self.kind == TotalKind::Count {
             return self.table.add(key, Small::from_count(1));
         }
-        let value = self.keys.scanner.get(record, key_count);
-        if let Some(number) = Small::parse_usual(value.text()) {
-            return self.table.add(key, number);
-        }
-        match number_text(value, &mut self.decoded) {
-            Some(text) if let Some(number) = Small::parse(text) => self.table.add(key, number),
-            Some(text) => match Decimal::parse(text) {
-                Some(number) => self.table.fold_mut().push(&key, Some(number)),
-                None => Err(refuse(KeyFault::NotANumber(value.text().to_vec()))),
-            },
+        match self.keys.number(record, key_count).map_err(refuse)? {
+            Some(Decimal::Small(number)) => self.table.add(key, number),
+            Some(large) => self.table.fold_mut().push(&key, Some(large)),
             None if self.kind == TotalKind::Sum => self.table.add(key, Small::default()),
             None => self.table.fold_mut().push(&key, None),
         }

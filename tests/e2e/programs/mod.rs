@@ -228,6 +228,25 @@ fn programs_get_the_environment_but_no_secret() {
 }
 
 #[test]
+fn a_plain_command_means_what_it_would_to_bash() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "line\n");
+    let output = |mapper: &str| sandbox.plimsoll("run -i in -o - --mapper").args([mapper]);
+    let folder = sandbox.path("in").canonicalize().unwrap().parent().unwrap().to_owned();
+    let pwd = output("printenv PWD").env("PWD", "/").succeeds().text();
+    assert_eq!(pwd, format!("{}\n", folder.display()));
+
+    let function = output("cat").env("BASH_FUNC_cat%%", "() { echo function; }");
+    assert_eq!(function.succeeds().text(), "function\n");
+    assert_eq!(output("type -t echo").succeeds().text(), "builtin\n");
+
+    sandbox.write("bare", "[[ -n $BASH_VERSION ]] && echo $0\n");
+    sandbox.shell("chmod +x bare").succeeds();
+    assert_eq!(output("./bare").succeeds().text(), "./bare\n");
+    output("no-such-program").fails(1, &["command not found"]);
+}
+
+#[test]
 fn shipped_files_are_found_under_their_base_names() {
     let sandbox = sandbox(1);
     sandbox.script("tools/map.sh", "#!/bin/sh\ncat words\n");

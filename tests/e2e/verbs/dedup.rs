@@ -94,3 +94,26 @@ fn many_records_lose_the_same_repeats_from_a_file_and_from_a_pipe() {
     let job = "plimsoll dedup --map-tasks 7 a >> a && cat a";
     assert_same(sandbox.shell(job).succeeds().stdout, lines.concat() + &expected, job);
 }
+
+#[test]
+fn long_documents_meet_their_repeats_among_short_ones() {
+    let sandbox = Sandbox::new();
+    let document = |id: usize, padding: usize| {
+        // Two spellings of one text, and some keys that are no strings.
+        let letter = if id.is_multiple_of(2) { "é" } else { r"\u00e9" };
+        let text = match id % 45 {
+            number @ ..5 => number.to_string(),
+            number => format!(r#""{}{letter}{number}""#, "a".repeat(number * 3)),
+        };
+        format!(r#"{{"id":{id},"pad":"{}","text":{text}}}"#, " ".repeat(padding)) + "\n"
+    };
+    let long = |id| document(id, 3000);
+    sandbox.write("long", (0..30).map(long).collect::<String>());
+    sandbox.write("short", (30..1000).map(|id| document(id, 0)).collect::<String>());
+    let expected: String = (0..30).map(long).chain((30..45).map(|id| document(id, 0))).collect();
+    let job = sandbox.plimsoll("dedup --jsonl -k text long short long --map-tasks 6");
+    assert_same(job.succeeds().stdout, expected, "documents");
+
+    sandbox.write("broken", long(0) + &long(1) + "{\"text\":}\n");
+    sandbox.plimsoll("dedup --jsonl -k text broken").fails(1, &["broken, line 3"]);
+}

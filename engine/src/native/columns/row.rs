@@ -17,10 +17,8 @@ use super::layout::Layout;
 use crate::{
     batch::Batch,
     bytes::append_text,
-    decimal::{Decimal, Small},
-    keys::{
-        JsonKeys, KeyEncoder, KeyFault, NumberField, encode_padded, number_text, write_canonical,
-    },
+    decimal::Decimal,
+    keys::{JsonKeys, KeyEncoder, NumberField, encode_padded, write_canonical},
 };
 
 /// `field` counts those totals that have one. Call [`Self::key`] first for each record.
@@ -205,14 +203,8 @@ impl RowReader for JsonRows {
         at: &Block<'_>,
         record: Text<'_>,
     ) -> Result<Option<Decimal>> {
-        let value = self.keys.scanner.get(record, self.keys.key_count() + field);
-        if let Some(number) = Small::parse_usual(value.text()) {
-            return Ok(Some(number.into()));
-        }
-        match number_text(value, &mut self.decoded).map(Decimal::parse) {
-            Some(None) => Err(KeyFault::NotANumber(value.text().to_vec()).error(at, &record)),
-            number => Ok(number.flatten()),
-        }
+        let path = self.keys.key_count() + field;
+        self.keys.number(record, path).map_err(|fault| fault.error(at, &record))
     }
 
     fn value(
