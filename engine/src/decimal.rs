@@ -75,11 +75,10 @@ impl Small {
     /// As [`Self::parse`], but quicker, and only for the usual form: a short `[-]DIGITS[.DIGITS]`.
     #[inline(always)]
     pub fn parse_usual(text: Text<'_>) -> Option<Self> {
-        let (count, value) = text.leading_digits();
-        if count == text.len() && count > 0 {
-            return Some(Self::from_count(value));
+        match text.digits() {
+            Some(value) => Some(Self::from_count(value)),
+            None => Self::parse_with_sign_or_point(text),
         }
-        Self::parse_with_sign_or_point(text)
     }
 
     fn parse_with_sign_or_point(text: Text<'_>) -> Option<Self> {

@@ -126,3 +126,29 @@ impl<'a, S: RecordSink> PartialWriter<'a, S> {
         self.sink.push(Keyed { head: &self.key, text: self.text.text(), key_len: self.key.len() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Bytes(Vec<u8>);
+
+    impl RecordSink for Bytes {
+        fn push(&mut self, record: Keyed<'_>) -> Result<()> {
+            self.0.extend(record.head.iter().chain(record.text.iter()));
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn the_layout_changes_only_with_the_versions() {
+        let mut written = Bytes(Vec::new());
+        let cells = [to_cell(Some(Small { units: 7, scale: 2 })), to_cell(None)].concat();
+        let (keys, no_value) = (b"key".as_slice().into(), b"".as_slice().into());
+        let mut writer = PartialWriter::new(&mut written);
+        writer.write(keys, RECORDS_SLOT, no_value, [b"label", &cells]).unwrap();
+        let expected: [&[u8]; 4] =
+            [b"key\0label", b"\x07\0\0\0\0\0\0\0\x02", b"\0\0\0\0\0\0\0\0\xff", b"\x03\0\0\0"];
+        assert_eq!(written.0, expected.concat(), "raise the journal's and the wire's version");
+    }
+}

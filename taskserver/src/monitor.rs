@@ -173,12 +173,13 @@ impl Monitor {
             self.next_probe = now + PROBE_INTERVAL;
             node.tasks.lock().roster.renew();
             node.follow_machine();
+            // A step that still writes runs soon fills it again.
+            node.shm.drop_cache();
         }
         if node.tasks.lock().admission.running() > 0 {
             self.last_busy = now;
         } else if now > self.last_busy + IDLE_AFTER {
             node.buf.drop_cache();
-            node.shm.drop_cache();
             node.launcher.release_idle();
         }
     }

@@ -38,8 +38,10 @@ pub(super) fn start(request: &Request, streams: Streams) -> io::Result<Pid> {
     };
     let words = match &request.command {
         Command::Shell(text) => {
-            // If it cannot be started, the shell knows another way or says why.
-            if let Some((name, arguments)) = plain::words(text)
+            // The shell judges accepted statuses. And if a program cannot be started, the shell
+            // knows another way or says why.
+            if request.ok_exit.is_empty()
+                && let Some((name, arguments)) = plain::words(text)
                 && let Some(program) = find_as_shell_would(name, request)
                 && let Ok(leader) = spawn(&program, name, &arguments)
             {

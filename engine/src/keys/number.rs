@@ -20,15 +20,22 @@ const SHORT_DIGITS: usize = 18;
 
 #[inline(always)]
 pub(super) fn encode(key: Text<'_>, out: &mut Vec<u8>) {
-    let blanks = split_while(&key, is_blank).0.len();
-    let negative = key.get(blanks) == Some(&b'-');
-    let unsigned = key.part(blanks + usize::from(negative)..key.len());
+    let (negative, start) = read_sign(&key);
+    let unsigned = key.part(start..key.len());
     let (count, value) = unsigned.leading_digits();
     if count < 16 && unsigned.get(count) != Some(&b'.') {
         encode_integer(negative, value, out);
     } else {
         encode_any(negative, &unsigned, out);
     }
+}
+
+/// Whether a minus follows the leading blanks, and where the digits start.
+#[inline(always)]
+fn read_sign(key: &[u8]) -> (bool, usize) {
+    let blanks = split_while(key, is_blank).0.len();
+    let negative = key.get(blanks) == Some(&b'-');
+    (negative, blanks + usize::from(negative))
 }
 
 #[inline(never)]
@@ -54,10 +61,8 @@ fn shortest(value: u64) -> (u8, u64) {
 
 /// The unit decides before the number does, so `2000K` is less than `1M`.
 pub(super) fn encode_human(key: &[u8], out: &mut Vec<u8>) {
-    let (negative, digits) = match split_while(key, is_blank).1 {
-        [b'-', rest @ ..] => (true, Digits::read(rest)),
-        rest => (false, Digits::read(rest)),
-    };
+    let (negative, start) = read_sign(key);
+    let digits = Digits::read(&key[start..]);
     let unit = match digits.rest.first() {
         _ if digits.iter().all(|digit| digit == b'0') => 0,
         Some(b'k') => 1,

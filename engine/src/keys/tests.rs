@@ -96,6 +96,18 @@ fn keys_order_and_tie_as_in_gnu_sort() {
     }
 }
 
+#[test]
+fn the_encoding_of_keys_changes_only_with_the_versions() {
+    let mut hasher = crc32fast::Hasher::new();
+    for flags in ["", "f", "r", "n", "h", "g", "M", "V"] {
+        let mut encoder = encoder(Fields::Blanks, &[&format!("1{flags}")]);
+        for record in [TEXT, NUMBERS, FLOATS, MONTHS, VERSIONS].join("|").split('|') {
+            hasher.update(&encoded(&mut encoder, record.as_bytes()));
+        }
+    }
+    assert_eq!(hasher.finalize(), 1, "runs hold keys: raise the journal's and the wire's version");
+}
+
 fn encoder(fields: Fields, keys: &[&str]) -> KeyEncoder {
     KeyEncoder::new(&KeySpec::parse(fields, keys, KeyFlags::default()).unwrap())
 }

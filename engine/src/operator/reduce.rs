@@ -19,6 +19,11 @@ pub trait Reduce: Operator {
         part: &mut Part<'_>,
     ) -> Result<()>;
 
+    /// Whether its records are text, which a report may show.
+    fn reads_text(&self) -> bool {
+        true
+    }
+
     /// How many copies of a record it may hold besides that of one run's writer. A task that writes
     /// to a stream cannot start again with more memory, so it asks for them beforehand.
     fn record_copies(&self) -> usize {
@@ -59,12 +64,14 @@ impl<'a, 'm> Partition<'a, 'm> {
         let prefix =
             Prefix { len, word: u64::from(part).unbounded_shl(u64::BITS - 8 * len as u32) };
         let summary = PartSummary { number: part, ..PartSummary::default() };
-        let mut partition = Self { task, merger, prefix, summary };
-        if let Some(record) = partition.current() {
+        Self { task, merger, prefix, summary }
+    }
+
+    pub(crate) fn note_first_record(&mut self) {
+        if let Some(record) = self.current() {
             let text = record.text();
-            partition.summary.first_record = text[..text.len().min(SHOWN_BYTES)].to_vec();
+            self.summary.first_record = text[..text.len().min(SHOWN_BYTES)].to_vec();
         }
-        partition
     }
 
     pub fn number(&self) -> u32 {

@@ -33,6 +33,9 @@ pub(super) fn run(
             let mut merger = Merger::new(&sources, range, task.scratch, &mut memory)?;
             for part in parts.clone() {
                 let mut records = Partition::new(task, &mut merger, part);
+                if reducer.reads_text() {
+                    records.note_first_record();
+                }
                 let mut writer = PartWriter::create(task, part)?;
                 let reduced = reducer.reduce(task, &mut records, &mut writer);
                 reduced.map_err(|error| error.in_part(part))?;

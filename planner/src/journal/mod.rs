@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const MAGIC: &[u8] = b"plimsoll journal";
 /// Covers the records, and the runs that they name.
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 
 /// Why a journal cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -68,7 +68,7 @@ fn frames() -> [Vec<u8>; 2] {
 
 #[test]
 fn a_new_encoding_needs_a_new_version() {
-    assert_eq!((FORMAT_VERSION, xxh3_64(&frames().concat())), (2, 3_639_492_952_916_244_573));
+    assert_eq!((FORMAT_VERSION, xxh3_64(&frames().concat())), (3, 3_639_492_952_916_244_573));
 }
 
 #[test]

@@ -41,6 +41,7 @@ fn a_search_may_find_nothing() {
     let sandbox = sandbox(10);
     sandbox.script("filter", "#!/bin/sh\ngrep '!'\n");
     for mapper in [
+        "grep no-such-text",
         "grep '!' | sort | grep -v '>'",
         "{ echo starting >&2; cat; } | LC_ALL=C grep -e '<' 2>/dev/null | sort",
         "grep -q '!' && echo found",

@@ -33,7 +33,7 @@ use crate::session::{Control, Fetch, OpenJob};
 
 /// Messages carry no field names, so only equal versions understand each other. Raise it with any
 /// change to a message, to a type inside one, or to the format of runs.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Tells a session from any other, also from those of a restarted server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

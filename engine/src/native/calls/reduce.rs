@@ -30,6 +30,10 @@ impl Operator for Groups<'_> {
 }
 
 impl Reduce for Groups<'_> {
+    fn reads_text(&self) -> bool {
+        false
+    }
+
     fn reduce(
         &self,
         task: &TaskContext<'_>,

@@ -20,6 +20,10 @@ pub(in crate::native) struct FoldColumns<'a>(pub &'a Totals);
 impl Operator for FoldColumns<'_> {}
 
 impl Reduce for FoldColumns<'_> {
+    fn reads_text(&self) -> bool {
+        false
+    }
+
     fn reduce(
         &self,
         task: &TaskContext<'_>,

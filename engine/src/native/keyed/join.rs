@@ -65,6 +65,10 @@ pub struct Join<'a>(pub &'a JoinSpec);
 impl Operator for Join<'_> {}
 
 impl Reduce for Join<'_> {
+    fn reads_text(&self) -> bool {
+        false
+    }
+
     fn reduce(
         &self,
         task: &TaskContext<'_>,

@@ -71,6 +71,10 @@ pub struct ListRepeats;
 impl Operator for ListRepeats {}
 
 impl Reduce for ListRepeats {
+    fn reads_text(&self) -> bool {
+        false
+    }
+
     fn reduce(
         &self,
         task: &TaskContext<'_>,
