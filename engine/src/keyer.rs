@@ -198,12 +198,12 @@ impl Keyer {
         }
     }
 
-    /// Keys a `text` whose first `key_len` bytes are a [`Self::plain`] key.
+    /// Keys a text that is nothing but a [`Self::plain`] key.
     #[inline(always)]
-    pub fn key_prefix<'a>(&'a mut self, text: Text<'a>, key_len: usize) -> Keyed<'a> {
+    pub fn key_plain<'a>(&'a mut self, key: Text<'a>) -> Keyed<'a> {
         self.head.clear();
-        self.write_partition(text, text.part(0..key_len));
-        Keyed { head: &self.head, text, key_len: self.head.len() + key_len }
+        self.write_partition(key, key);
+        Keyed { head: &self.head, text: key, key_len: self.head.len() + key.len() }
     }
 
     /// Appends the key's own text, as `count` prints it.

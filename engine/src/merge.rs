@@ -35,6 +35,8 @@ const COLUMNS: usize = (1 << (u64::BITS - COLUMN_SHIFT)) - 2;
 const ENDED: u64 = !READER_MASK;
 /// Greater than the other key, but in no column: only in length, or past the last column.
 const DIFFERS_UNSEEN: u64 = 1 << READER_BITS;
+/// No key has this code.
+const NOT_FORESEEN: u64 = u64::MAX;
 /// The first reader stands on the end of the range. When it wins, the merge is over.
 const END_OF_RANGE: u64 = 0;
 
@@ -46,6 +48,9 @@ pub struct Merger<'a> {
     /// The leaves are a power of two, so that each path has the same, predictable length.
     losers: Vec<u64>,
     winner: u64,
+    /// The code of each reader's next record. With it at hand, the matches need not wait for that
+    /// record to be read.
+    next_codes: Vec<u64>,
 }
 
 /// Asks for the first blocks of all runs before any is awaited. Each range begins with another run,
@@ -97,7 +102,8 @@ impl<'a> Merger<'a> {
             }
         }
         let losers = vec![0; readers.len().next_power_of_two()];
-        let mut merger = Self { losers, readers, winner: 0 };
+        let next_codes = vec![NOT_FORESEEN; readers.len()];
+        let mut merger = Self { losers, readers, winner: 0, next_codes };
         merger.winner = merger.build(1, range.end.is_some());
         Ok(merger)
     }
@@ -133,15 +139,10 @@ impl<'a> Merger<'a> {
         let number = self.winner & READER_MASK;
         let reader = &mut self.readers[number as usize];
         let last_key_len = reader.record().key_len;
-        let mut winner = match reader.advance_watching(changed_column)? {
-            // The keys differ in a byte that both have, which is the usual case.
-            Some((shared, word))
-                if shared
-                    < last_key_len.min(reader.record().key_len).min(COLUMNS * COLUMN_BYTES) =>
-            {
-                column_code(shared / COLUMN_BYTES, word, reader.record().key_len)
-            }
-            Some((shared, _)) => code(&reader.record(), last_key_len, shared),
+        let foreseen = self.next_codes[number as usize];
+        let mut winner = match reader.advance_sharing()? {
+            Some(_) if foreseen != NOT_FORESEEN => foreseen,
+            Some(shared) => code(&reader.record(), last_key_len, shared),
             None => ENDED,
         } | number;
         // A repeated key wins again without a match: no earlier run can still hold it.
@@ -154,19 +155,27 @@ impl<'a> Merger<'a> {
             }
         }
         self.winner = winner;
+        self.next_codes[number as usize] = foresee(&self.readers[number as usize]);
         Ok(())
     }
 }
 
-/// Where the next record first differs, and its eight bytes from the start of that column.
-///
-/// They are put together here, as a load across bytes that were just stored waits a long time.
+/// Codes a reader's next record in the usual cases: its key repeats, or differs in a byte that both have.
 #[inline(always)]
-fn changed_column(Change { last, shared, rest }: Change<'_>) -> (usize, u64) {
-    let kept = shared as u32 % COLUMN_BYTES as u32;
-    let old = u64::from_le_bytes(array_at(last, shared - kept as usize));
+fn foresee(reader: &RunReader<'_>) -> u64 {
+    let Some(Change { last, shared, rest, key_len }) = reader.peek() else { return NOT_FORESEEN };
+    let last_key_len = reader.record().key_len;
+    if shared.min(last_key_len) >= key_len {
+        return 0;
+    }
+    if shared >= last_key_len.min(COLUMNS * COLUMN_BYTES) {
+        return NOT_FORESEEN;
+    }
+    let (number, kept) = (shared / COLUMN_BYTES, shared % COLUMN_BYTES);
+    let old = u64::from_le_bytes(array_at(last, shared - kept));
     let new = u64::from_le_bytes(array_at(rest, 0));
-    (shared, (old & !(u64::MAX << (8 * kept)) | new << (8 * kept)).swap_bytes())
+    let word = old & !(u64::MAX << (8 * kept)) | new << (8 * kept);
+    column_code(number, word.swap_bytes(), key_len)
 }
 
 /// Gives the winner and the loser of two keys coded against the same base.

@@ -134,8 +134,8 @@ mod tests {
     struct Bytes(Vec<u8>);
 
     impl RecordSink for Bytes {
-        fn push(&mut self, record: Keyed<'_>) -> Result<()> {
-            self.0.extend(record.head.iter().chain(record.text.iter()));
+        fn push_with_tail(&mut self, record: Keyed<'_>, tail: &[u8]) -> Result<()> {
+            self.0.extend([record.head, &record.text, tail].concat());
             Ok(())
         }
     }

@@ -84,5 +84,12 @@ pub(crate) fn check_length(bytes: usize) -> Result<()> {
 
 /// Where a map task puts its records.
 pub trait RecordSink {
-    fn push(&mut self, record: Keyed<'_>) -> Result<()>;
+    /// Takes a record whose text goes on with `tail`, which is no part of its key. A caller that
+    /// joined the two first would make the copy wait for its stores.
+    fn push_with_tail(&mut self, record: Keyed<'_>, tail: &[u8]) -> Result<()>;
+
+    #[inline(always)]
+    fn push(&mut self, record: Keyed<'_>) -> Result<()> {
+        self.push_with_tail(record, &[])
+    }
 }

@@ -9,7 +9,7 @@ use plimsoll_common::{
 };
 use plimsoll_format::text::Text;
 
-use super::{columns::FoldColumns, top::RowWriter, totals::fold_decimal};
+use super::{columns::FoldColumns, top::RowWriter, totals::{fold_decimal, fold_small}};
 use crate::{
     bytes::PaddedText,
     context::TaskContext,
@@ -116,13 +116,13 @@ impl Reduce for Total {
         part: &mut Part<'_>,
     ) -> Result<()> {
         let mut writer = RowWriter::new(task, part, self.top)?;
-        let mut key = KeyTotal::default();
+        let mut key = KeyTotal::new(self.kind);
         let mut has_key = false;
         records.for_each(
             #[inline(always)]
             |record, repeats| {
                 if repeats {
-                    return key.fold(self.kind, record.text());
+                    return key.fold(record.text());
                 }
                 if std::mem::replace(&mut has_key, true) {
                     key.write(&mut writer)?;
@@ -138,38 +138,83 @@ impl Reduce for Total {
     }
 }
 
-#[derive(Default)]
 struct KeyTotal {
     /// The key's first line. It is parsed only if a second one comes.
     line: PaddedText,
-    total: Option<Decimal>,
+    is_parsed: bool,
+    total: RunningTotal,
     digits: Vec<u8>,
 }
 
 impl KeyTotal {
+    fn new(kind: TotalKind) -> Self {
+        let total = RunningTotal { kind, small: None, large: None };
+        Self { line: PaddedText::default(), is_parsed: false, total, digits: Vec::new() }
+    }
+
     #[inline(always)]
-    fn fold(&mut self, kind: TotalKind, line: Text<'_>) -> Result<()> {
-        if self.total.is_none() {
-            self.total = number(self.line.text())?;
+    fn fold(&mut self, line: Text<'_>) -> Result<()> {
+        if !std::mem::replace(&mut self.is_parsed, true) {
+            self.total.fold(self.line.text())?;
         }
-        match (&mut self.total, number(line)?) {
-            (Some(total), Some(value)) => fold_decimal(kind, total, value),
-            (None, value) => self.total = value,
-            (_, None) => {}
-        }
-        Ok(())
+        self.total.fold(line)
     }
 
     #[inline(always)]
     fn write(&mut self, writer: &mut RowWriter<'_>) -> Result<()> {
-        if let Some(total) = self.total.take() {
+        if std::mem::take(&mut self.is_parsed) {
             self.digits.clear();
-            total.write(&mut self.digits);
+            self.total.take_text(&mut self.digits);
             self.line.truncate(number_start(&self.line.text()));
             self.line.append(&self.digits);
         }
         let line = self.line.text();
-        writer.write(line, || number(line))
+        writer.write(line, || parse_total(&number_text(line)))
+    }
+}
+
+/// Small numbers are folded apart from the others, since a [`Decimal`] is slow to move.
+struct RunningTotal {
+    kind: TotalKind,
+    small: Option<Small>,
+    large: Option<Decimal>,
+}
+
+impl RunningTotal {
+    #[inline(always)]
+    fn fold(&mut self, line: Text<'_>) -> Result<()> {
+        let text = number_text(line);
+        let folded = match (self.small, Small::parse_usual(text)) {
+            (Some(total), Some(value)) => fold_small(self.kind, total, value),
+            (_, value) => value,
+        };
+        if folded.is_some() {
+            self.small = folded;
+        } else if let Some(value) = parse_total(&text)? {
+            self.fold_large(value);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn fold_large(&mut self, value: Decimal) {
+        match &mut self.large {
+            Some(total) => fold_decimal(self.kind, total, value),
+            None => self.large = Some(value),
+        }
+    }
+
+    /// Writes the total, if there is one, and starts again.
+    #[inline(always)]
+    fn take_text(&mut self, out: &mut Vec<u8>) {
+        match self.small.take() {
+            Some(small) if self.large.is_none() => return small.write(out),
+            Some(small) => self.fold_large(small.into()),
+            None => {}
+        }
+        if let Some(total) = self.large.take() {
+            total.write(out);
+        }
     }
 }
 
@@ -179,16 +224,11 @@ fn number_start(line: &[u8]) -> usize {
 }
 
 #[inline(always)]
-fn number(line: Text<'_>) -> Result<Option<Decimal>> {
-    let text = line.part(number_start(&line)..line.len());
-    match Small::parse_usual(text) {
-        Some(number) => Ok(Some(number.into())),
-        None => unusual_number(&text),
-    }
+fn number_text(line: Text<'_>) -> Text<'_> {
+    line.part(number_start(&line)..line.len())
 }
 
-#[cold]
-fn unusual_number(text: &[u8]) -> Result<Option<Decimal>> {
+fn parse_total(text: &[u8]) -> Result<Option<Decimal>> {
     match Decimal::parse_total(text) {
         None if !text.is_empty() => Err(Error::io("a run holds a total that is no number")),
         number => Ok(number),

@@ -13,7 +13,6 @@ use plimsoll_format::text::Text;
 use super::table::{Fold, Table};
 use crate::{
     batch::Batch,
-    bytes::PaddedText,
     context::TaskContext,
     decimal::{Decimal, Small},
     keyer::Keyer,
@@ -71,9 +70,9 @@ struct Partials<'a, S> {
     /// Keys what the table holds.
     keyer: Keyer,
     sink: &'a mut S,
-    text: PaddedText,
-    /// A label or a number, on its way into `text`.
-    piece: Vec<u8>,
+    label: Vec<u8>,
+    /// What follows the label.
+    number: Vec<u8>,
 }
 
 impl<'a, S: RecordSink> Totals<'a, S> {
@@ -97,8 +96,8 @@ impl<'a, S: RecordSink> Totals<'a, S> {
             table_key,
             keyer: held_keyer,
             sink,
-            text: PaddedText::default(),
-            piece: Vec::new(),
+            label: Vec::new(),
+            number: Vec::new(),
         };
         Ok(Self {
             task,
@@ -223,25 +222,19 @@ impl<S: RecordSink> Fold for Partials<'_, S> {
     }
 
     fn hand_on(&mut self, key: Text<'_>, label: &[u8], total: Small) -> Result<()> {
-        match self.table_key {
-            TableKey::Plain(_) => self.text.set(key),
+        let record = match self.table_key {
+            TableKey::Plain(_) => self.keyer.key_plain(key),
             TableKey::Spelt(_) => {
-                self.piece.clear();
-                self.keyer.label(key, &mut self.piece);
-                self.text.set((&self.piece).into());
+                self.label.clear();
+                self.keyer.label(key, &mut self.label);
+                // All of an encoded key is in the head.
+                Keyed { text: (&self.label).into(), ..self.keyer.key(key) }
             }
-            TableKey::Encoded => self.text.set(label.into()),
-        }
-        self.piece.clear();
-        total.write(&mut self.piece);
-        self.text.append(b"\t");
-        self.text.append(&self.piece);
-        let text = self.text.text();
-        self.sink.push(match self.table_key {
-            TableKey::Plain(_) => self.keyer.key_prefix(text, key.len()),
-            // All of an encoded key is in the head.
-            TableKey::Spelt(_) => Keyed { text, ..self.keyer.key(key) },
-            TableKey::Encoded => Keyed { head: &key, text, key_len: key.len() },
-        })
+            TableKey::Encoded => Keyed { head: &key, text: label.into(), key_len: key.len() },
+        };
+        self.number.clear();
+        self.number.push(b'\t');
+        total.write(&mut self.number);
+        self.sink.push_with_tail(record, &self.number)
     }
 }

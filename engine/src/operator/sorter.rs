@@ -108,8 +108,8 @@ impl<'a> Sorter<'a> {
 
 impl RecordSink for Sorter<'_> {
     #[inline(always)]
-    fn push(&mut self, record: Keyed<'_>) -> Result<()> {
-        while !self.buffer.push(record)? {
+    fn push_with_tail(&mut self, record: Keyed<'_>, tail: &[u8]) -> Result<()> {
+        while !self.buffer.push(record, tail)? {
             self.spill()?;
         }
         self.until_watch -= 1;

@@ -43,6 +43,7 @@ pub(crate) struct Change<'a> {
     pub last: &'a [u8],
     pub shared: usize,
     pub rest: &'a [u8],
+    pub key_len: usize,
 }
 
 /// The state that changes only between blocks.
@@ -126,15 +127,25 @@ impl<'a> RunReader<'a> {
     /// Moves to the next record, if there is one.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<bool> {
-        Ok(self.advance_watching(|_| ())?.is_some())
+        Ok(self.advance_sharing()?.is_some())
     }
 
-    /// Moves to the next record, and returns what `watch` makes of the change just before it.
+    /// How the next record differs from this one, where the open block says so exactly.
     #[inline(always)]
-    pub(crate) fn advance_watching<T>(
-        &mut self,
-        watch: impl FnOnce(Change<'_>) -> T,
-    ) -> Result<Option<T>> {
+    pub(crate) fn peek(&self) -> Option<Change<'_>> {
+        if self.unread.is_empty() {
+            return None;
+        }
+        let from = &self.window[self.unread.start..];
+        let ([shared, rest, value_len, _], lengths_len) = block::read_lengths(from);
+        let key_len = shared + rest - value_len;
+        let change = Change { last: self.record, shared, rest: &from[lengths_len..], key_len };
+        (shared < MAX_SHARED_BYTES).then_some(change)
+    }
+
+    /// Moves to the next record, and returns how many bytes it shares with the one before.
+    #[inline(always)]
+    pub(crate) fn advance_sharing(&mut self) -> Result<Option<usize>> {
         let starts_block = self.unread.is_empty();
         if starts_block {
             let Some(records) = self.blocks.next(self.window)? else { return Ok(None) };
@@ -153,13 +164,12 @@ impl<'a> RunReader<'a> {
         if starts_block || stated >= MAX_SHARED_BYTES {
             shared += common_prefix(from, &self.record[stated..], rest.min(self.len - stated));
         }
-        let seen = watch(Change { last: self.record, shared, rest: &from[shared - stated..] });
         copy_padded(&mut self.record[stated..], from, rest);
         self.unread.start += lengths_len + rest;
         self.len = stated + rest;
         self.key_len = self.len - value_len;
         self.text_start = text_start;
-        Ok(Some(seen))
+        Ok(Some(shared))
     }
 }
 

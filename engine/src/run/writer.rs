@@ -172,19 +172,19 @@ impl<'a> RunWriter<'a> {
 
 /// A run in the order that records come. Its index serves only to cut it into slices.
 impl RecordSink for RunWriter<'_> {
-    fn push(&mut self, record: Keyed<'_>) -> Result<()> {
-        let long = record.len() > TARGET_BYTES;
+    fn push_with_tail(&mut self, record: Keyed<'_>, tail: &[u8]) -> Result<()> {
+        let (len, text_start) = (record.len() + tail.len(), record.head.len());
+        let long = len > TARGET_BYTES;
         if long {
-            check_length(record.len())?;
+            check_length(len)?;
         }
-        let _lease = long.then(|| self.batch.budget().lease(record.len())).transpose()?;
+        let _lease = long.then(|| self.batch.budget().lease(len)).transpose()?;
         let mut joined = if long { Vec::new() } else { std::mem::take(&mut self.spare) };
         joined.clear();
-        joined.reserve(record.len() + PADDING);
-        for bytes in [record.head, &record.text, &[0; PADDING]] {
+        joined.reserve(len + PADDING);
+        for bytes in [record.head, &record.text, tail, &[0; PADDING]] {
             joined.extend_from_slice(bytes);
         }
-        let (len, text_start) = (record.len(), record.head.len());
         self.write(Record { padded: &joined, len, key_len: record.key_len, text_start })?;
         if !long {
             self.spare = joined;

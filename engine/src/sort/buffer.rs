@@ -61,24 +61,29 @@ impl SortBuffer {
         self.limit_bytes
     }
 
-    /// Returns false when the buffer is full. An empty buffer takes a record of any size.
+    /// Adds `record`, with `tail` after its text. Returns false when the buffer is full. An empty
+    /// buffer takes a record of any size.
     #[inline(always)]
-    pub fn push(&mut self, record: Keyed<'_>) -> Result<bool> {
-        let needed = self.used_bytes() + HEADER_BYTES + record.len() + 2 * ENTRY_BYTES;
+    pub fn push(&mut self, record: Keyed<'_>, tail: &[u8]) -> Result<bool> {
+        let len = record.len() + tail.len();
+        let needed = self.used_bytes() + HEADER_BYTES + len + 2 * ENTRY_BYTES;
         if needed > self.buffer.len() && !self.grow(needed)? {
             return Ok(false);
         }
         let start = self.data_end + HEADER_BYTES;
         let text_start = start + record.head.len();
-        self.data_end = text_start + record.text.len();
+        self.data_end = start + len;
         self.records += 1;
-        self.text_bytes += record.text.len() as u64 + 1;
+        self.text_bytes += (record.text.len() + tail.len()) as u64 + 1;
         let records = self.records;
         let bytes = &mut *self.buffer;
-        let header = record.len() as u64 | (record.head.len() as u64) << 32;
+        let header = len as u64 | (record.head.len() as u64) << 32;
         bytes[start - HEADER_BYTES..start].copy_from_slice(&header.to_le_bytes());
         copy_short(&mut bytes[start..], record.head);
         record.text.copy_to(&mut bytes[text_start..]);
+        if !tail.is_empty() {
+            copy_short(&mut bytes[start + record.len()..], tail);
+        }
         let entry_start = bytes.len() - ENTRY_BYTES * records;
         let entry = Entry::new(start, record.key_len);
         bytes[entry_start..][..ENTRY_BYTES].copy_from_slice(bytemuck::bytes_of(&entry));

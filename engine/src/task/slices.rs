@@ -93,7 +93,7 @@ impl<'a> Groups<'a> {
             self.field.value(block, text, &mut self.value).context(|| "--output-by")?;
             loop {
                 let key_len = self.value.len();
-                if self.buffer.push(Keyed { head: &self.value, text: framed, key_len })? {
+                if self.buffer.push(Keyed { head: &self.value, text: framed, key_len }, &[])? {
                     return Ok(());
                 }
                 self.spill()?;

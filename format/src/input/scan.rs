@@ -217,5 +217,15 @@ fn running_parity(mut bits: u64) -> u64 {
 }
 
 pub(super) fn count_lines(bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', bytes).count() as u64
+    dispatch!(Level::new(), simd => count_with(simd, bytes, b'\n'))
+}
+
+#[inline(always)]
+fn count_with(simd: impl Simd, bytes: &[u8], byte: u8) -> u64 {
+    let (vectors, rest) = bytes.as_chunks();
+    let mut count = rest.iter().filter(|&&other| other == byte).count() as u64;
+    for lanes in vectors {
+        count += u64::from(mask_of(simd, lanes, byte).count_ones());
+    }
+    count
 }

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::copies::Copies;
 use crate::{
-    bytes::{PADDING, array_at, u32_at},
+    bytes::{array_at, u32_at},
     context::TaskContext,
     record::{Keyed, Record, RecordSink},
 };
@@ -89,16 +89,18 @@ pub(super) struct SeenKeys {
     keys: Vec<ShortKey>,
 }
 
+/// One cache line.
 #[derive(Clone, Copy)]
+#[repr(C, align(64))]
 struct ShortKey {
-    padded: [u8; PADDING],
+    padded: [u8; MAX_SHORT_BYTES],
     len: u32,
     hash: u32,
 }
 
 impl SeenKeys {
     pub fn new() -> Self {
-        let none = ShortKey { padded: [0; PADDING], len: u32::MAX, hash: 0 };
+        let none = ShortKey { padded: [0; MAX_SHORT_BYTES], len: u32::MAX, hash: 0 };
         Self { slots: vec![0; FIRST_SLOTS], keys: vec![none] }
     }
 
@@ -162,7 +164,8 @@ impl ShortKey {
     fn equals(&self, other: &Self) -> bool {
         let half =
             |at| u64::from(agreement(&array_at(&self.padded, at), &array_at(&other.padded, at)));
-        let agreeing = (half(0) | half(32) << 32).trailing_ones();
+        let second = MAX_SHORT_BYTES - 32;
+        let agreeing = (half(0) | half(second) << second).trailing_ones();
         (self.len == other.len) & (agreeing >= self.len)
     }
 }
