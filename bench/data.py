@@ -10,7 +10,6 @@ import string
 import subprocess
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +141,7 @@ def orders(template: bytes) -> Shape:
             number(1, 30),
         ]
         first, *between = template.split(b"%")
-        return row(first, *chain.from_iterable(zip(fields, between, strict=True)))
+        return row(first, *(row(field, text) for field, text in zip(fields, between, strict=True)))
 
     return shape
 

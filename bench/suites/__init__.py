@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from bench.harness import Workload
 from bench.suites import (
+    calls,
     cluster,
     corners,
     events,
@@ -30,5 +31,6 @@ SUITES: dict[str, Callable[[], dict[str, Workload]]] = {
     "functions": functions.workloads,
     "corners": corners.workloads,
     "orders": orders.workloads,
+    "calls": calls.workloads,
     "scaling": scaling.workloads,
 }

@@ -40,6 +40,21 @@ pub struct KeyedMap {
     pub first_numbers: Vec<u64>,
     /// The greatest of the parts' [`Trailer::longest_frame`], which the planner fills in too.
     pub longest_frame: u64,
+    /// Set by the planner where each task is to read all records, and keep a share of the keys.
+    pub key_sets: Option<KeySets>,
+}
+
+/// Hash sets in which `dedup` finds repeats without a sort, one for each task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeySets {
+    pub count: u32,
+    /// The most that each may take.
+    pub bytes: u64,
+}
+
+impl KeySets {
+    /// What a set would like for each record, besides the keys.
+    pub const BYTES_PER_RECORD: u64 = 12;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

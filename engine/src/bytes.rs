@@ -133,6 +133,12 @@ impl PaddedText {
         Text::within(&self.bytes, 0..self.len)
     }
 
+    /// The text, and the room after it once anything has been added.
+    #[inline(always)]
+    pub fn padded(&self) -> &[u8] {
+        &self.bytes
+    }
+
     #[inline(always)]
     pub fn set(&mut self, text: Text<'_>) {
         self.len = 0;

@@ -258,6 +258,7 @@ impl StepPlan {
             parts: self.shape.partitions.unwrap_or(0),
             guesses_cuts,
             decodes_in_tasks: self.shape.decodes_in_tasks,
+            key_sets: self.shape.key_sets,
         };
         let mut spec = self.spec.clone();
         let splits = SplitPlan::new(&mut spec, files, cutting, storage, memory)?;

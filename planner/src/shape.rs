@@ -2,9 +2,10 @@
 
 use plimsoll_common::{
     Error, Result,
+    keyed::KeySets,
     size::{KIB, MIB, Size},
     status::NodeStatus,
-    step::{Layout, StepSpec},
+    step::{Layout, Reducer, StepSpec},
     task::{HashPartitions, MAX_MERGE_LIMIT},
     text::count,
 };
@@ -28,6 +29,8 @@ const SAMPLES_PER_PART: usize = 32;
 const MIN_SAMPLES: usize = 4096;
 const MAX_SAMPLES: usize = 2 * MAX_PARTITIONS as usize;
 const MIN_SAMPLES_PER_RUN: usize = 128;
+/// The task of each set reads the whole input. With more cores, a sort ends as soon.
+const MAX_KEY_SETS: u32 = 4;
 const MAX_CHUNK_BYTES: u64 = 32 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,8 @@ pub struct Shape {
     pub guesses_cuts: bool,
     /// Whether even the largest compressed file goes to one task, and not through the planner.
     pub decodes_in_tasks: bool,
+    /// The most that a `dedup` may use, if it may use any.
+    pub key_sets: Option<KeySets>,
 }
 
 /// How the output is cut into parts.
@@ -197,6 +202,7 @@ impl Shape {
             keeps_runs: fleet.remote_count > 0,
             guesses_cuts: can_take_back_maps(spec) && spec.input.is_table(),
             decodes_in_tasks: fleet.remote_count > 0 && !spec.mapper.runs_outside(),
+            key_sets: key_sets(spec, fleet),
         };
         Ok((shape, reasons))
     }
@@ -256,6 +262,13 @@ pub fn sort_bytes(spec: &StepSpec, input_bytes: Option<u64>) -> u64 {
 fn can_take_back_maps(spec: &StepSpec) -> bool {
     let is_built_in = !spec.mapper.runs_outside();
     is_built_in && spec.shuffle.as_ref().is_some_and(|shuffle| shuffle.combiner.is_none())
+}
+
+fn key_sets(spec: &StepSpec, fleet: &Fleet<'_>) -> Option<KeySets> {
+    let finds_repeats = spec.shuffle.as_ref().is_some_and(|it| it.reducer == Reducer::Repeats);
+    let count = fleet.local.cores.total;
+    (finds_repeats && fleet.remote_count == 0 && count <= MAX_KEY_SETS)
+        .then(|| KeySets { count, bytes: core_share(fleet.local) / 2 })
 }
 
 /// More tasks even out unequal nodes and slow programs; fewer let a hash table fold more.

@@ -62,7 +62,12 @@ pub(super) fn loading_spec(
 ) -> StepSpec {
     StepSpec {
         input: InputSpec::default(),
-        mapper: Mapper::Keyed(KeyedMap { action, first_numbers: Vec::new(), longest_frame: 0 }),
+        mapper: Mapper::Keyed(KeyedMap {
+            action,
+            first_numbers: Vec::new(),
+            longest_frame: 0,
+            key_sets: None,
+        }),
         shuffle: reducer.map(|reducer| sorted_by(KeySpec::whole_record(), reducer)),
         output,
         programs: ProgramSettings::default(),

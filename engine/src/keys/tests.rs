@@ -105,7 +105,11 @@ fn the_encoding_of_keys_changes_only_with_the_versions() {
             hasher.update(&encoded(&mut encoder, record.as_bytes()));
         }
     }
-    assert_eq!(hasher.finalize(), 1, "runs hold keys: raise the journal's and the wire's version");
+    assert_eq!(
+        hasher.finalize(),
+        909_005_075,
+        "runs hold keys: raise the journal's and the wire's version"
+    );
 }
 
 fn encoder(fields: Fields, keys: &[&str]) -> KeyEncoder {

@@ -53,8 +53,8 @@ impl Key for ByFields<'_> {
         (!is_keyed).then(|| key_sampler::by_fields(&self.0.keys))
     }
 
-    fn uses_table(&self) -> bool {
-        matches!(self.0.reducer, Reducer::Aggregate(_))
+    fn table_bytes(&self, sort_limit: usize) -> usize {
+        if matches!(self.0.reducer, Reducer::Aggregate(_)) { sort_limit } else { 0 }
     }
 }
 

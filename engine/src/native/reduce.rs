@@ -9,7 +9,11 @@ use plimsoll_common::{
 };
 use plimsoll_format::text::Text;
 
-use super::{columns::FoldColumns, top::RowWriter, totals::{fold_decimal, fold_small}};
+use super::{
+    columns::FoldColumns,
+    top::RowWriter,
+    totals::{fold_decimal, fold_small},
+};
 use crate::{
     bytes::PaddedText,
     context::TaskContext,

@@ -19,9 +19,9 @@ pub trait Key: Operator {
         None
     }
 
-    /// Whether it folds records in a hash table, and so wants a share of the task's memory.
-    fn uses_table(&self) -> bool {
-        false
+    /// The most memory that it can use for a hash table, where a sort buffer may have `sort_limit`.
+    fn table_bytes(&self, _sort_limit: usize) -> usize {
+        0
     }
 }
 

@@ -66,7 +66,6 @@ impl Needs {
         let sort_limit = limits.sort_bytes.min(spec.tuning.sort_bytes.unwrap_or(u64::MAX) as usize);
         let shuffle = operators.shuffle.as_ref();
         let combines = shuffle.is_some_and(|shuffle| shuffle.combine.is_some());
-        let uses_table = shuffle.is_some_and(|shuffle| shuffle.key.uses_table());
         let part_bytes = encoder_bytes(spec.output.compression);
         let sorter_bytes = RunWriter::MEMORY_BYTES
             + SortBuffer::GROWTH_BYTES
@@ -77,7 +76,7 @@ impl Needs {
                 fixed_bytes += reader_bytes(&spec.input, &split.pieces);
                 fixed_bytes += usize::from(operators.map.runs_outside()) * io_bytes;
                 fixed_bytes += operators.map.extra_bytes(io_bytes);
-                most.table_bytes = if uses_table { sort_limit } else { 0 };
+                most.table_bytes = shuffle.map_or(0, |it| it.key.table_bytes(sort_limit));
                 match output {
                     MapOutput::Part => most.unseen_bytes += part_bytes,
                     MapOutput::Unsorted => fixed_bytes += RunWriter::MEMORY_BYTES,

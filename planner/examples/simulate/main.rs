@@ -262,6 +262,7 @@ fn settings(nodes: u32) -> Settings {
         keeps_runs: true,
         guesses_cuts: false,
         decodes_in_tasks: false,
+        key_sets: None,
     };
     let policy = Policy {
         attempts: 3,

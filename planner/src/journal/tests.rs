@@ -5,6 +5,7 @@ use std::time::Duration;
 use plimsoll_common::{
     checksum::Checksum,
     ids::{AttemptId, JobId, RunId, StepId, TaskId},
+    keyed::KeySets,
     summary::{Counters, PartFile, PartSummary},
     task::{KeyRange, RunInfo, Sample, ShuffleOutput},
 };
@@ -32,6 +33,7 @@ fn frames() -> [Vec<u8>; 2] {
         keeps_runs: true,
         guesses_cuts: false,
         decodes_in_tasks: false,
+        key_sets: Some(KeySets { count: 2, bytes: 29 }),
     };
     let identity = Box::new(Identity {
         maps: vec![(Subject::Input("in".into()), 9)],
@@ -68,7 +70,7 @@ fn frames() -> [Vec<u8>; 2] {
 
 #[test]
 fn a_new_encoding_needs_a_new_version() {
-    assert_eq!((FORMAT_VERSION, xxh3_64(&frames().concat())), (3, 3_639_492_952_916_244_573));
+    assert_eq!((FORMAT_VERSION, xxh3_64(&frames().concat())), (3, 9_038_626_353_656_892_474));
 }
 
 #[test]

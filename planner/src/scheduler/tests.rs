@@ -28,6 +28,7 @@ fn shape() -> Shape {
         keeps_runs: false,
         guesses_cuts: false,
         decodes_in_tasks: false,
+        key_sets: None,
     }
 }
 

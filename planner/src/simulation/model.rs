@@ -258,5 +258,6 @@ fn random_shape(cut: Cut, is_cluster: bool, random: &mut SmallRng) -> Shape {
         keeps_runs: is_cluster,
         guesses_cuts: cut != Cut::BySplit && random.random_bool(0.3),
         decodes_in_tasks: false,
+        key_sets: None,
     }
 }

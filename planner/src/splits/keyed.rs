@@ -9,7 +9,7 @@ use plimsoll_common::{
     Error, Result,
     file_list::FileList,
     input::{InputSpec, Piece, Split},
-    keyed::{JoinSide, JoinSpec, KeyedAction, LIKELY_SEPARATORS, Trailer, corrupt},
+    keyed::{JoinSide, JoinSpec, KeySets, KeyedAction, LIKELY_SEPARATORS, Trailer, corrupt},
     keys::{Fields, KeySpec},
     location::InputFile,
     parallel,
@@ -24,6 +24,9 @@ use super::{headers::Headers, survey::Survey};
 const READING_THREADS: usize = 8;
 /// Each of them is opened here, to see whether it is compressed.
 const MAX_FILES_READ_AGAIN: usize = 1000;
+/// For each key set to read longer records would cost more than it saves.
+const MAX_BYTES_PER_RECORD: u64 = 256;
+const SPARE_SET_BYTES: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -76,6 +79,7 @@ struct Source {
 pub(super) fn plan(
     spec: &mut StepSpec,
     files: &FileList,
+    key_sets: Option<KeySets>,
     storage: &Storage,
 ) -> Result<(Vec<Split>, Vec<u8>)> {
     let Mapper::Keyed(map) = &mut spec.mapper else { return Err(corrupt()) };
@@ -107,6 +111,12 @@ pub(super) fn plan(
     {
         // Records that are read again need their keys found again.
         shuffle.keys = only.description.keys.clone();
+        map.key_sets = key_sets.and_then(|most| fit_key_sets(most, only, &splits, number));
+        if let Some(KeySets { count, .. }) = map.key_sets {
+            let pieces = splits.into_iter().flat_map(|split| split.pieces).collect();
+            splits = vec![Split { pieces }; count as usize];
+            map.first_numbers = [vec![0; count as usize], vec![number]].concat();
+        }
     }
     let reducer = spec.shuffle.as_mut().map(|shuffle| &mut shuffle.reducer);
     let (input, header) = match (reducer, &sources[..]) {
@@ -116,6 +126,22 @@ pub(super) fn plan(
     };
     spec.input = input;
     Ok((splits, if spec.writes_input_records() { header } else { Vec::new() }))
+}
+
+/// The sets that suit these records, if a sort would not do better.
+fn fit_key_sets(most: KeySets, source: &Source, splits: &[Split], records: u64) -> Option<KeySets> {
+    let bytes: u64 = splits.iter().map(Split::bytes).sum();
+    let parses_again =
+        source.description.input.is_json && source.trailers.iter().any(|part| part.names_split);
+    if parses_again || bytes > records * MAX_BYTES_PER_RECORD {
+        return None;
+    }
+    let count = most.count.min(splits.len() as u32);
+    let if_all_differ = (bytes + records * KeySets::BYTES_PER_RECORD) / u64::from(count);
+    // Shares are not quite even.
+    let wanted = if_all_differ + if_all_differ / 8 + SPARE_SET_BYTES;
+    // Keys repeat and are shorter than their records, so half of that is worth a try.
+    (wanted / 2 <= most.bytes).then_some(KeySets { count, bytes: wanted.min(most.bytes) })
 }
 
 impl Source {

@@ -24,6 +24,7 @@ use plimsoll_common::{
     Error, Result,
     file_list::FileList,
     input::{InputSpec, RecordForm, Split, Splitting},
+    keyed::KeySets,
     location::InputFile,
     step::{Layout, Mapper, Reducer, StepSpec},
 };
@@ -45,6 +46,7 @@ pub(crate) struct Cutting {
     pub parts: u32,
     pub guesses_cuts: bool,
     pub decodes_in_tasks: bool,
+    pub key_sets: Option<KeySets>,
 }
 
 pub enum Feed {
@@ -191,7 +193,11 @@ impl SplitPlan {
         let mut row = Row::new(&files, cutting, memory);
         row.reserve(files.len() as u64)?;
         let held = row.held;
-        let (splits, output_header) = keyed::plan(spec, &files, storage)?;
+        let (splits, output_header) = keyed::plan(spec, &files, cutting.key_sets, storage)?;
+        let reason = match &spec.mapper {
+            Mapper::Keyed(map) if map.key_sets.is_some() => "one for each share of the keys",
+            _ => "one for each task that read the input",
+        };
         Ok(Self {
             output_header,
             needs_a_split: false,
@@ -203,7 +209,7 @@ impl SplitPlan {
             gauge: Gauge::default(),
             sizing: Sizing::new(spec, cutting),
             headers: Headers::default(),
-            reason: "one for each task that read the input".into(),
+            reason: reason.into(),
             skipped: Vec::new(),
             _memory: held,
         })

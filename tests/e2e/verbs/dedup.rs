@@ -35,6 +35,22 @@ fn it_keeps_what_a_hash_set_would_under_any_tuning() {
 }
 
 #[test]
+fn sets_of_any_size_and_the_sort_agree() {
+    let sandbox = Sandbox::new();
+    // The sets hold the first input, fill up with the second, and are not tried on the third.
+    for distinct in [30_000, 110_000, 300_000] {
+        let line = |id: usize| format!("{id:030}\n");
+        let expected: String = (0..distinct).map(line).collect();
+        let repeats: String = (0..distinct).step_by(7).map(line).collect();
+        sandbox.write("in", expected.clone() + &repeats);
+        for flags in ["--cores 1 --memory 24M", "--cores 3 --split-size 100K", "--cores 5"] {
+            let output = sandbox.plimsoll(&format!("dedup in {flags}")).succeeds().stdout;
+            assert_same(output, &expected, flags);
+        }
+    }
+}
+
+#[test]
 fn keys_of_a_table_are_values_and_rows_stay_as_written() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "id;town\n1;\"Ayr\"\n2;Ayr\n3;\"Ay\nr\"\n\"1\";Ayr\n4;ayr\n");

@@ -42,8 +42,8 @@ impl Key for ByEntries<'_> {
         }
     }
 
-    fn uses_table(&self) -> bool {
-        *self.0 == Grouping::Total
+    fn table_bytes(&self, sort_limit: usize) -> usize {
+        if *self.0 == Grouping::Total { sort_limit } else { 0 }
     }
 }
 
@@ -53,7 +53,7 @@ impl ByEntries<'_> {
         task: &'a TaskContext<'a>,
         sink: &'a mut (impl RecordSink + Send),
     ) -> Result<Box<dyn BatchKeyer + 'a>> {
-        if !self.uses_table() {
+        if *self.0 != Grouping::Total {
             return Ok(Box::new(EachEntry { sink, entries: 0 }));
         }
         let fold = AddShares { sink, key: Vec::new(), payload: Vec::new() };

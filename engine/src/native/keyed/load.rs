@@ -3,21 +3,19 @@
 use plimsoll_common::{
     Result,
     input::Piece,
-    keyed::{KeyedAction, KeyedMap, corrupt},
+    keyed::{KeyedAction, KeyedMap},
     summary::Counters,
 };
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    copies::Copies,
-    numbered::Numberer,
-    part::{for_each_block, for_each_record},
+    compare::Comparer,
+    part::{first_number, for_each_block, for_each_record},
     repeats::drop_listed,
 };
 use crate::{
     batch::Batch,
     context::TaskContext,
-    keys::{JsonKeys, KeyEncoder, PlainKey},
     operator::{BatchKeyer, Emit, Key, Map, Operator, Part, Sink},
     record::{Keyed, RecordSink},
 };
@@ -54,92 +52,62 @@ impl Map for Load<'_> {
     }
 }
 
-fn first_number(map: &KeyedMap, split: usize) -> Result<u64> {
-    map.first_numbers.get(split).copied().ok_or_else(corrupt)
-}
-
 impl Key for Load<'_> {
     fn start<'a>(
         &'a self,
         task: &'a TaskContext<'a>,
         sink: Sink<'a, '_>,
     ) -> Result<Box<dyn BatchKeyer + 'a>> {
-        let order = match self.0.action {
-            KeyedAction::Scatter { seed: Some(seed) } => RandomOrder::new(seed.into()),
-            _ => RandomOrder::new(task.step.job.0.into()),
-        };
-        Ok(match sink {
-            Sink::Sorted(sorter) => Box::new(FrameKeyer::new(task, self.0, order, sorter)),
-            Sink::Unsorted(run) => Box::new(FrameKeyer::new(task, self.0, order, run)),
-        })
-    }
-}
-
-struct FrameKeyer<'a, S> {
-    map: &'a KeyedMap,
-    order: RandomOrder,
-    /// One of these finds the keys of records that were left in their files.
-    plain: Option<PlainKey>,
-    json: Option<JsonKeys>,
-    copies: Copies,
-    sink: &'a mut S,
-    records: u64,
-    numberer: Numberer,
-}
-
-impl<'a, S> FrameKeyer<'a, S> {
-    fn new(task: &TaskContext<'_>, map: &'a KeyedMap, order: RandomOrder, sink: &'a mut S) -> Self {
-        let shuffle = task.step.spec.shuffle.as_ref();
-        Self {
-            map,
-            order,
-            plain: shuffle.and_then(|shuffle| KeyEncoder::new(&shuffle.keys).plain()),
-            json: shuffle.and_then(|shuffle| JsonKeys::of_one_exact_key(&shuffle.keys)),
-            copies: Copies::new(task, 1),
-            sink,
-            records: 0,
-            numberer: Numberer::new(task, map.first_numbers.last().copied().unwrap_or(0)),
+        match sink {
+            Sink::Sorted(sorter) => start(task, self.0, sorter),
+            Sink::Unsorted(run) => start(task, self.0, run),
         }
     }
+
+    fn table_bytes(&self, _: usize) -> usize {
+        self.0.key_sets.map_or(0, |sets| sets.bytes as usize)
+    }
 }
 
-impl<S: RecordSink + Send> BatchKeyer for FrameKeyer<'_, S> {
+fn start<'a>(
+    task: &'a TaskContext<'a>,
+    map: &'a KeyedMap,
+    sink: &'a mut (impl RecordSink + Send),
+) -> Result<Box<dyn BatchKeyer + 'a>> {
+    let order = match map.action {
+        KeyedAction::Number => return Ok(Box::new(Comparer::new(task, map, sink)?)),
+        KeyedAction::Scatter { seed: Some(seed) } => Some(RandomOrder::new(seed.into())),
+        KeyedAction::Scatter { seed: None } => Some(RandomOrder::new(task.step.job.0.into())),
+        KeyedAction::Forward | KeyedAction::DropListed => None,
+    };
+    Ok(Box::new(Forwarder { map, order, sink, records: 0 }))
+}
+
+/// Sends each record on, with the key that it has or with a random one.
+struct Forwarder<'a, S> {
+    map: &'a KeyedMap,
+    order: Option<RandomOrder>,
+    sink: &'a mut S,
+    records: u64,
+}
+
+impl<S: RecordSink + Send> BatchKeyer for Forwarder<'_, S> {
     fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
         let (block, sink) = (batch.block(), &mut *self.sink);
         let first = first_number(self.map, block.piece())?;
         let mut number = first + self.records;
-        match self.map.action {
-            KeyedAction::Scatter { .. } => for_each_record(
+        match &self.order {
+            Some(order) => for_each_record(
                 block,
                 None,
                 #[inline(always)]
                 |record, _| {
-                    let key = self.order.place_of(number).to_be_bytes();
+                    let key = order.place_of(number).to_be_bytes();
                     number += 1;
                     sink.push(Keyed { head: &key, text: record.text, key_len: key.len() })
                 },
             )?,
-            KeyedAction::Number
-                if let Some(json) = &mut self.json
-                    && !block.is_unframed() =>
-            {
-                self.copies.cover(block.bytes().len())?;
-                let mut key = Vec::new();
-                batch.for_each(|text| {
-                    number += 1;
-                    self.numberer.push(json.identify(block, text, &mut key)?, number - 1, sink)
-                })?;
-            }
-            KeyedAction::Number => for_each_record(
-                block,
-                self.plain,
-                #[inline(always)]
-                |record, key_start| {
-                    number += 1;
-                    self.numberer.push((record, key_start), number - 1, sink)
-                },
-            )?,
-            KeyedAction::Forward | KeyedAction::DropListed => for_each_record(
+            None => for_each_record(
                 block,
                 None,
                 #[inline(always)]

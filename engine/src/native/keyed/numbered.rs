@@ -3,6 +3,7 @@
 //! ```text
 //! short key   [bucket][hash][number][key]   sorted by the bucket
 //! long key    [key][number]                 sorted by the key
+//! repeats     [entry of the list]           known already, and without a key
 //! ```
 //!
 //! Short keys are many, and their order is of no use. So they are only sorted into buckets by their
@@ -10,19 +11,20 @@
 
 use std::hint::select_unpredictable;
 
+use bytemuck::Zeroable;
 use plimsoll_common::{Result, keyed::corrupt};
 use plimsoll_format::{simd::agreement, text::Text};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::copies::Copies;
+use super::{
+    entry::{NUMBER_BYTES, OpenEntry},
+    key_set::Outlet,
+};
 use crate::{
     bytes::{array_at, u32_at},
-    context::TaskContext,
     record::{Keyed, Record, RecordSink},
 };
 
-/// A record's number is big-endian.
-pub(super) const NUMBER_BYTES: usize = 6;
 const BUCKET_BYTES: usize = 4;
 const HASH_END: usize = BUCKET_BYTES + 4;
 const MAX_SHORT_BYTES: usize = 48;
@@ -32,50 +34,59 @@ const SLOTS_PER_KEY: usize = 4;
 const FIRST_SLOTS: usize = 1 << 10;
 
 /// The map side.
-pub(super) struct Numberer {
+pub(super) struct Numberer<'a, S> {
+    sink: &'a mut S,
     buckets: u64,
-    joined: Vec<u8>,
-    copies: Copies,
+    known_repeats: OpenEntry,
 }
 
-impl Numberer {
+impl<'a, S: RecordSink> Numberer<'a, S> {
     /// `records` counts those of all tasks.
-    pub fn new(task: &TaskContext<'_>, records: u64) -> Self {
-        let buckets = records.div_ceil(BUCKET_RECORDS).min(u32::MAX.into());
-        Self { buckets, joined: Vec::new(), copies: Copies::new(task, 1) }
+    pub fn new(records: u64, sink: &'a mut S) -> Self {
+        Self {
+            sink,
+            buckets: records.div_ceil(BUCKET_RECORDS).min(u32::MAX.into()),
+            known_repeats: OpenEntry::zeroed(),
+        }
     }
 
-    /// Pushes the key of `record`, less its first `key_start` bytes.
+    pub fn finish(mut self) -> Result<()> {
+        self.known_repeats.close(|entry| push_entry(entry, self.sink))
+    }
+}
+
+impl<S: RecordSink> Outlet for Numberer<'_, S> {
     #[inline(always)]
-    pub fn push(
-        &mut self,
-        (record, key_start): (Keyed<'_>, usize),
-        number: u64,
-        sink: &mut impl RecordSink,
-    ) -> Result<()> {
-        let key_len = record.key_len - key_start;
-        let number = &number.to_be_bytes()[size_of::<u64>() - NUMBER_BYTES..];
-        let mut key = record.text.part(key_start..record.key_len - record.head.len());
-        if !record.head.is_empty() || key_len > MAX_SHORT_BYTES {
-            self.copies.cover(key_len)?;
-            self.joined.clear();
-            for bytes in [record.head, &key, number] {
-                self.joined.extend_from_slice(bytes);
-            }
-            if key_len > MAX_SHORT_BYTES {
-                // The key counts as text, as that is what the planner weighs.
-                return sink.push(Keyed { head: &[], text: (&self.joined).into(), key_len });
-            }
-            key = Text::within(&self.joined, 0..key_len);
+    fn repeats(&mut self, number: u64) -> Result<()> {
+        self.known_repeats.add(to_bytes(number), |entry| push_entry(entry, self.sink))
+    }
+
+    #[inline(always)]
+    fn undecided(&mut self, key: Text<'_>, number: u64) -> Result<()> {
+        let number = to_bytes(number);
+        if key.len() > MAX_SHORT_BYTES {
+            // The key counts as text, as that is what the planner weighs.
+            let record = Keyed { head: &[], text: key, key_len: key.len() };
+            return self.sink.push_with_tail(record, &number);
         }
         let hash = xxh3_64(&key);
         let bucket = ((hash >> u32::BITS) * self.buckets) >> u32::BITS;
         let mut head = [0; HASH_END + NUMBER_BYTES];
         head[..BUCKET_BYTES].copy_from_slice(&(bucket as u32).to_be_bytes());
         head[BUCKET_BYTES..HASH_END].copy_from_slice(&(hash as u32).to_le_bytes());
-        head[HASH_END..].copy_from_slice(number);
-        sink.push(Keyed { head: &head, text: key, key_len: BUCKET_BYTES })
+        head[HASH_END..].copy_from_slice(&number);
+        self.sink.push(Keyed { head: &head, text: key, key_len: BUCKET_BYTES })
     }
+}
+
+#[inline(always)]
+fn to_bytes(number: u64) -> [u8; NUMBER_BYTES] {
+    array_at(&number.to_be_bytes(), size_of::<u64>() - NUMBER_BYTES)
+}
+
+#[inline(never)]
+fn push_entry(entry: &[u8], sink: &mut impl RecordSink) -> Result<()> {
+    sink.push(Keyed { head: &[], text: entry.into(), key_len: 0 })
 }
 
 /// The reduce side: the short keys that the present bucket has shown so far.

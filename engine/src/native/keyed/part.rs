@@ -6,7 +6,7 @@ use plimsoll_common::{
     Result,
     input::{Piece, Source},
     io::ReadAt,
-    keyed::{Trailer, corrupt},
+    keyed::{KeyedMap, Trailer, corrupt},
 };
 use plimsoll_format::{input::Block, simd::with_avx2, text::Text};
 use plimsoll_memory::Buffer;
@@ -102,6 +102,10 @@ impl<'a> FrameWriter<'a> {
     }
 }
 
+pub(super) fn first_number(map: &KeyedMap, split: usize) -> Result<u64> {
+    map.first_numbers.get(split).copied().ok_or_else(corrupt)
+}
+
 /// Opens the whole file of a piece, and gives its size.
 pub(super) fn open(task: &TaskContext<'_>, piece: &Piece) -> Result<(Arc<dyn ReadAt>, u64)> {
     match &piece.source {
@@ -117,19 +121,20 @@ pub(super) fn for_each_block(
     mut take: impl FnMut(Block<'_>) -> Result<()>,
 ) -> Result<()> {
     if pieces.iter().any(|piece| piece.source.dataset_file().is_some()) {
-        for_each_frame(task, pieces, |frame| take(Block::unframed(frame, 0)))
+        let mut take_frame = |frame: &[u8]| take(Block::unframed(frame, 0));
+        pieces.iter().try_for_each(|part| for_each_frame(task, part, &mut take_frame))
     } else {
         task.read_input_again(pieces, take)
     }
 }
 
-/// Calls `take` with each frame of the part that a split starts with, and reports the progress.
+/// Calls `take` with each frame of a part, and reports the progress.
 fn for_each_frame(
     task: &TaskContext<'_>,
-    pieces: &[Piece],
+    part: &Piece,
     mut take: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let (part, part_bytes) = open(task, pieces.first().ok_or_else(corrupt)?)?;
+    let (part, part_bytes) = open(task, part)?;
     let trailer = Trailer::read(&*part, part_bytes)?;
     let mut buffer = task.budget.buffer(task.sizes.io_bytes)?;
     part.read_exact_at(&mut buffer[..FRAME_HEADER_BYTES], trailer.start)?;
@@ -170,7 +175,7 @@ pub(super) fn for_each_record(
     Batch::Records(*block).for_each(
         #[inline(always)]
         |text| {
-            let key = plain.map_or(0..0, |key| key.slice(text));
+            let key = if let Some(key) = &plain { key.slice(text) } else { 0..0 };
             take(Keyed { head: &[], text, key_len: key.end }, key.start)
         },
     )

@@ -1,12 +1,11 @@
 //! The two ends of `dedup`'s list: the numbers of the records whose key came before.
 //!
 //! Repeats are found in the order of their keys and needed in the order of their numbers, so the
-//! list is sorted in between. To make that sort small, one entry holds several numbers of one
-//! *page*, which is a stretch of 65,536 numbers.
+//! list is sorted in between. To make that sort small, one [`Entry`] holds several numbers.
 
 use std::{ops::Range, sync::Arc};
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use plimsoll_common::{
     Result,
     input::{Piece, RecordForm},
@@ -17,7 +16,8 @@ use plimsoll_format::input::OutputFraming;
 use plimsoll_memory::Buffer;
 
 use super::{
-    numbered::{NUMBER_BYTES, SeenKeys},
+    entry::{Entry, NUMBER_BYTES, OpenEntry, PAGE_NUMBERS},
+    numbered::SeenKeys,
     part::{self, for_each_block, for_each_record},
 };
 use crate::{
@@ -26,44 +26,9 @@ use crate::{
     writer::RecordWriter,
 };
 
-/// The last two bytes of a number are its offset in its page.
-const PAGE_NUMBERS: u64 = 1 << 16;
-const ENTRY_OFFSETS: usize = 14;
 /// So many pages can have an entry that is being filled. They fit the room of a run's writer.
 const OPEN_ENTRIES: usize = 7000;
 const GATHERED_REPEATS: usize = 256;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Entry {
-    page: [u8; 4],
-    /// In any order. Where there are fewer, the first one fills the rest.
-    offsets: [[u8; 2]; ENTRY_OFFSETS],
-}
-
-const _: () = assert!(size_of::<Entry>() == LIST_ENTRY_BYTES);
-
-impl Entry {
-    fn page(&self) -> u64 {
-        u32::from_be_bytes(self.page).into()
-    }
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct OpenEntry {
-    entry: Entry,
-    filled: u8,
-}
-
-impl OpenEntry {
-    fn close(&mut self, writer: &mut RecordWriter<'_>) -> Result<()> {
-        if std::mem::take(&mut self.filled) == 0 {
-            return Ok(());
-        }
-        writer.write(bytemuck::bytes_of(&self.entry).into())
-    }
-}
 
 /// Reads [numbered](super::numbered) keys. Equal ones come in input order.
 pub struct ListRepeats;
@@ -92,6 +57,9 @@ impl Reduce for ListRepeats {
         records.for_each(
             #[inline(always)]
             |record, is_tied| {
+                if record.key_len == 0 {
+                    return writer.write(record.text());
+                }
                 let (number, is_repeat) = seen.see(record, is_tied)?;
                 repeats[count] = number;
                 count += usize::from(is_repeat);
@@ -104,7 +72,7 @@ impl Reduce for ListRepeats {
         )?;
         list(&repeats[..count], entries, &mut writer)?;
         for open in entries {
-            open.close(&mut writer)?;
+            open.close(|entry| writer.write(entry.into()))?;
         }
         writer.finish()
     }
@@ -117,14 +85,9 @@ fn list(
     entries: &mut [OpenEntry],
     writer: &mut RecordWriter<'_>,
 ) -> Result<()> {
-    for &[page @ .., high, low] in numbers {
+    for &number @ [page @ .., _, _] in numbers {
         let open = &mut entries[u32::from_be_bytes(page) as usize % OPEN_ENTRIES];
-        if open.entry.page != page || usize::from(open.filled) % ENTRY_OFFSETS == 0 {
-            open.close(writer)?;
-            open.entry = Entry { page, offsets: [[high, low]; ENTRY_OFFSETS] };
-        }
-        open.entry.offsets[usize::from(open.filled)] = [high, low];
-        open.filled += 1;
+        open.add(number, |entry| writer.write(entry.into()))?;
     }
     Ok(())
 }
