@@ -29,8 +29,8 @@ const SAMPLES_PER_PART: usize = 32;
 const MIN_SAMPLES: usize = 4096;
 const MAX_SAMPLES: usize = 2 * MAX_PARTITIONS as usize;
 const MIN_SAMPLES_PER_RUN: usize = 128;
-/// The task of each set reads the whole input. With more cores, a sort ends as soon.
-const MAX_KEY_SETS: u32 = 4;
+/// The task of each set reads the whole input. With more cores, a sort would end sooner.
+const MAX_KEY_SETS: u32 = 2;
 const MAX_CHUNK_BYTES: u64 = 32 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -43,7 +43,7 @@ fn sets_of_any_size_and_the_sort_agree() {
         let expected: String = (0..distinct).map(line).collect();
         let repeats: String = (0..distinct).step_by(7).map(line).collect();
         sandbox.write("in", expected.clone() + &repeats);
-        for flags in ["--cores 1 --memory 24M", "--cores 3 --split-size 100K", "--cores 5"] {
+        for flags in ["--cores 1 --memory 24M", "--cores 2 --split-size 100K", "--cores 3"] {
             let output = sandbox.plimsoll(&format!("dedup in {flags}")).succeeds().stdout;
             assert_same(output, &expected, flags);
         }
