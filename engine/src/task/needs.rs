@@ -147,7 +147,7 @@ impl Needs {
     pub fn sizes(&self, granted_bytes: u64) -> Sizes {
         let flexible = granted_bytes as usize - self.fixed_bytes - self.most.unseen_bytes;
         // A table turns each byte into more saved work than a sort buffer does.
-        let sort_share = if self.most.table_bytes > 0 { flexible / 4 } else { flexible };
+        let sort_share = flexible.saturating_sub(self.most.table_bytes).max(flexible / 4);
         let copies = 1 + usize::from(self.prefetches);
         // A merge has a sort buffer beside it only to group its output.
         let merge_share = flexible.saturating_sub(self.most.sort_bytes.min(MIN_SORT_BYTES));

@@ -26,6 +26,8 @@ const READING_THREADS: usize = 8;
 const MAX_FILES_READ_AGAIN: usize = 1000;
 /// For each key set to read longer records would cost more than it saves.
 const MAX_BYTES_PER_RECORD: u64 = 256;
+/// The task of each set holds the pieces of them all.
+const MAX_JOINED_SPLITS: usize = 1000;
 const SPARE_SET_BYTES: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -133,7 +135,7 @@ fn fit_key_sets(most: KeySets, source: &Source, splits: &[Split], records: u64) 
     let bytes: u64 = splits.iter().map(Split::bytes).sum();
     let parses_again =
         source.description.input.is_json && source.trailers.iter().any(|part| part.names_split);
-    if parses_again || bytes > records * MAX_BYTES_PER_RECORD {
+    if parses_again || splits.len() > MAX_JOINED_SPLITS || bytes > records * MAX_BYTES_PER_RECORD {
         return None;
     }
     let count = most.count.min(splits.len() as u32);

@@ -68,7 +68,9 @@ impl<S: RecordSink + Send> BatchKeyer for Comparer<'_, S> {
     fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
         self.yield_if_scarce()?;
         let block = batch.block();
-        let (split, first) = (block.piece() as u64, first_number(self.map, block.piece())?);
+        let first = first_number(self.map, block.piece())?;
+        // Where there are sets, each split is the whole input.
+        let share_number = block.piece() as u64;
         let mut number = first + self.records;
         let (copies, share, numberer) = (&mut self.copies, &mut self.share, &mut self.numberer);
         let mut joined = Vec::new();
@@ -85,7 +87,7 @@ impl<S: RecordSink + Send> BatchKeyer for Comparer<'_, S> {
                 let key = whole_key(record, key_start, &mut joined, copies)?;
                 number += 1;
                 match share {
-                    Some(share) => share.add(split, key, number - 1, numberer),
+                    Some(share) => share.add(share_number, key, number - 1, numberer),
                     None => numberer.undecided(key, number - 1),
                 }
             },
