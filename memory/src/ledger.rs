@@ -17,6 +17,8 @@ pub struct Ledger {
     others: u64,
     /// As `scarce`, for all of them together.
     node_scarce: bool,
+    /// What another pool has lent. It raises every mark.
+    loan_bytes: u64,
 }
 
 const UNBOUNDED: Marks = Marks { low: u64::MAX, high: u64::MAX, max: u64::MAX };
@@ -31,11 +33,22 @@ impl Ledger {
             node_marks: UNBOUNDED,
             others: 0,
             node_scarce: false,
+            loan_bytes: 0,
         }
     }
 
     pub fn marks(&self) -> Marks {
-        self.marks
+        self.with_loan(self.marks)
+    }
+
+    pub fn loan_bytes(&self) -> u64 {
+        self.loan_bytes
+    }
+
+    fn with_loan(&self, marks: Marks) -> Marks {
+        let [low, high, max] =
+            [marks.low, marks.high, marks.max].map(|mark| mark.saturating_add(self.loan_bytes));
+        Marks { low, high, max }
     }
 
     pub fn used(&self) -> u64 {
@@ -43,7 +56,7 @@ impl Ledger {
     }
 
     pub fn node_marks(&self) -> Marks {
-        self.node_marks
+        self.with_loan(self.node_marks)
     }
 
     /// The use of this process and the user's others together.
@@ -51,14 +64,21 @@ impl Ledger {
         self.used.saturating_add(self.others)
     }
 
+    pub fn room_below_low(&self) -> u64 {
+        self.room_below(|marks| marks.low)
+    }
+
     pub fn room_below_high(&self) -> u64 {
-        let own = self.marks.high.saturating_sub(self.used);
-        own.min(self.node_marks.high.saturating_sub(self.node_used()))
+        self.room_below(|marks| marks.high)
     }
 
     pub fn room_below_max(&self) -> u64 {
-        let own = self.marks.max.saturating_sub(self.used);
-        own.min(self.node_marks.max.saturating_sub(self.node_used()))
+        self.room_below(|marks| marks.max)
+    }
+
+    fn room_below(&self, mark: fn(Marks) -> u64) -> u64 {
+        let own = mark(self.marks()).saturating_sub(self.used);
+        own.min(mark(self.node_marks()).saturating_sub(self.node_used()))
     }
 
     pub fn is_squeezed(&self) -> bool {
@@ -66,7 +86,7 @@ impl Ledger {
     }
 
     pub fn state(&self) -> PoolState {
-        if self.used >= self.marks.max {
+        if self.used >= self.marks().max {
             PoolState::Exhausted
         } else if self.scarce || self.node_scarce || self.squeezed {
             PoolState::Scarce
@@ -78,7 +98,7 @@ impl Ledger {
     /// Takes `bytes` unless that would pass the maximum. Other processes have no say in this: a
     /// refusal can fail a job, so they are waited for when a task is admitted.
     pub fn try_grant(&mut self, bytes: u64) -> bool {
-        let fits = bytes <= self.marks.max.saturating_sub(self.used);
+        let fits = bytes <= self.marks().max.saturating_sub(self.used);
         if fits {
             self.charge(bytes);
         }
@@ -106,6 +126,11 @@ impl Ledger {
         self.settle();
     }
 
+    pub fn set_loan(&mut self, bytes: u64) {
+        self.loan_bytes = bytes;
+        self.settle();
+    }
+
     pub fn set_others(&mut self, bytes: u64) {
         self.others = bytes;
         self.settle();
@@ -116,8 +141,8 @@ impl Ledger {
     }
 
     fn settle(&mut self) {
-        self.scarce = is_scarce(self.scarce, self.used, self.marks);
-        self.node_scarce = is_scarce(self.node_scarce, self.node_used(), self.node_marks);
+        self.scarce = is_scarce(self.scarce, self.used, self.marks());
+        self.node_scarce = is_scarce(self.node_scarce, self.node_used(), self.node_marks());
     }
 }
 

@@ -87,6 +87,11 @@ impl Pool {
         self.update(|books| books.ledger.set_node_marks(marks));
     }
 
+    /// Raises all marks by what another pool can spare.
+    pub fn set_loan(&self, bytes: u64) {
+        self.update(|books| books.ledger.set_loan(bytes));
+    }
+
     /// Notes what the user's other processes hold of this kind of pool.
     pub fn set_others(&self, bytes: u64) {
         self.update(|books| books.ledger.set_others(bytes));

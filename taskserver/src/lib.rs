@@ -5,6 +5,7 @@ mod board;
 mod descriptors;
 pub mod http;
 mod idle_workers;
+mod loan;
 mod local;
 mod monitor;
 mod net;

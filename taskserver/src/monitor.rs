@@ -16,7 +16,7 @@ use plimsoll_format::codec::decoder_bytes;
 use plimsoll_memory::{Reservation, mapped_bytes};
 use plimsoll_worker::Watch;
 
-use crate::{platform, server::ServerState};
+use crate::{loan::loan_bytes, platform, server::ServerState};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -84,6 +84,7 @@ impl Monitor {
             self.left_files.set(node.tasks.lock().left_bytes());
             let pause = self.watch_programs(&node, own_bytes);
             self.watch_machine(&node);
+            lend_to_shm(&node);
             self.relieve_shm(&node);
             let mut tasks = node.tasks.lock();
             match pause {
@@ -228,6 +229,15 @@ impl Monitor {
             })
             .ok();
     }
+}
+
+/// Runs that a smaller loan leaves above the maximum are then moved to disk.
+fn lend_to_shm(node: &ServerState) {
+    let most_bytes = node.setup.read().settings.max_loan_bytes;
+    let bytes = loan_bytes(&node.buf.ledger(), &node.shm.ledger(), most_bytes);
+    // A program may take the whole limit, and sooner than runs can leave.
+    let has_programs = || node.live_sessions().iter().any(|session| session.runs_programs);
+    node.shm.set_loan(if bytes > 0 && has_programs() { 0 } else { bytes });
 }
 
 /// What programs can still take before a task must stop.

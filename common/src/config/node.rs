@@ -16,6 +16,8 @@ use crate::{
 pub struct NodeSettings {
     pub buf: Marks,
     pub shm: Marks,
+    /// The most that `shm` may borrow. It is nothing if the user has moved its marks.
+    pub max_loan_bytes: u64,
     pub buffer_bytes: u64,
     pub tight_buffer_bytes: u64,
     pub sort_bytes: u64,
@@ -116,9 +118,12 @@ impl<'a> Layers<'a> {
         let (tight, full) = (tight.map(|set| set.0), full.map(|set| set.0));
         let buffer_bytes = full.unwrap_or(tight.unwrap_or(0).max(64 * MIB));
         let bind = |key, port| self.get(key, |text| parse_address(text, port));
+        let outside_pools = ram_bytes.saturating_sub(buf.max.saturating_add(shm.max));
+        let is_default = shm == marks::complete([None; 3], ram_bytes / 8);
         Ok(NodeSettings {
             buf,
             shm,
+            max_loan_bytes: if is_default { outside_pools } else { 0 },
             buffer_bytes,
             tight_buffer_bytes: tight.unwrap_or(buffer_bytes.min(16 * MIB)),
             sort_bytes: self.get("mr_sort_size", parse_size)?.unwrap_or(128 * MIB),

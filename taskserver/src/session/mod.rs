@@ -53,6 +53,7 @@ pub(crate) struct JobSession {
     /// Set while the planner is away.
     paused: AtomicBool,
     pub(crate) has_queue: AtomicBool,
+    pub(crate) runs_programs: bool,
 }
 
 /// Where one step's tasks run and write on this node.
@@ -133,6 +134,7 @@ impl JobSession {
             open: AtomicBool::new(true),
             paused: AtomicBool::new(false),
             has_queue: AtomicBool::new(false),
+            runs_programs: open.steps.iter().any(|step| step.runs_programs),
         });
         if node.live_sessions().iter().all(|other| other.is_paused()) {
             node.peak_bytes.store(0, Relaxed);
